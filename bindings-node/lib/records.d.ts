@@ -94,7 +94,7 @@ export interface PoolOptions extends WaitOptions {
   ordinals?: readonly number[];
   /** Members on each GPU; by default 1. At most 64 in all. */
   workersPerGpu?: number;
-  /** Runs that a member has in flight; by default 16, and at most 256. */
+  /** Runs that a member has in flight, at most 256. By default 16, or up to 64 short ones without `hangTimeoutMs`. */
   inFlight?: number;
   /** Unfinished runs that the pool accepts before it keeps a backlog; by default 1,024. */
   queueLimit?: number;

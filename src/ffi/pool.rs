@@ -17,7 +17,7 @@ pub struct cuhold_pool_options {
     pub ordinal_count: usize,
     /// Members on each GPU. With more than one, a loss interrupts only some of its runs. 0: 1. At most 64 in all.
     pub workers_per_gpu: u32,
-    /// Runs that a member has in flight, at most 256. 0: 16.
+    /// Runs that a member has in flight, at most 256. 0: 16, or up to 64 short ones if there is no hang timeout.
     pub in_flight: u32,
     /// Unfinished runs that the pool accepts, at most 1,048,576. 0: 1,024. The queue is also full while their buffers
     /// come to 1 GiB.

@@ -1,6 +1,7 @@
 //! Describing a job, and making a run of it. Everything is checked here, on the caller's thread.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use super::asset::Recipe;
 use super::schedule::{Loss, Schedule};
@@ -36,6 +37,8 @@ pub struct Job {
     scalars: Vec<Option<Parameter>>,
     /// The limits of one of the members.
     device: DeviceInfo,
+    /// Its runs may go in batches.
+    pub(super) is_brief: AtomicBool,
 }
 
 pub(super) struct Step {
@@ -77,6 +80,8 @@ pub struct Run {
     /// One for each step, or none.
     pub(super) grids: Vec<[u32; 3]>,
     pub(super) is_suspect: bool,
+    /// It is in flight, and first in its batch.
+    pub(super) leads: bool,
     /// The losses that interrupted it.
     pub(super) losses: Vec<Arc<Loss>>,
 }
@@ -106,7 +111,8 @@ pub fn create<'a>(pool: u64, steps: impl Iterator<Item = Result<(String, Shape, 
     schedule.check()?;
     let device = schedule.seats.iter().find_map(|seat| seat.info.clone()).unwrap_or_default();
     let serial = lease.0.instance.ids.serial()?;
-    let mut job = Job { lease: lease.clone(), serial, steps: Vec::new(), counts: [0; 3], scalars: Vec::new(), device };
+    let (counts, scalars, is_brief) = Default::default();
+    let mut job = Job { lease: lease.clone(), serial, steps: Vec::new(), counts, scalars, device, is_brief };
     for (index, step) in steps.enumerate() {
         step.and_then(|(name, shape, arguments)| job.add(&schedule, &name, shape, arguments))
             .map_err(in_step(index))?;
@@ -251,9 +257,9 @@ pub fn submit<'a, A: Arguments<'a>>(id: u64, timeout_ms: u32, given: Submission<
     }
 
     let ticket = Arc::new(Ticket::new(lease.clone(), layout.clone()));
-    let (grids, losses) = (given.grids.to_vec(), Vec::new());
+    let (grids, (number, is_suspect, leads, losses)) = (given.grids.to_vec(), Default::default());
     let mut run =
-        Some(Run { number: 0, job, ticket: ticket.clone(), layout, inputs, scalars, grids, is_suspect: false, losses });
+        Some(Run { number, job, ticket: ticket.clone(), layout, inputs, scalars, grids, is_suspect, leads, losses });
     let number = lease.0.wait(&deadline, "room in the pool's full queue", |schedule| match schedule.check() {
         Ok(()) => run.take_if(|_| schedule.has_room()).map(|run| Ok(schedule.admit(run))),
         Err(error) => Some(Err(error)),

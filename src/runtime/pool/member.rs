@@ -8,9 +8,11 @@ use std::sync::{Arc, Mutex, Weak};
 
 use super::Pool;
 use super::asset::{Asset, Installed, load_on};
+use super::batch::Batch;
 use super::job::Run;
-use super::schedule::{Loss, MEMBER_BYTES, Phase, Task};
-use super::slot::{Kit, SHUTTLE, Slot};
+use super::plan::{Kit, SHUTTLE};
+use super::schedule::{Loss, MEMBER_BYTES, Phase, Schedule, Task};
+use super::slot::Slot;
 use crate::executor::{Channel, RESTART_ADVICE};
 use crate::model::error::{Error, Result, Status, error, lost};
 use crate::model::id::Kind;
@@ -69,7 +71,7 @@ struct Shift<'a> {
     kit: Kit,
     slots: Vec<Slot>,
     /// Runs that have been taken from the schedule, and have no slot yet.
-    taken: VecDeque<Run>,
+    taken: VecDeque<Batch>,
     /// Kept for its capacity.
     finished: Vec<(Run, Result<Vec<u8>>)>,
     /// It is loading or allocating, with no run in flight. So a failure now is the member's own.
@@ -149,7 +151,7 @@ impl Shift<'_> {
 
     /// Does what the schedule has for it, and says whether there was anything.
     ///
-    /// Here and in `collect`, runs go in batches: the schedule's memory must come from the callers' cores each time.
+    /// Here and in `collect`, runs go many at a time: the schedule's memory must come from the callers' cores each time.
     fn follow_schedule(&mut self) -> Result<bool> {
         let (pool, index) = (self.pool, self.index);
         let asset = pool.update(|schedule| {
@@ -160,7 +162,7 @@ impl Shift<'_> {
             }
             loop {
                 match schedule.next(index) {
-                    Some(Task::Start(run)) => self.taken.push_back(run),
+                    Some(Task::Start(batch)) => self.taken.push_back(batch),
                     Some(Task::Install(number, asset)) => return Ok(Some((number, asset))),
                     None => return Ok(None),
                 }
@@ -168,8 +170,8 @@ impl Shift<'_> {
         })?;
         let any = asset.is_some() || !self.taken.is_empty();
         asset.into_iter().try_for_each(|(number, asset)| self.install(number, &asset))?;
-        while let Some(run) = self.taken.pop_front() {
-            self.start(run)?;
+        while let Some(batch) = self.taken.pop_front() {
+            self.start(batch)?;
         }
         Ok(any)
     }
@@ -192,58 +194,51 @@ impl Shift<'_> {
         Ok(())
     }
 
-    fn start(&mut self, run: Run) -> Result<()> {
-        let launched = self.find_slot(&run).and_then(|at| Ok((at, self.slots[at].launch(&run, &mut self.kit)?)));
-        let is_alone = self.slots.iter().all(|slot| slot.run.is_none());
+    fn start(&mut self, mut batch: Batch) -> Result<()> {
+        let launched = self.find_slot(&batch).and_then(|at| self.slots[at].launch(&mut batch, &mut self.kit));
+        let is_idle = self.slots.iter().all(Slot::is_free);
         match launched {
-            Ok((at, end)) => (self.slots[at].run, self.slots[at].end) = (Some(run), Some(end)),
-            // It may fit once it is alone.
-            Err(why) if why.status == Status::OutOfMemory && !is_alone => {
-                self.pool.update(|schedule| schedule.retry(self.index, run, None));
+            Ok(()) => {}
+            // A run may fit once it is alone.
+            Err(why) if why.status == Status::OutOfMemory && (!is_idle || batch.len() > 1) => {
+                let retry = |schedule: &mut Schedule| -> Vec<Run> {
+                    batch.into_iter().filter_map(|run| schedule.retry(self.index, run, None)).collect()
+                };
+                self.pool.update(retry);
             }
             // The device is healthy, so it is this run that cannot be given what it needs.
             Err(why) if channel(self.device).is_ok() => {
-                self.finished.push((run, Err(why)));
+                self.finished.extend(batch.into_iter().map(|run| (run, Err(why.clone()))));
                 self.deliver();
             }
             Err(why) => {
-                self.taken.push_front(run);
-                self.is_setting_up = is_alone;
+                self.taken.push_front(batch);
+                self.is_setting_up = is_idle;
                 return Err(why);
             }
         }
         Ok(())
     }
 
-    fn find_slot(&mut self, run: &Run) -> Result<usize> {
-        if let Some(at) = self.slots.iter().position(|slot| slot.run.is_none() && slot.fits(run)) {
+    fn find_slot(&mut self, batch: &Batch) -> Result<usize> {
+        if let Some(at) = self.slots.iter().position(|slot| slot.is_free() && slot.fits(batch)) {
             return Ok(at);
         }
-        if self.slots.iter().all(|slot| slot.run.is_some()) {
+        if !self.slots.iter().any(Slot::is_free) {
             self.slots.push(Slot::new(self.device)?);
         }
-        let at = self.slots.iter().position(|slot| slot.run.is_none()).expect("one is free");
-        let is_crowded = self.slots.iter().map(Slot::bytes).sum::<u64>() + run.layout.bytes > MEMBER_BYTES;
-        if is_crowded || self.slots[at].make_room(self.device, run).is_err() {
-            self.slots.iter_mut().filter(|slot| slot.run.is_none()).for_each(Slot::free_memory);
-            self.slots[at].make_room(self.device, run)?;
+        let at = self.slots.iter().position(Slot::is_free).expect("one is free");
+        let is_crowded = self.slots.iter().map(Slot::bytes).sum::<u64>() + batch[0].layout.bytes > MEMBER_BYTES;
+        if is_crowded || self.slots[at].make_room(self.device, batch).is_err() {
+            self.slots.iter_mut().filter(|slot| slot.is_free()).for_each(Slot::free_memory);
+            self.slots[at].make_room(self.device, batch)?;
         }
         Ok(at)
     }
 
     /// Delivers the runs that have finished, and says whether there were any.
     fn collect(&mut self) -> Result<bool> {
-        let result = self.slots.iter_mut().filter(|slot| slot.has_finished()).try_for_each(|slot| {
-            let outcome = match slot.collect() {
-                Err(why) if matches!(why.status, Status::DeviceLost | Status::Closed | Status::Exiting) => {
-                    return Err(why);
-                }
-                outcome => outcome,
-            };
-            slot.end = None;
-            self.finished.extend(slot.run.take().map(|run| (run, outcome)));
-            Ok(())
-        });
+        let result = self.slots.iter_mut().try_for_each(|slot| slot.collect(&mut self.finished));
         let any = !self.finished.is_empty();
         any.then(|| self.deliver());
         result.map(|()| any)
@@ -258,9 +253,9 @@ impl Shift<'_> {
 
     /// Gives the unfinished runs back to the schedule, and closes what the shift made.
     fn hand_back(mut self, cause: &Error) {
-        let mut runs: Vec<Run> = self.slots.iter_mut().filter_map(|slot| slot.run.take()).collect();
+        let mut runs: Vec<Run> = self.slots.iter_mut().flat_map(Slot::take_batch).collect();
         let was_alone = runs.len() == 1 && self.taken.is_empty();
-        runs.extend(self.taken.drain(..));
+        runs.extend(self.taken.drain(..).flatten());
         runs.sort_by_key(|run| run.number);
         let condemned: Vec<Run> = self.pool.update(|schedule| {
             let (member, successes) = (self.index, schedule.seats[self.index].successes);

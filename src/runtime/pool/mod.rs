@@ -4,8 +4,10 @@
 //! member (modules, constants, each run's inputs) is kept here, in ordinary memory. The lock of the pool's schedule may
 //! be taken under the owning instance's, and so may a member instance's; never the other way round.
 
+mod batch;
 mod member;
 mod notice;
+mod plan;
 mod schedule;
 mod slot;
 
@@ -139,6 +141,9 @@ pub fn create(owner: u64, options: &Options<'_>) -> Result<u64> {
         fail!(InvalidArgument, "a pool may have {MAX_MEMBERS} members, not {}", ordinals.len());
     }
 
+    // A watchdog would take a batch of runs that have turned slow for a hang.
+    let batch_limit = if options.in_flight == 0 && settings.hang_timeout_ms == 0 { batch::MAX_RUNS } else { 1 };
+
     let settings = Settings {
         mode: if settings.mode == Mode::InProcess { Mode::InProcess } else { Mode::Isolated },
         call_timeout_ms: settings.call_timeout_ms.max(LEAST_MEMBER_TIMEOUT_MS),
@@ -148,7 +153,7 @@ pub fn create(owner: u64, options: &Options<'_>) -> Result<u64> {
         instance,
         owner,
         members: Vec::new(),
-        schedule: Schedule::new(&ordinals, in_flight as usize, queue_limit as usize, tries).into(),
+        schedule: Schedule::new(&ordinals, in_flight as usize, batch_limit, queue_limit as usize, tries).into(),
         changed: Bell::default(),
         notices: <_>::default(),
         is_closed: false.into(),

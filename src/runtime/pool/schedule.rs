@@ -12,6 +12,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::asset::Asset;
+use super::batch::{self, Batch};
 use super::job::Run;
 use super::{Counts, Notice};
 use crate::model::device::DeviceInfo;
@@ -37,7 +38,8 @@ pub struct Seat {
     /// The number of the latest asset that it has been given, and of the latest that it is done with.
     given: u32,
     pub installed: u32,
-    runs: usize,
+    /// Batches in flight, and the bytes of their runs.
+    batches: usize,
     bytes: u64,
     has_suspect: bool,
     blame: u32,
@@ -57,7 +59,7 @@ pub struct Loss {
 
 pub enum Task {
     Install(u32, Arc<Asset>),
-    Start(Run),
+    Start(Batch),
 }
 
 pub struct Schedule {
@@ -72,7 +74,9 @@ pub struct Schedule {
     /// In the order of their numbers.
     waiting: VecDeque<Run>,
     suspects: VecDeque<Run>,
+    /// The most batches on a member, and the most runs in a batch.
     in_flight: usize,
+    batch_limit: usize,
     queue_limit: usize,
     tries: u32,
     unfinished: usize,
@@ -82,14 +86,14 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(ordinals: &[u32], in_flight: usize, queue_limit: usize, tries: u32) -> Self {
+    pub fn new(ordinals: &[u32], in_flight: usize, batch_limit: usize, queue_limit: usize, tries: u32) -> Self {
         let seat = |&ordinal| Seat {
             phase: Phase::Opening,
             info: None,
             ordinal,
             given: 0,
             installed: 0,
-            runs: 0,
+            batches: 0,
             bytes: 0,
             has_suspect: false,
             blame: 0,
@@ -107,11 +111,11 @@ impl Schedule {
             waiting,
             suspects,
             in_flight,
+            batch_limit,
             queue_limit,
             tries,
             unfinished: 0,
             bytes: 0,
-
             latest_number: 0,
             counts,
         }
@@ -190,7 +194,7 @@ impl Schedule {
         let has_lost = |seat: &Seat| run.losses.iter().any(|loss| self.seats[loss.member].ordinal == seat.ordinal);
         let seats = self.seats.iter().enumerate().filter(|(_, seat)| !matches!(seat.phase, Phase::Out(_)));
         seats
-            .min_by_key(|(_, seat)| (has_lost(seat), !matches!(seat.phase, Phase::Ready), seat.runs))
+            .min_by_key(|(_, seat)| (has_lost(seat), !matches!(seat.phase, Phase::Ready), seat.batches))
             .map(|(index, _)| index)
     }
 
@@ -202,9 +206,9 @@ impl Schedule {
                 && seat.installed >= latest_asset
                 && !seat.has_suspect
                 && Some(index) != judge
-                && (seat.runs == 0 || seat.runs < self.in_flight && seat.bytes + bytes <= MEMBER_BYTES)
+                && (seat.batches == 0 || seat.batches < self.in_flight && seat.bytes + bytes <= MEMBER_BYTES)
         };
-        self.seats.iter().enumerate().filter(is_free).min_by_key(|(_, seat)| seat.runs).map(|(index, _)| index)
+        self.seats.iter().enumerate().filter(is_free).min_by_key(|(_, seat)| seat.batches).map(|(index, _)| index)
     }
 
     /// Members that may have something new to do.
@@ -212,7 +216,7 @@ impl Schedule {
         let latest_asset = self.latest_asset();
         let can_act = |(index, seat): (usize, &Seat)| {
             matches!(seat.phase, Phase::Ready)
-                && seat.runs == 0
+                && seat.batches == 0
                 && (seat.given < latest_asset || self.judge() == Some(index))
         };
         if self.has_left_out || self.seats.iter().enumerate().any(can_act) {
@@ -224,24 +228,30 @@ impl Schedule {
 
     pub fn next(&mut self, index: usize) -> Option<Task> {
         let seat = &self.seats[index];
-        let run = match self.assets.range((Excluded(seat.given), Unbounded)).next() {
+        let mut batch: Batch = match self.assets.range((Excluded(seat.given), Unbounded)).next() {
             _ if !matches!(seat.phase, Phase::Ready) => return None,
-            Some((&number, asset)) if seat.runs == 0 => {
+            Some((&number, asset)) if seat.batches == 0 => {
                 self.seats[index].given = number;
                 return Some(Task::Install(number, asset.clone()));
             }
-            None if seat.runs == 0 && self.judge() == Some(index) => self.suspects.pop_front()?,
-            None if self.taker() == Some(index) => self.waiting.pop_front()?,
+            None if seat.batches == 0 && self.judge() == Some(index) => vec![self.suspects.pop_front()?],
+            None if self.taker() == Some(index) => {
+                let size = batch::size(&self.waiting, self.seats.len() * self.in_flight, self.batch_limit);
+                self.waiting.drain(..size).collect()
+            }
             _ => return None,
         };
         let seat = &mut self.seats[index];
-        (seat.runs, seat.bytes, seat.has_suspect) = (seat.runs + 1, seat.bytes + run.layout.bytes, run.is_suspect);
-        Some(Task::Start(run))
+        seat.bytes += batch.iter().map(|run| run.layout.bytes).sum::<u64>();
+        (seat.batches, seat.has_suspect, batch[0].leads) = (seat.batches + 1, batch[0].is_suspect, true);
+        Some(Task::Start(batch))
     }
 
+    /// The runs of a batch are unseated together, under one lock.
     fn unseat(&mut self, index: usize, run: &Run) {
         let seat = &mut self.seats[index];
-        (seat.runs, seat.bytes, seat.has_suspect) = (seat.runs - 1, seat.bytes - run.layout.bytes, false);
+        seat.batches -= usize::from(run.leads);
+        (seat.bytes, seat.has_suspect) = (seat.bytes - run.layout.bytes, false);
     }
 
     pub fn finish(&mut self, index: usize, run: &Run, succeeded: bool) {
