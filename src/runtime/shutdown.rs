@@ -141,7 +141,7 @@ fn begin(state: &mut State) {
         }
     }
     state.shutdown = Some(Shutdown { left_open: state.table.len() as u64, waiters: 0 });
-    for entry in state.table.drain() {
+    for entry in state.table.drain().filter(|entry| !matches!(entry.object, Object::Event(None))) {
         if let Some(leftovers) = state.links.get_mut(&entry.link).and_then(|link| link.leftovers.as_mut()) {
             leftovers.push_back(entry.object);
         }

@@ -242,8 +242,10 @@ impl Table {
 
     /// Empties the table, newest first. A thing is newer than what it needs, so that is also dependents first.
     pub fn drain(&mut self) -> impl Iterator<Item = Entry> + use<> {
-        let closed = std::mem::take(&mut self.needed).into_iter().filter_map(|(id, (_, entry))| Some((id, entry?)));
-        newest_first(std::mem::take(&mut self.entries).into_iter().chain(closed).collect())
+        let mut entries = std::mem::take(&mut self.entries);
+        entries.extend(self.needed.drain().filter_map(|(id, (_, entry))| Some((id, entry?))));
+        // The entries are large, and so stay where they are while their ids are sorted.
+        newest_first(entries.keys().map(|&id| (id, id)).collect()).filter_map(move |id| entries.remove(&id))
     }
 
     /// Moves the devices of the link `old` to `new`, and gives the objects that the restart has emptied, newest first.
