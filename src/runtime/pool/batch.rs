@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::job::{Job, Run};
+use super::job::{Job, Run, same};
 
 /// It is never empty.
 pub type Batch = Vec<Run>;
@@ -40,7 +40,7 @@ pub fn size(waiting: &VecDeque<Run>, streams: usize, most: usize) -> usize {
     let Some(first) = waiting.front().filter(|run| share > 1 && run.job.is_brief.load(Relaxed)) else { return 1 };
     // The driver refuses a launch for its shape, and so refuses all of these or none.
     let is_alike = |run: &&Run| {
-        Arc::ptr_eq(&run.job, &first.job) && run.layout.spans == first.layout.spans && run.grids == first.grids
+        Arc::ptr_eq(&run.job, &first.job) && run.layout.spans == first.layout.spans && same(&run.grids, &first.grids)
     };
     let fitting = (MAX_BYTES / first.layout.bytes.max(1)) as usize;
     1 << waiting.iter().take(share.min(fitting)).take_while(is_alike).count().max(1).ilog2()

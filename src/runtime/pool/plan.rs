@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::asset::Installed;
-use super::job::{Blank, Run};
+use super::job::{Blank, Run, same};
 use crate::model::command::Launch;
 use crate::model::error::{Result, error};
 use crate::model::shape::Shape;
@@ -40,7 +40,8 @@ impl Plan {
     /// For a run whose buffers start at `device`, and whose pinned copy of them at `host`.
     pub fn launches(&mut self, run: &Run, kit: &mut Kit, device: u64, host: u64) -> Result<&[u8]> {
         let key = [run.job.serial, device, host];
-        if (self.key, &self.spans, &self.scalars, &self.grids) != (key, &run.layout.spans, &run.scalars, &run.grids) {
+        let is_alike = self.key == key && same(&self.spans, &run.layout.spans) && same(&self.grids, &run.grids);
+        if !(is_alike && same(&self.scalars.0, &run.scalars.0) && same(&self.scalars.1, &run.scalars.1)) {
             self.key = [0; 3];
             kit.write(&mut self.launches, run, device, host)?;
             self.key = key;
