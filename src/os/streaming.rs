@@ -28,18 +28,24 @@ pub unsafe fn copy_streaming(from: *const u8, to: *mut u8, bytes: usize) {
 }
 
 /// # Safety
-/// As for `ptr::copy_nonoverlapping`; also the processor has AVX, and `bytes` is at least 64.
+/// As for `ptr::copy_nonoverlapping`; also the processor has AVX, and `bytes` is at least 4,096.
 #[cfg(target_arch = "x86_64")]
 #[target_feature(enable = "avx")]
 unsafe fn copy_streaming_avx(from: *const u8, to: *mut u8, bytes: usize) {
-    use std::arch::x86_64::{_mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
+    use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch, _mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
+    /// The processor's own prefetching stops at the end of each page.
+    const AHEAD: usize = 2048;
     let head = to.addr().wrapping_neg() % 64;
     let tail = bytes - (bytes - head) % 64;
     // SAFETY: the three parts cover `0..bytes` exactly, and the middle one starts at an aligned destination. The fence
     // puts the streaming stores before any later release by this thread.
     unsafe {
         ptr::copy_nonoverlapping(from, to, head);
+        (0..AHEAD).step_by(64).for_each(|at| _mm_prefetch::<_MM_HINT_T1>(from.add(at).cast()));
         for at in (head..tail).step_by(64) {
+            if at + AHEAD < bytes {
+                _mm_prefetch::<_MM_HINT_T1>(from.add(at + AHEAD).cast());
+            }
             let line = [_mm256_loadu_si256(from.add(at).cast()), _mm256_loadu_si256(from.add(at + 32).cast())];
             _mm256_stream_si256(to.add(at).cast(), line[0]);
             _mm256_stream_si256(to.add(at + 32).cast(), line[1]);

@@ -30,6 +30,9 @@ pub struct Staging {
     /// A bit for each block in use.
     used: [u64; CHUNKS],
     blocks_held: FxHashMap<u64, usize>,
+    /// Where to look first for a large extent. They go round all the chunks, because the GPU writes a quarter slower to
+    /// memory that is still in the cache of the core that read it.
+    next_chunk: usize,
 }
 
 fn mask(first: usize, blocks: usize) -> u64 {
@@ -43,6 +46,7 @@ impl Staging {
             address: 0,
             used: [0; CHUNKS],
             blocks_held: FxHashMap::default(),
+            next_chunk: 0,
         }
     }
 
@@ -63,10 +67,16 @@ impl Staging {
     pub fn take(&mut self, stream: u64, bytes: usize, is_starved: bool) -> Option<Extent> {
         let least = if is_starved && self.free_blocks() * BLOCK > BYTES / 2 { BLOCK } else { 0 };
         let mut blocks = bytes.min(CHUNK).min(self.allowance(stream).max(least)).div_ceil(BLOCK);
+        let is_large = bytes >= CHUNK;
+        let start = if is_large { self.next_chunk } else { 0 };
         while blocks > 0 {
-            for (chunk, word) in self.used.iter_mut().enumerate().filter(|(_, word)| **word != u64::MAX) {
+            for chunk in (start..CHUNKS).chain(0..start) {
+                let word = &mut self.used[chunk];
                 if let Some(first) = (0..=64 - blocks).find(|&first| *word & mask(first, blocks) == 0) {
                     *word |= mask(first, blocks);
+                    if is_large {
+                        self.next_chunk = (chunk + 1) % CHUNKS;
+                    }
                     *self.blocks_held.entry(stream).or_default() += blocks;
                     return Some(Extent {
                         stream,
@@ -94,6 +104,16 @@ impl Staging {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn large_extents_go_round_all_the_chunks_and_small_ones_stay_put() {
+        let mut staging = Staging::over(Mapping::new(BYTES).unwrap());
+        let mut offset_of =
+            |bytes| staging.take(1, bytes, false).inspect(|&extent| staging.free(extent)).unwrap().offset;
+        for turn in 0..2 * CHUNKS {
+            assert_eq!((offset_of(CHUNK), offset_of(BLOCK)), (turn % CHUNKS * CHUNK, 0));
+        }
+    }
 
     #[test]
     fn greedy_streams_leave_room_and_never_overlap() {
