@@ -15,8 +15,9 @@ function checkOptions(options, names) {
     throw invalid(`the options must be an object, not ${show(options)}`);
   }
   // A stream, a signal or an array in place of the options would otherwise pass for none.
-  const prototype = Object.getPrototypeOf(options);
-  if (prototype !== Object.prototype && prototype !== null && Object.getPrototypeOf(prototype) !== null) {
+  // Asking for the constructor is much quicker than for the prototype.
+  const prototype = options.constructor === Object ? null : Object.getPrototypeOf(options);
+  if (prototype !== null && Object.getPrototypeOf(prototype) !== null) {
     throw invalid(`the options must be a plain object with any of ${names.join(', ')}; not ${show(options)}`);
   }
   for (const name in options) {
