@@ -27,7 +27,7 @@ const CALL_ENTRIES: u64 = 8;
 /// While work is running, a feeder sleeps for this fraction of the time since anything last happened, and so notices
 /// the end of a kernel late by at most that fraction of its length.
 const NAP_FRACTION: u32 = 16;
-const LONGEST_NAP: Duration = Duration::from_millis(1);
+const LONGEST_NAP: Duration = Duration::from_millis(2);
 
 pub(super) struct Feed {
     pub queue: Arc<Queue>,
