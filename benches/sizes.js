@@ -3,7 +3,7 @@
 
 const SIZES = {
   real: {
-    rounds: 11,
+    rounds: 21,
     longRounds: 7,
     slowRounds: 5,
     elements: 100 * 400 * 400,

@@ -132,8 +132,8 @@ const SPEED = {
   flight: {
     title: 'The small job, many in flight, each',
     ways: [...POOLS, 'cupy', ...GRAPHS],
-    async measure(field, { runs, longRounds }) {
-      const all = (await field.interleave(this.ways, 'flight', 4 * runs, longRounds))('µs');
+    async measure(field, { runs, rounds }) {
+      const all = (await field.interleave(this.ways, 'flight', 4 * runs, rounds))('µs');
       for (const ours of [all['c:pool'], all['cIsolated:pool']]) ours.fasterThan(all.cupy, { atLeast: 15 });
       for (const ours of [all['node:pool'], all['nodeIsolated:pool']]) ours.fasterThan(all.cupy, { atLeast: 10 });
       all['c:pool'].fasterThan(fastest(PYTHON.map((key) => all[`${key}:graph`])));
