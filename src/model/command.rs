@@ -3,6 +3,7 @@
 //! All of it is serialised into queues. An address or driver handle here is a number that the executor gave out and
 //! that means something only to it; nothing points into the host's heap.
 
+use serde::ser::SerializeTuple;
 use serde::{Deserialize, Serialize};
 
 use super::device::DeviceInfo;
@@ -19,12 +20,42 @@ pub struct Mark {
 /// The stream that every link has from the start. It zeroes new buffers.
 pub const HOUSE_STREAM: u64 = 0;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Its shape has passed `Shape::check`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Launch<'a> {
     pub function: u64,
     pub shape: Shape,
-    #[serde(serialize_with = "as_bytes")]
     pub parameters: &'a [u8],
+}
+
+/// The function and the shape go as one block of ten words. Number by number, they would be a fifth of a launch's cost.
+type Head = [[u8; 4]; 10];
+
+impl Serialize for Launch<'_> {
+    #[inline(always)]
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes, cluster, is_cooperative } = self.shape;
+        let ([cx, cy, cz], low, high) =
+            (cluster.unwrap_or_default(), self.function as u32, (self.function >> 32) as u32);
+        let rest = u32::from_le_bytes([cx as u8, cy as u8, cz as u8, is_cooperative.into()]);
+        let head: Head = [low, high, gx, gy, gz, bx, by, bz, shared_bytes, rest].map(u32::to_le_bytes);
+        let mut pair = serializer.serialize_tuple(2)?;
+        pair.serialize_element(&Block(head.as_flattened()))?;
+        pair.serialize_element(&Block(self.parameters))?;
+        pair.end()
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for Launch<'a> {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (head, parameters) = <(&[u8], &[u8])>::deserialize(deserializer)?;
+        let head = Head::try_from(head.as_chunks().0).map_err(serde::de::Error::custom)?;
+        let [low, high, gx, gy, gz, bx, by, bz, shared_bytes, rest] = head.map(u32::from_le_bytes);
+        let [cx, cy, cz, cooperative] = rest.to_le_bytes().map(u32::from);
+        let (cluster, is_cooperative) = ((cx != 0).then_some([cx, cy, cz]), cooperative != 0);
+        let shape = Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes, cluster, is_cooperative };
+        Ok(Self { function: u64::from(high) << 32 | u64::from(low), shape, parameters })
+    }
 }
 
 impl<'a> Launch<'a> {
@@ -48,7 +79,7 @@ impl<'a> Launch<'a> {
 pub enum Command<'a> {
     Launch(#[serde(borrow)] Launch<'a>),
     /// Launches that the stream is likely to be given again, with few changes, and so worth making a graph of.
-    Replay(#[serde(serialize_with = "as_bytes")] &'a [u8]),
+    Replay(#[serde(serialize_with = "as_block")] &'a [u8]),
     Upload {
         to: u64,
         from: u64,
@@ -110,7 +141,11 @@ pub fn append(bytes: &mut Vec<u8>, value: &impl Serialize) {
 }
 
 /// Serde would otherwise write a slice one element at a time.
-fn as_bytes<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+#[derive(Serialize)]
+struct Block<'a>(#[serde(serialize_with = "as_block")] &'a [u8]);
+
+#[inline(always)]
+fn as_block<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_bytes(bytes)
 }
 
@@ -219,4 +254,20 @@ pub enum Thing {
     Module(u64),
     Buffer { address: u64, bytes: u64 },
     Pinned { address: u64, bytes: u64 },
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn launches_come_back_as_they_were_written() {
+        let plain = Shape { grid: [u32::MAX, 2, 3], block: [4, 5, 6], shared_bytes: 7 << 20, ..Shape::default() };
+        let shapes = [plain, Shape { cluster: Some([1, 2, 4]), ..plain }, Shape { is_cooperative: true, ..plain }];
+        let launches = shapes.map(|shape| Launch { function: 0xfedc_ba98_7654_3210, shape, parameters: &[9; 300] });
+        let mut bytes = Vec::new();
+        launches.iter().for_each(|launch| launch.append_to(&mut bytes));
+        assert_eq!(Vec::from_iter(Launch::each_in(&bytes)), launches);
+        assert_eq!(Launch::each_in(&[4, 1, 2, 3, 4, 0]).next(), None);
+    }
 }

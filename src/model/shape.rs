@@ -1,15 +1,13 @@
 //! The shape of a launch, and its limits.
 
-use serde::{Deserialize, Serialize};
-
 use super::device::DeviceInfo;
 use super::error::{Result, fail};
 use super::signature::Kernel;
 
-/// The most blocks in a cluster that every GPU with clusters allows.
+/// The most blocks in a cluster that every GPU with clusters allows. A queue gives each side one byte.
 const MAX_CLUSTER_BLOCKS: u64 = 8;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Shape {
     pub grid: [u32; 3],
     pub block: [u32; 3],

@@ -80,6 +80,15 @@ impl State {
         self.link_scope(key)
     }
 
+    /// Like `scope` and then `Scope::stream`, for a stream's id, but with one lookup.
+    #[inline(always)]
+    pub fn stream_scope(&mut self, id: u64) -> Result<(Scope<'_>, Stream)> {
+        match *self.table.get(id)? {
+            Entry { link, object: Object::Stream(stream), .. } => Ok((self.link_scope(link)?, stream)),
+            Entry { link, .. } => self.link_scope(link).and(Err(stale())),
+        }
+    }
+
     /// A link that is not lost or shutting down.
     #[inline(always)]
     pub fn link_scope(&mut self, key: u64) -> Result<Scope<'_>> {

@@ -42,8 +42,7 @@ pub(super) fn submit(id: u64, mut attempt: impl FnMut(&mut Scope<'_>, u64) -> Re
     let instance = Instance::of(id, Kind::Stream)?;
     let Stream { number, timeout_ms } = {
         let mut state = instance.lock();
-        let mut scope = state.scope(id)?;
-        let stream = *scope.stream(id)?;
+        let (mut scope, stream) = state.stream_scope(id)?;
         may_wait(stream.timeout_ms)?;
         match attempt(&mut scope, stream.number)? {
             Poll::Ready(()) => return Ok(()),
