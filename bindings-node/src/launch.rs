@@ -38,7 +38,9 @@ fn call(entry: Entry, words: Words<'_>) -> cuhold_status {
         &mut many
     });
     for arg in &mut *args {
-        arg.write(reader.field().value);
+        // The result was written a word at a time, and a wider read of it would stall.
+        let [head, first, second] = reader.argument().opaque;
+        arg.write(cuhold_arg { opaque: [head, std::hint::black_box(first), second] });
     }
     // SAFETY: the config and the `count` arguments are initialised locals, and the reader has what those point to.
     unsafe { entry(stream, kernel, &config, args.as_ptr().cast(), count) }

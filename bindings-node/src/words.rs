@@ -77,14 +77,18 @@ impl<'a> Reader<'a> {
     }
 
     pub fn arguments(&mut self) -> Vec<cuhold_arg> {
-        (0..self.word()).map(|_| self.field().value).collect()
+        (0..self.word()).map(|_| self.argument()).collect()
+    }
+
+    fn field(&mut self) -> cuhold_field {
+        cuhold_field { offset: (self.words[0] >> 32) as usize, value: self.argument() }
     }
 
     /// The types are numbered in `lib/pack.js`.
     #[inline(always)]
-    pub fn field(&mut self) -> cuhold_field {
+    pub fn argument(&mut self) -> cuhold_arg {
         let (head, bits) = (self.word(), self.word());
-        let value = match head as u32 {
+        match head as u32 {
             0 => cuhold_arg_buffer(cuhold_buffer { id: bits }),
             1 => cuhold_arg_buffer_at(cuhold_buffer { id: bits }, self.word()),
             2 => self.structure(bits as u32 as usize),
@@ -107,8 +111,7 @@ impl<'a> Reader<'a> {
             19 => cuhold_arg_constant(bits as u32),
             20 => cuhold_arg_scalar(bits as u32),
             other => unreachable!("argument type {other}"),
-        };
-        cuhold_field { offset: (head >> 32) as usize, value }
+        }
     }
 
     #[cold]
