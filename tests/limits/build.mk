@@ -3,7 +3,7 @@ SOAKS += soak-limits
 
 # tests/sweep/build.mk has the rule for these objects, and adds its own.
 build/tests/limits: $(patsubst tests/%.c,build/objects/scenarios/%.o,$(wildcard tests/limits/*.c)) | core
-	@$(CC) $(CFLAGS) -o $@ $^ $(LINK)
+	@mkdir -p $(@D) && $(CC) $(CFLAGS) -o $@ $^ $(LINK)
 
 .PHONY: soak-limits
 soak-limits: build/tests/limits

@@ -13,7 +13,7 @@ build/tests/libsweep.so: tests/sweep/shim.c tests/sweep/shim.h
 		-Wl,-soname,libsweep.so
 
 build/tests/sweep: $(addprefix build/objects/scenarios/sweep/,sweep.o host.o) build/tests/libsweep.so | core
-	@$(CC) $(CFLAGS) -o $@ $^ -Wl,-rpath,'$$ORIGIN' $(LINK)
+	@mkdir -p $(@D) && $(CC) $(CFLAGS) -o $@ $^ -Wl,-rpath,'$$ORIGIN' $(LINK)
 
 .PHONY: soak-sweep
 soak-sweep: build/tests/sweep build/nvrtc/installed
