@@ -9,7 +9,7 @@ use rustix::fs::{self, MemfdFlags, SealFlags};
 use rustix::process::{Resource, getrlimit};
 
 use super::fork::{Descriptor, Withheld};
-use super::lock;
+use super::{lock, plug_standard_streams};
 use crate::model::error::{Bytes, Error, Result, error, fail};
 
 /// Zeroed, page-aligned memory. A forked child gets fresh zeros at the same address, so it can neither change the
@@ -41,6 +41,7 @@ pub fn sealed_file(bytes: usize) -> Result<OwnedFd> {
         let (bytes, limit) = (Bytes(bytes as u64), Bytes(limit));
         fail!(OutOfMemory, "could not share {bytes} with a worker: `ulimit -f` allows files of {limit}");
     }
+    plug_standard_streams();
     let make = || {
         let file = fs::memfd_create("cuhold", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
         fs::ftruncate(&file, bytes as u64)?;

@@ -30,13 +30,18 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// Keeps our descriptors and the driver's from taking the number of a closed standard stream, to which the host or the
-/// log may yet print. Reading or writing a plug fails just as before.
-pub fn plug_standard_streams() {
-    while let Ok(plug) = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
-        && plug.as_raw_fd() <= libc::STDERR_FILENO
-    {
+/// log may yet print. Reading or writing a plug fails just as before. The host may close a stream at any time, so this
+/// comes before each descriptor that can be written or that is kept.
+///
+/// Says whether a descriptor is free.
+pub fn plug_standard_streams() -> bool {
+    while let Ok(plug) = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+        if plug.as_raw_fd() > libc::STDERR_FILENO {
+            return true;
+        }
         std::mem::forget(plug);
     }
+    false
 }
 
 /// A variable that is set and not empty.

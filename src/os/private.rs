@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::process::{Resource, geteuid, getrlimit};
 
 use super::clock::Time;
+use super::plug_standard_streams;
 
 const OTHERS_WRITE: u32 = 0o022;
 
@@ -39,6 +40,7 @@ pub fn open(path: &Path) -> io::Result<File> {
 /// Makes a new file whose name is `path` and more.
 pub fn create_beside(path: &Path) -> io::Result<(File, PathBuf)> {
     let name = path.with_extension(format!("{}-{}", std::process::id(), Time::now().0));
+    plug_standard_streams();
     Ok((File::options().write(true).create_new(true).mode(0o600).open(&name)?, name))
 }
 

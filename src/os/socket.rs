@@ -31,6 +31,7 @@ pub struct Packets(pub Descriptor);
 impl Packets {
     /// Also gives the other end.
     pub fn pair() -> Result<(Self, Self)> {
+        plug_standard_streams();
         let pair =
             net::socketpair(net::AddressFamily::UNIX, net::SocketType::SEQPACKET, net::SocketFlags::CLOEXEC, None);
         pair.map(|(ours, theirs)| (Self(ours.into()), Self(theirs.into()))).map_err(shortage)
@@ -50,6 +51,7 @@ impl Packets {
 
     /// The next message, which is empty at end of file. Its descriptor is missing if this process has too many.
     pub fn receive(&self) -> io::Result<(Vec<u8>, Option<OwnedFd>)> {
+        plug_standard_streams();
         let (mut message, mut space) = ([0; 512], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let flags = net::RecvFlags::CMSG_CLOEXEC | net::RecvFlags::DONTWAIT;

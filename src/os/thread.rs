@@ -6,11 +6,12 @@
 use std::ffi::{CStr, c_void};
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use std::{io, ptr};
 
 use super::clock::Time;
+use super::plug_standard_streams;
 use crate::model::error::{Result, fail};
 
 /// The driver's PTX compiler runs on our threads, and expects the usual stack whatever limit the host has set.
@@ -36,6 +37,7 @@ pub fn spawn(name: &'static CStr, body: impl FnOnce() + Send + 'static) -> Resul
         ptr::null_mut()
     }
 
+    count_cores();
     let start = Box::into_raw(Box::<Start>::new((name, Box::new(body))));
     let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     let (mut attributes, mut thread) = (MaybeUninit::uninit(), 0);
@@ -98,11 +100,23 @@ pub fn sleep_forever() -> ! {
     }
 }
 
-/// The cores that this process may use, by its affinity and its CPU quota when first asked.
-pub fn cores() -> usize {
-    static CORES: AtomicUsize = AtomicUsize::new(0);
-    if CORES.load(Relaxed) == 0 {
+static CORES: AtomicUsize = AtomicUsize::new(0);
+
+/// Reading the quota takes a descriptor. If none is free the quota is missed, so the next thread's start counts again.
+#[cold]
+fn count_cores() {
+    static IS_FINAL: AtomicBool = AtomicBool::new(false);
+    if !IS_FINAL.load(Relaxed) {
+        let is_final = plug_standard_streams();
         CORES.store(std::thread::available_parallelism().map_or(1, usize::from), Relaxed);
+        IS_FINAL.store(is_final, Relaxed);
+    }
+}
+
+/// The cores that this process may use, by its affinity and its CPU quota when our first thread was started.
+pub fn cores() -> usize {
+    if CORES.load(Relaxed) == 0 {
+        count_cores();
     }
     CORES.load(Relaxed)
 }

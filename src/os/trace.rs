@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::clock::Time;
 use super::log::log;
-use super::{path_variable, private, variable};
+use super::{path_variable, plug_standard_streams, private, variable};
 use crate::model::error::{Result, error};
 
 pub const VARIABLE: &str = "CUHOLD_TRACE";
@@ -65,6 +65,7 @@ fn padded(text: &str) -> Vec<u8> {
 
 /// Those who race to begin a file all write the same bytes in the same place.
 fn prepare(path: &Path) -> io::Result<()> {
+    plug_standard_streams();
     let file = File::options().read(true).write(true).create(true).custom_flags(libc::O_NONBLOCK).open(path)?;
     let (facts, first, mut found) = (file.metadata()?, padded(FIRST_EVENT), vec![0; EVENT_BYTES]);
     match facts.len() {
@@ -80,6 +81,7 @@ fn prepare(path: &Path) -> io::Result<()> {
 
 impl Target {
     fn append(&self, events: &[u8]) -> io::Result<()> {
+        plug_standard_streams();
         let open = || File::options().append(true).custom_flags(libc::O_NONBLOCK).open(&self.path);
         let measured = |file: File| io::Result::Ok((file.metadata()?.len(), file));
         // Removing or emptying the file begins a new timeline.

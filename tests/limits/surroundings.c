@@ -99,6 +99,39 @@ TEST(a_loaded_driver_computes_in_process_with_no_descriptor_to_spare, SIM) {
   CHECK(play(&scenarios[GUESTS]) && play(&scenarios[AVERAGE]));
 }
 
+static atomic_int pretended_cores, first_to_count;
+
+// Takes the place of the C library's, for cuhold too.
+int sched_getaffinity(pid_t process, size_t bytes, cpu_set_t *cores) {
+  atomic_compare_exchange_strong(&first_to_count, &(int){0}, (int)syscall(SYS_gettid));
+  CPU_ZERO_S(bytes, cores);
+  for (int core = 0; core < pretended_cores; core++) CPU_SET_S(core, bytes, cores);
+  return pretended_cores || syscall(SYS_sched_getaffinity, process, bytes, cores) > 0 ? 0 : -1;
+}
+
+// A CPU quota is in a file. The smaller number of cores stands for what it would say.
+TEST(cores_that_were_counted_with_no_descriptor_free_are_counted_again, SIM) {
+  cuhold_instance instance;
+  OK(cuhold_init(OPTIONS(.mode = CUHOLD_MODE_IN_PROCESS), &instance));
+  driver_symbol("cuInit");
+  pretended_cores = 16;
+  set_limit(RLIMIT_NOFILE, 3);
+  cuhold_device device = new_device(instance, 0);
+  cuhold_stream stream = new_stream(device);
+  cuhold_buffer buffer = new_buffer(device, MiB);
+  OK(cuhold_shutdown(instance, PATIENCE_MS));
+
+  pretended_cores = 2;
+  set_limit(RLIMIT_NOFILE, 64);
+  OK(cuhold_init(OPTIONS(.mode = CUHOLD_MODE_IN_PROCESS), &instance));
+  device = new_device(instance, 0), stream = new_stream(device), buffer = new_buffer(device, MiB);
+  int before = thread_count();
+  OK(cuhold_upload(stream, buffer, 0, noise(MiB, 1), MiB, PATIENCE_MS));
+  CHECK(thread_count() <= before); // With more cores, a large copy starts helpers.
+  EQUAL(first_to_count, getpid());
+  finish(instance);
+}
+
 TEST(each_limit_on_threads_and_processes_gives_a_result_or_a_clear_error, ANY) { climb(RLIMIT_NPROC, 1); }
 
 static void play_without_locked_memory(void *unused) {
@@ -152,14 +185,42 @@ static void print_to_closed_streams(void) {
   for (int stream = 0; stream <= STDERR_FILENO; stream++) CHECK(write(stream, "x", 1) < 0 && errno == EBADF);
 }
 
+static void close_standard_streams(void) {
+  if (fileno(stderr) == STDERR_FILENO) {
+    stderr = fdopen(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3), "a");
+    setvbuf(stderr, NULL, _IONBF, 0);
+  }
+  for (int stream = 0; stream <= STDERR_FILENO; stream++) close(stream);
+}
+
 TEST(everything_works_with_the_standard_streams_closed, ANY) {
   prepare();
   setenv("CUHOLD_LOG", "trace", 1);
-  stderr = fdopen(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3), "a");
-  setvbuf(stderr, NULL, _IONBF, 0);
-  for (int stream = 0; stream <= STDERR_FILENO; stream++) close(stream);
+  close_standard_streams();
   circumstances.between_calls = print_to_closed_streams;
   play_all();
+}
+
+// The call has a descriptor for a moment. If a number is free afterwards, the descriptor may have had it.
+#define PLUGS(call) (close_standard_streams(), (void)(call), CHECK(are_plugged()))
+
+static bool are_plugged(void) {
+  print_to_closed_streams();
+  return fcntl(STDIN_FILENO, F_GETFD) >= 0 && fcntl(STDOUT_FILENO, F_GETFD) >= 0 && fcntl(STDERR_FILENO, F_GETFD) >= 0;
+}
+
+TEST(the_timeline_never_has_the_number_of_a_closed_standard_stream, SIM) {
+  setenv("CUHOLD_TRACE", text("%s/trace.json", scratch_folder()), 1);
+  PLUGS(new_instance());
+  rig gpu = open_rig_with(OPTIONS(.mode = CUHOLD_MODE_IN_PROCESS), 0);
+  PLUGS(cuhold_handle_label(gpu.stream.id, "named in the timeline"));
+}
+
+TEST(what_is_shared_with_a_worker_never_has_the_number_of_a_stream_closed_since_the_open, SIM) {
+  rig gpu = OPEN_ISOLATED();
+  PLUGS(new_stream(gpu.device));
+  PLUGS(new_pinned(gpu.device, 4));
+  check_usable(&gpu);
 }
 
 static void play_as_process_1(void *unused) {
