@@ -93,10 +93,11 @@ impl Signature {
             let class = KINDS.iter().find(|known| known.1 == kind).unwrap_or(&KINDS[0]).0;
             Parameter { offset: *offset, bytes: *bytes, class }
         });
-        match &mut kernel.parameters {
+        match &kernel.parameters {
             // The driver is the authority on the layout.
             Some(measured) if measured.iter().map(|p| p.bytes).eq(stored.iter().map(|p| p.1)) => {
-                measured.iter_mut().zip(noted).for_each(|(measured, noted)| measured.class = noted.class);
+                let classed = measured.iter().zip(noted).map(|(&m, noted)| Parameter { class: noted.class, ..m });
+                kernel.parameters = Some(classed.collect());
             }
             Some(_) => {}
             None => {
@@ -118,7 +119,7 @@ mod tests {
             format!("code\r// cuhold-note 1 {{\"kernels\":{{\"k\":{{\"parameters\":{parameters}}}}},\"new\":1}}\r\0");
         let (code, note) = Note::split(image.as_bytes()).unwrap();
         assert_eq!(code, b"code\r");
-        let parameters = measured.map(|bytes| vec![Parameter { offset: 0, bytes, class: Class::Opaque }]);
+        let parameters = measured.map(|bytes| vec![Parameter { offset: 0, bytes, class: Class::Opaque }].into());
         let mut kernels = vec![Kernel { name: "k".into(), parameters, ..Kernel::default() }];
         note.apply(&mut kernels);
         Some(kernels.remove(0).parameters?.iter().map(|parameter| parameter.class).collect())

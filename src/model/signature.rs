@@ -1,6 +1,7 @@
 //! Kernels, their parameters and their limits.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -11,8 +12,8 @@ pub const MAX_PARAMETER_BYTES: u32 = 32_764;
 pub struct Kernel {
     pub name: String,
     pub function: u64,
-    /// `None` when neither the image nor the driver can say.
-    pub parameters: Option<Vec<Parameter>>,
+    /// `None` when neither the image nor the driver can say. Shared, as a kernel is copied for each of its names.
+    pub parameters: Option<Arc<[Parameter]>>,
     pub required_block: Option<[u32; 3]>,
     pub max_block_threads: u32,
     pub max_dynamic_shared_bytes: u32,
@@ -27,7 +28,8 @@ impl Kernel {
     /// Whether its parameters are in order, apart and within the limit.
     pub fn is_sound(&self) -> bool {
         let after = |end, next: &Parameter| next.offset.checked_add(next.bytes).filter(|_| next.offset >= end);
-        self.parameters.iter().flatten().try_fold(0, after).is_some_and(|end| end <= MAX_PARAMETER_BYTES)
+        let parameters = self.parameters.as_deref().unwrap_or_default();
+        parameters.iter().try_fold(0, after).is_some_and(|end| end <= MAX_PARAMETER_BYTES)
     }
 }
 

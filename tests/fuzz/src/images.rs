@@ -48,7 +48,7 @@ fn plain(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
 }
 
 fn kernel(entry: &Entry) -> Kernel {
-    Kernel { name: entry.name.clone(), parameters: entry.parameters.clone(), ..Kernel::default() }
+    Kernel { name: entry.name.clone(), parameters: entry.parameters.clone().map(Into::into), ..Kernel::default() }
 }
 
 /// PTX that declares just this entry.
@@ -149,6 +149,7 @@ pub fn note(input: &[u8]) {
     let mut kernels = vec![Kernel { name: "d".into(), ..Kernel::default() }, measured.clone()];
     note.apply(&mut kernels);
     assert!(kernels.is_sorted_by(|a, b| a.name < b.name) && kernels.iter().all(Kernel::is_sound));
-    let layout = |kernel: &Kernel| kernel.parameters.iter().flatten().map(|p| (p.offset, p.bytes)).collect::<Vec<_>>();
+    let layout =
+        |kernel: &Kernel| Some(Vec::from_iter(kernel.parameters.as_ref()?.iter().map(|p| (p.offset, p.bytes))));
     assert_eq!(kernels.iter().find(|kernel| kernel.name == "mean").map(layout), Some(layout(&measured)));
 }

@@ -42,7 +42,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
         encode(&mut record, &Envelope::Inline((number, reply)), false);
         step(ANSWER, &record)
     };
-    let parameters = Some(vec![Parameter { offset: 0, bytes: 4, class: Class::Integer }]);
+    let parameters = Some(vec![Parameter { offset: 0, bytes: 4, class: Class::Integer }].into());
     let kernel = Kernel { name: "k".into(), function: 1, parameters, max_block_threads: 1, ..Kernel::default() };
     let loaded = postcard::to_stdvec(&(1_u64, Result::<_>::Ok(Reply::Loaded(Thing::Module(1), vec![kernel])))).unwrap();
     let opened = answer(OPEN, Ok(Reply::Opened { info: <_>::default(), staging: 0, free_stalls: false }));
@@ -146,7 +146,7 @@ fn rely_on(link: &mut Link, request: Request, reply: Reply) {
             for kernel in &kernels {
                 let shape = Shape { grid: link.info.max_grid, block: link.info.max_block, ..Shape::default() };
                 let _ = shape.check(kernel, &link.info);
-                let ends = kernel.parameters.iter().flatten().map(|parameter| parameter.offset + parameter.bytes);
+                let ends = kernel.parameters.as_deref().unwrap_or_default().iter().map(|p| p.offset + p.bytes);
                 assert!(ends.clone().is_sorted() && ends.max() <= Some(MAX_PARAMETER_BYTES));
             }
             link.channel.record().modules.insert(module, Arc::from(kernels));
