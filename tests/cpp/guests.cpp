@@ -2,6 +2,7 @@
 #include "support.hpp"
 
 #include <mutex>
+#include <sys/resource.h>
 
 namespace {
 
@@ -218,4 +219,14 @@ TEST(after_a_restart_an_adopted_object_is_stale_and_frees_nothing) {
   EVENTUALLY(destroyed() == "m");
   rig.cuda.shutdown();
   CHECK(destroyed() == "mf");
+}
+
+TEST(entering_needs_no_descriptor) {
+  Rig rig;
+  rlimit before;
+  CHECK(getrlimit(RLIMIT_NOFILE, &before) == 0);
+  const rlimit none{0, before.rlim_max};
+  CHECK(setrlimit(RLIMIT_NOFILE, &none) == 0);
+  auto entered = rig.gpu.enter();
+  CHECK(current_context() && setrlimit(RLIMIT_NOFILE, &before) == 0);
 }

@@ -1,5 +1,6 @@
 #include "support.hpp"
 
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -55,7 +56,10 @@ int run_child(const std::function<void()> &run) {
 void *driver_symbol(const char *name) {
   const char *path = getenv("CUHOLD_DRIVER");
   if (!path || !*path) path = "libcuda.so.1";
-  void *library = dlopen(strcmp(path, "sim") == 0 ? "dist/lib/cuhold/libcuhold_sim.so" : path, RTLD_NOW);
+  // By the name that cuhold used, the loader finds it without opening a file.
+  char resolved[PATH_MAX];
+  if (strcmp(path, "sim") == 0) CHECK((path = realpath("dist/lib/cuhold/libcuhold_sim.so", resolved)));
+  void *library = dlopen(path, RTLD_NOW);
   void *symbol = library ? dlsym(library, name) : nullptr;
   if (!symbol) fail(__FILE__, __LINE__, dlerror());
   return symbol;
