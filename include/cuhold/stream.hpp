@@ -56,6 +56,20 @@ struct StreamRef : Watchable<cuhold_stream> {
                 uint32_t timeout_ms = default_timeout_ms) const {
     check(cuhold_download(handle_, from, offset, to, bytes, timeout_ms));
   }
+  void upload_pinned(cuhold_buffer to, uint64_t to_offset, cuhold_pinned from, uint64_t from_offset,
+                     uint64_t bytes) const {
+    check(cuhold_upload_pinned(handle_, to, to_offset, from, from_offset, bytes));
+  }
+  void download_pinned(cuhold_buffer from, uint64_t from_offset, cuhold_pinned to, uint64_t to_offset,
+                       uint64_t bytes) const {
+    check(cuhold_download_pinned(handle_, from, from_offset, to, to_offset, bytes));
+  }
+  void copy(cuhold_buffer to, uint64_t to_offset, cuhold_buffer from, uint64_t from_offset, uint64_t bytes) const {
+    check(cuhold_copy(handle_, to, to_offset, from, from_offset, bytes));
+  }
+  void fill(cuhold_buffer to, uint64_t offset, uint64_t bytes, const void *value, size_t value_bytes) const {
+    check(cuhold_fill(handle_, to, offset, bytes, value, value_bytes));
+  }
   // Copies into a buffer of this stream's GPU, from one of another's.
   void copy_across(cuhold_buffer to, uint64_t to_offset, cuhold_stream from_stream, cuhold_buffer from,
                    uint64_t from_offset, uint64_t bytes, uint32_t timeout_ms = default_timeout_ms) const {

@@ -114,6 +114,20 @@ TEST(events_order_and_time_work_on_two_streams) {
   CHECK(end.elapsed_since(start) > 10);
 }
 
+TEST(fills_and_copies_take_their_arguments_in_the_order_of_the_c_functions) {
+  Rig rig(CUHOLD_MODE_DEFAULT);
+  auto first = rig.gpu.alloc(8), second = rig.gpu.alloc(8);
+  auto pinned = rig.gpu.alloc_pinned(16);
+  auto *bytes = static_cast<char *>(pinned.data());
+  std::string("abcdefgh").copy(bytes, 8);
+  rig.stream.fill(second, 0, 8, "-=", 2);
+  rig.stream.upload_pinned(first, 1, pinned, 2, 4);
+  rig.stream.copy(second, 4, first, 2, 3);
+  rig.stream.download_pinned(second, 1, pinned, 8, 7);
+  rig.stream.wait();
+  CHECK(std::string(bytes) == "abcdefgh=-=def=");
+}
+
 // With one GPU, the copy is between two instances.
 TEST(a_copy_crosses_to_the_last_gpu) {
   Rig rig(CUHOLD_MODE_DEFAULT);
