@@ -52,6 +52,8 @@ fn a_layer_imports_only_from_those_below_it() {
 #[test]
 fn only_os_calls_the_system() {
     for (layer, file, code) in sources() {
-        assert!(LAYERS[layer] == "os" || !code.contains("libc::"), "{file:?} uses libc");
+        for library in ["libc::", "rustix::"] {
+            assert!(LAYERS[layer] == "os" || !code.contains(library), "{file:?} uses {library}");
+        }
     }
 }

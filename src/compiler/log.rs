@@ -3,6 +3,7 @@
 use memchr::memmem;
 
 use crate::model::error::{Error, error};
+use crate::model::text::start_of;
 
 /// Leaves room in the last error for the rest of the message.
 const SHOWN_BYTES: usize = 3000;
@@ -32,8 +33,11 @@ pub fn failure(name: &str, log: &[u8]) -> Error {
         let is_warning = |part: &&str| part.lines().next().is_some_and(|line| line.contains("): warning"));
         let lines = text.split("\n\n").filter(|part| !is_warning(part)).flat_map(str::lines);
         shown = lines.map(|line| line.chars().take(SHOWN_LINE_CHARACTERS).chain(['\n']).collect::<String>()).collect();
-        shown.truncate((0..=SHOWN_BYTES.min(shown.len())).rfind(|&at| shown.is_char_boundary(at)).unwrap_or(0));
-        shown = format!("{}\n(The whole log has {} lines.)", shown.trim_end(), text.lines().count());
+        shown = format!(
+            "{}\n(The whole log has {} lines.)",
+            start_of(&shown, SHOWN_BYTES).trim_end(),
+            text.lines().count()
+        );
     }
     let advice = stray(log).or(text.contains("open source file").then(|| MISSING_HEADERS.to_owned()));
     error!(Compile, "{name} did not compile. {}NVRTC's log:\n{shown}", advice.unwrap_or_default())

@@ -11,6 +11,7 @@ use std::{ptr, slice};
 
 use super::{CUHOLD_OK, cuhold_status};
 use crate::model::error::{Error, Result, fail};
+use crate::model::text::start_of;
 use crate::os::thread::uncancelled;
 
 const MESSAGE_BYTES: usize = 4096;
@@ -47,8 +48,8 @@ pub(super) fn set_last_error(text: &str) {
 fn write_last_error([name, colon]: [&str; 2], text: &str) {
     const CUT: &str = "...";
     let room = MESSAGE_BYTES - name.len() - colon.len() - CUT.len() - 1;
-    let kept = (0..=room.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
-    let parts = [name, colon, &text[..kept], if kept < text.len() { CUT } else { "" }, "\0"];
+    let kept = start_of(text, room);
+    let parts = [name, colon, kept, if kept.len() < text.len() { CUT } else { "" }, "\0"];
     MESSAGE.with(|message| {
         // SAFETY: the buffer belongs to this thread, and this is the only reference to it.
         let mut rest = unsafe { &mut *message.get() }.as_mut_slice();
@@ -142,8 +143,8 @@ pub(super) unsafe fn input_text<'a>(pointer: *const c_char, name: &str) -> Resul
 
 /// As much of `text` as fits before a NUL.
 pub(super) fn text_field<const N: usize>(text: &str) -> [c_char; N] {
-    let kept = (0..N).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0);
-    std::array::from_fn(|at| if at < kept { text.as_bytes()[at] as c_char } else { 0 })
+    let kept = start_of(text, N - 1).as_bytes();
+    std::array::from_fn(|at| kept.get(at).map_or(0, |&byte| byte as c_char))
 }
 
 /// A caller's struct that starts with `struct_size`, and may come from an older or a newer header.

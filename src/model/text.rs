@@ -1,4 +1,4 @@
-//! Source and PTX as editors save them.
+//! Text: source and PTX as editors save them, and messages that must fit.
 
 use std::borrow::Cow;
 
@@ -43,9 +43,19 @@ pub fn plain(bytes: &[u8], not_text: impl FnOnce(String) -> Error) -> Result<Cow
     Ok(lines.into())
 }
 
+/// As much of the text as fits in `bytes`, in whole characters.
+pub fn start_of(text: &str, bytes: usize) -> &str {
+    &text[..(0..=bytes.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0)]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn text_is_cut_between_characters() {
+        assert_eq!([0, 1, 2, 3, 9].map(|bytes| start_of("aé", bytes)), ["", "a", "a", "aé", "aé"]);
+    }
 
     #[test]
     fn marks_and_line_ends_make_no_difference() {

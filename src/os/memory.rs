@@ -6,9 +6,9 @@ use std::ptr::{self, NonNull};
 use std::sync::Mutex;
 
 use rustix::fs::{self, MemfdFlags, SealFlags};
-use rustix::process::{Resource, getrlimit};
 
 use super::fork::{Descriptor, Withheld};
+use super::private::largest_file;
 use super::{lock, plug_standard_streams};
 use crate::model::error::{Bytes, Error, Result, error, fail};
 
@@ -36,9 +36,8 @@ fn shortage(bytes: usize, why: impl Into<io::Error>) -> Error {
 
 /// A file in memory that has no name, and whose size no one can change: a shorter file would crash those who map it.
 pub fn sealed_file(bytes: usize) -> Result<OwnedFd> {
-    // Past this limit the kernel sends a signal that ends the process.
-    if let Some(limit) = getrlimit(Resource::Fsize).current.filter(|&limit| limit < bytes as u64) {
-        let (bytes, limit) = (Bytes(bytes as u64), Bytes(limit));
+    if bytes as u64 > largest_file() {
+        let (bytes, limit) = (Bytes(bytes as u64), Bytes(largest_file()));
         fail!(OutOfMemory, "could not share {bytes} with a worker: `ulimit -f` allows files of {limit}");
     }
     plug_standard_streams();

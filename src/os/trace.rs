@@ -18,6 +18,7 @@ use super::clock::Time;
 use super::log::log;
 use super::{path_variable, plug_standard_streams, private, variable};
 use crate::model::error::{Result, error};
+use crate::model::text::start_of;
 
 pub const VARIABLE: &str = "CUHOLD_TRACE";
 const EVENT_BYTES: usize = 512;
@@ -149,7 +150,7 @@ impl Events {
                 // A byte may take six when it is escaped.
                 Some(longest) => {
                     let kept = longest.len().saturating_sub(excess.div_ceil(6));
-                    longest.truncate((0..=kept).rfind(|&at| longest.is_char_boundary(at)).unwrap_or(0));
+                    longest.truncate(start_of(longest, kept).len());
                 }
                 None => return self.0.extend(padded(&text)),
             }

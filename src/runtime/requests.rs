@@ -137,7 +137,9 @@ impl Requests {
     /// Gives `false`, and does nothing, for an answer that a sound executor would not have given.
     fn accept(&mut self, number: u64, mut result: Result<Reply>) -> bool {
         if let Some((thing, is_live)) = self.destroys.remove(&number) {
-            is_live.then(|| self.count_destroyed(thing));
+            if is_live {
+                self.count_destroyed(thing);
+            }
             return true;
         }
         let fits = |&(request, _): &(Request, bool)| result.as_ref().map_or(true, |reply| reply.fits(request));
@@ -200,7 +202,9 @@ impl Requests {
         match thing {
             Thing::Buffer { address, bytes } if self.spares.has_room() => {
                 self.count_destroyed(thing);
-                self.spares.keep(address, bytes).then(|| self.channel.progress.ring());
+                if self.spares.keep(address, bytes) {
+                    self.channel.progress.ring();
+                }
             }
             _ => self.unsent.push_back((thing, true)),
         }
@@ -221,7 +225,9 @@ impl Requests {
             && let Some((thing, is_live)) = self.unsent.pop_front()
         {
             if is_gone {
-                is_live.then(|| self.count_destroyed(thing));
+                if is_live {
+                    self.count_destroyed(thing);
+                }
             } else if let Ok(number) = self.write(Request::Destroy(thing), None) {
                 self.destroys.insert(number, (thing, is_live));
             }

@@ -32,7 +32,9 @@ impl Spares {
     pub fn keep(&mut self, address: u64, bytes: u64) -> bool {
         self.kept.entry(bytes).or_default().push(address);
         (self.count, self.bytes) = (self.count + 1, self.bytes + bytes);
-        self.expiry.is_none() && self.expiry.replace(Time::after(LIFE)).is_none()
+        let is_first = self.expiry.is_none();
+        self.expiry.get_or_insert_with(|| Time::after(LIFE));
+        is_first
     }
 
     pub fn take(&mut self, bytes: u64) -> Option<u64> {
