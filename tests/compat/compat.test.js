@@ -48,15 +48,19 @@ for (const record of RECORDS) {
   });
 }
 
-for (const folder of [...RECORDS, 'include']) {
-  test(`the C program runs with the header in ${folder}`, () => {
-    const [program, lib] = [path.join(os.tmpdir(), `compat-${process.pid}`), path.resolve('dist/lib')];
-    const flags = ['-std=c11', '-Wall', '-Wextra', '-Werror', `-I${folder}`, `-Wl,-rpath,${lib}`, `-L${lib}`];
-    execFileSync('cc', [...flags, 'tests/compat/host.c', '-lcuhold', '-o', program]);
-    execFileSync(program);
-    fs.rmSync(program);
-  });
+function buildAndRun(compiler, standard, source, headers) {
+  const [program, lib] = [path.join(os.tmpdir(), `compat-${process.pid}`), path.resolve('dist/lib')];
+  const flags = [`-std=${standard}`, '-Wall', '-Wextra', '-Werror', `-I${headers}`, `-Wl,-rpath,${lib}`, `-L${lib}`];
+  execFileSync(compiler, [...flags, `tests/compat/${source}`, '-lcuhold', '-pthread', '-o', program]);
+  execFileSync(program);
+  fs.rmSync(program);
 }
+
+for (const folder of [...RECORDS, 'include']) {
+  test(`the C program runs with the header in ${folder}`, () => buildAndRun('cc', 'c11', 'host.c', folder));
+}
+
+test('the C++ program builds and runs', () => buildAndRun('c++', 'c++17', 'host.cpp', 'include'));
 
 test('the script runs', () => void execFileSync(process.execPath, ['tests/compat/host.mjs']));
 
