@@ -10,6 +10,17 @@ fn main() {
         "compiler/mod.rs" => text
             .replace("    outcome: Outcome", "    pub outcome: Outcome")
             .replace("    dependencies: Option", "    pub dependencies: Option"),
+        // The greeting comes from the target, and so there is no process to start or to reap.
+        "executor/worker.rs" => [
+            (r#"let mut starter = process::start(program, "worker", theirs)?;"#, "drop(theirs);"),
+            ("process::reap(&mut starter);", ""),
+            ("process::kill_and_reap(&mut starter)", "None::<std::process::ExitStatus>"),
+        ]
+        .iter()
+        .fold(text, |text, (from, to)| {
+            assert!(text.contains(from), "{name} no longer has `{from}`");
+            text.replace(from, to)
+        }),
         _ => text,
     });
 }

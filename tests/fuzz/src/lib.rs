@@ -5,6 +5,7 @@
 include!(concat!(env!("OUT_DIR"), "/library.rs"));
 
 mod compiling;
+mod greeting;
 mod heap;
 mod images;
 mod includes;
@@ -17,13 +18,14 @@ pub struct Target {
     pub seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub const TARGETS: [Target; 7] = [
+pub const TARGETS: [Target; 8] = [
     Target { name: "ptx", check: images::ptx, seeds: images::ptx_seeds },
     Target { name: "binary", check: images::binary, seeds: images::binary_seeds },
     Target { name: "note", check: images::note, seeds: images::note_seeds },
     Target { name: "includes", check: includes::includes, seeds: includes::seeds },
     Target { name: "cache", check: compiling::cache, seeds: compiling::cache_seeds },
     Target { name: "helper", check: compiling::helper, seeds: compiling::helper_seeds },
+    Target { name: "greeting", check: greeting::greeting, seeds: greeting::seeds },
     Target { name: "worker", check: worker::worker, seeds: worker::seeds },
 ];
 
