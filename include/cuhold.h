@@ -183,7 +183,7 @@ typedef struct {
   size_t struct_size;
   // Ends with a NUL.
   char name[256];
-  // As CUDA_VISIBLE_DEVICES accepts it ("GPU-" and 36 characters). Ends with a NUL.
+  // As CUDA_VISIBLE_DEVICES accepts it for a whole GPU; for a MIG instance, ask `nvidia-smi -L`. Ends with a NUL.
   char uuid[48];
   uint64_t memory_bytes;
   uint32_t ordinal;

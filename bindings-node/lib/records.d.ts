@@ -165,7 +165,7 @@ export interface PoolInfo {
 export interface DeviceProperties {
   readonly ordinal: number;
   readonly name: string;
-  /** As `CUDA_VISIBLE_DEVICES` accepts it. */
+  /** As `CUDA_VISIBLE_DEVICES` accepts it for a whole GPU; for a MIG instance, ask `nvidia-smi -L`. */
   readonly uuid: string;
   /** In bytes. */
   readonly memory: number;

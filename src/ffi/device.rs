@@ -14,7 +14,7 @@ pub struct cuhold_device_info {
     pub struct_size: usize,
     /// Ends with a NUL.
     pub name: [c_char; 256],
-    /// As CUDA_VISIBLE_DEVICES accepts it ("GPU-" and 36 characters). Ends with a NUL.
+    /// As CUDA_VISIBLE_DEVICES accepts it for a whole GPU; for a MIG instance, ask `nvidia-smi -L`. Ends with a NUL.
     pub uuid: [c_char; 48],
     pub memory_bytes: u64,
     pub ordinal: u32,

@@ -183,7 +183,7 @@ typedef struct {
   size_t struct_size;
   // Ends with a NUL.
   char name[256];
-  // As CUDA_VISIBLE_DEVICES accepts it ("GPU-" and 36 characters). Ends with a NUL.
+  // As CUDA_VISIBLE_DEVICES accepts it for a whole GPU; for a MIG instance, ask `nvidia-smi -L`. Ends with a NUL.
   char uuid[48];
   uint64_t memory_bytes;
   uint32_t ordinal;
@@ -962,7 +962,8 @@ cuhold_status cuhold_device_restart(cuhold_device device, uint32_t timeout_ms);
 // shutdown has returned.
 //
 // If this succeeds with a hook, `release_or_null` is called once: inside the call that replaces the hook or begins the
-// shutdown or, if the hook is running then, when it has returned. It is never called at exit or in a forked child.
+// shutdown or, if the hook outlasts that call, when it has returned, on its thread and under its rules. It is never
+// called at exit or in a forked child.
 cuhold_status cuhold_device_auto_restart(cuhold_device device,
                                          cuhold_restore restore_or_null,
                                          cuhold_release release_or_null,
