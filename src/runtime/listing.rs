@@ -1,15 +1,14 @@
 //! Listing GPUs through a helper process, so that the caller never initialises CUDA and may still fork.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
-use std::time::Duration;
 
-use super::wait::may_wait;
+use super::wait::Deadline;
 use crate::model::device::{DeviceInfo, no_such_device, version_name};
 use crate::model::error::{Result, fail};
-use crate::os::clock::Time;
 use crate::os::{helper, process};
 use crate::{engine, gate};
 
@@ -33,10 +32,14 @@ pub fn describe(ordinal: u32) -> Result<DeviceInfo> {
 }
 
 fn list() -> Result<&'static [DeviceInfo]> {
+    gate::check()?;
+    list_by(&process::program(), &Deadline::new(LIMIT_MS)?)
+}
+
+/// `program` is the `cuhold` program, which is run unless the answer is known.
+pub(super) fn list_by(program: &Path, deadline: &Deadline) -> Result<&'static [DeviceInfo]> {
     // Without a lock, for the sake of forks. A replaced listing is leaked, as others may be reading it.
     static LATEST: AtomicPtr<Listing> = AtomicPtr::new(ptr::null_mut());
-    gate::check()?;
-    may_wait(LIMIT_MS)?;
     let matters =
         |name: &OsString| VARIABLES.iter().any(|v| name == v) || name.as_encoded_bytes().starts_with(OWN_VARIABLES);
     let environment: Vec<_> = std::env::vars_os().filter(|(name, _)| matters(name)).collect();
@@ -46,12 +49,12 @@ fn list() -> Result<&'static [DeviceInfo]> {
         return Ok(&listing.devices);
     }
 
-    let deadline = Time::after(Duration::from_millis(LIMIT_MS.into()));
-    let go_on = || match deadline.has_passed() {
-        true => fail!(Timeout, "the driver did not answer within {} s; try nvidia-smi", LIMIT_MS / 1000),
+    let seconds = f64::from(deadline.timeout_ms) / 1000.0;
+    let go_on = || match deadline.at.has_passed() {
+        true => fail!(Timeout, "the driver did not answer within {seconds} s; try nvidia-smi"),
         false => gate::check(),
     };
-    let devices = helper::decode::<Result<Vec<DeviceInfo>>>(&helper::ask(&process::program(), "probe", &[], &go_on)?)??;
+    let devices = helper::decode::<Result<Vec<DeviceInfo>>>(&helper::ask(program, "probe", &[], &go_on)?)??;
     if devices.is_empty() {
         return Ok(&[]);
     }
