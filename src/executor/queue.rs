@@ -161,7 +161,7 @@ impl Writer {
         self.tail = end;
         self.queue.tail.value.store(end, Release);
         // The reader had these lines last. Fetching them only when they are written would double the cost of a launch.
-        [128, 192].into_iter().for_each(|ahead| prefetch_for_writing(self.queue.spans(end + ahead, 0)[0].0));
+        [128, 192].into_iter().for_each(|ahead| prefetch_for_writing(self.queue.spans(end + ahead, 0)[0].0, 1));
         Ok(())
     }
 }

@@ -141,10 +141,8 @@ pub unsafe extern "C" fn cuhold_ticket_read(
 ) -> cuhold_status {
     boundary("cuhold_ticket_read", || {
         let to = memory(to, bytes, "to")?.as_ptr();
-        // SAFETY: `to` is writable for `bytes`, as the header requires, and that is the output's length here.
-        ticket::read(ticket.id, index, offset, bytes, |output| unsafe {
-            to.copy_from_nonoverlapping(output.as_ptr(), output.len())
-        })
+        // SAFETY: `to` is writable for `bytes`, as the header requires.
+        unsafe { ticket::read(ticket.id, index, offset, bytes, to) }
     })
 }
 

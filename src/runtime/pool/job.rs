@@ -15,6 +15,7 @@ use crate::model::room::reserve;
 use crate::model::shape::Shape;
 use crate::model::signature::{Kernel, Parameter};
 use crate::os::lock;
+use crate::os::streaming::{prefetch, prefetch_for_writing};
 use crate::runtime::module;
 use crate::runtime::wait::Deadline;
 
@@ -247,6 +248,7 @@ impl Job {
 }
 
 pub fn submit<'a, A: Arguments<'a>>(id: u64, timeout_ms: u32, given: Submission<'a, A>) -> Result<u64> {
+    given.inputs.iter().for_each(|input| prefetch(input.as_ptr(), input.len()));
     let job = find(id, Kind::Job, |handle| if let Handle::Job(job) = handle { Some(job.clone()) } else { None })?;
     let (lease, deadline) = (job.lease.clone(), Deadline::new(timeout_ms)?);
     if ![0, job.steps.len()].contains(&given.grids.len()) {
@@ -258,6 +260,7 @@ pub fn submit<'a, A: Arguments<'a>>(id: u64, timeout_ms: u32, given: Submission<
     let layout = Arc::new(job.lay_out(&given)?);
     let (scalars, mut inputs) = (job.pack(given.scalars)?, Vec::new());
     reserve(&mut inputs, layout.start[Role::Output as usize])?;
+    prefetch_for_writing(inputs.as_ptr(), inputs.capacity());
     for input in given.inputs {
         inputs.extend_from_slice(input);
         inputs.resize(inputs.len().next_multiple_of(ALIGNMENT as usize), 0);

@@ -9,6 +9,7 @@ use crate::model::argument::Role;
 use crate::model::error::{Result, error, fail};
 use crate::model::id::Kind;
 use crate::os::bell::Bell;
+use crate::os::streaming::{prefetch, prefetch_for_writing};
 use crate::os::{lock, thread};
 use crate::runtime::wait::Deadline;
 
@@ -90,8 +91,12 @@ pub fn cancel(id: u64) -> Result<()> {
     ticket_of(id).map(|(ticket, number)| ticket.cancel(number, "cuhold_ticket_cancel was called"))
 }
 
-/// Gives `read` a range of an output.
-pub fn read(id: u64, index: u32, from: u64, bytes: u64, read: impl FnOnce(&[u8])) -> Result<()> {
+/// Copies a range of an output.
+///
+/// # Safety
+/// `to` is writable for `bytes` bytes, if the output has that many.
+pub unsafe fn read(id: u64, index: u32, from: u64, bytes: u64, to: *mut u8) -> Result<()> {
+    prefetch_for_writing(to, bytes as usize);
     let (ticket, _) = ticket_of(id)?;
     let (Layout { spans, first, start, .. }, role) = (&*ticket.layout, Role::Output as usize);
     let spans = &spans[first[role]..first[role + 1]];
@@ -103,6 +108,9 @@ pub fn read(id: u64, index: u32, from: u64, bytes: u64, read: impl FnOnce(&[u8])
     }
     let outcome =
         ticket.outcome.get().ok_or_else(|| error!(Timeout, "the run has not finished; wait for its ticket first"))?;
-    read(&outcome.as_ref().map_err(Clone::clone)?[(offset + from - start[role]) as usize..][..bytes as usize]);
+    let range = &outcome.as_ref().map_err(Clone::clone)?[(offset + from - start[role]) as usize..][..bytes as usize];
+    prefetch(range.as_ptr(), range.len());
+    // SAFETY: the caller's contract, and the outputs are our own memory.
+    unsafe { to.copy_from_nonoverlapping(range.as_ptr(), range.len()) };
     Ok(())
 }
