@@ -100,3 +100,19 @@ TEST(bad_runs_are_not_queued_and_bad_reads_copy_nothing, ANY) {
   INVALID(cuhold_watch_callback(f.pool.id, CUHOLD_WHEN_DONE, keep_outcome, NULL, &(cuhold_watch){0}));
   close_farm(&f);
 }
+
+TEST(finding_the_gpus_keeps_the_instances_deadline, SIM) {
+  cuhold_instance cuda;
+  cuhold_pool pool;
+  setenv("CUHOLD_SIM_INJECT", "cuInit:1:0:hang", 1);
+  OK(cuhold_init(OPTIONS(.call_timeout_ms = 200), &cuda));
+  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_pool_create(cuda, NULL, &pool), "0.2 s");
+  OK(cuhold_shutdown(cuda, PATIENCE_MS));
+}
+
+TEST(finding_the_gpus_uses_the_instances_program, SIM) {
+  setenv("CUHOLD_PROGRAM", "/absent/cuhold", 1);
+  farm f = open_farm(OPTIONS(.program = "dist/bin/cuhold"), POOL());
+  check_runs(&f, 1);
+  close_farm(&f);
+}

@@ -23,6 +23,7 @@ use self::member::Member;
 pub(super) use self::notice::{Notice, watch};
 use self::schedule::{Phase, Schedule};
 use crate::gate;
+use crate::model::device::no_such_device;
 use crate::model::error::{Result, Status, fail};
 use crate::model::id::Kind;
 use crate::os::bell::Bell;
@@ -133,7 +134,10 @@ pub fn create(owner: u64, options: &Options<'_>) -> Result<u64> {
     let queue_limit = within("queue_limit", options.queue_limit, 1024, MAX_QUEUE)?;
     let tries = within("tries", options.tries, 3, u32::MAX)?;
     let ordinals = match options.ordinals {
-        [] => listing::describe(0).and(listing::count()).map(|count| (0..count).collect())?,
+        [] => match listing::list_by(&settings.program(), &deadline)?.len() as u32 {
+            0 => return Err(no_such_device(0, 0)),
+            count => (0..count).collect(),
+        },
         given => given.to_vec(),
     };
     let ordinals: Vec<u32> = (0..workers).flat_map(|_| ordinals.iter().copied()).collect();
