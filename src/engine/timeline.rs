@@ -83,10 +83,9 @@ impl Timeline {
                 ("kernel", name(launch), json!({ "grid": launch.shape.grid, "block": launch.shape.block }))
             }
             Command::Replay(all) => {
-                // The first and the last are our own, and move the run's data.
-                let count = Launch::each_in(all).count().saturating_sub(2);
-                let names: Vec<_> = Launch::each_in(all).skip(1).take(count).map(name).collect();
-                ("job", names.join(", "), json!({ "launches": count }))
+                let (steps, runs) = Launch::steps_in(all);
+                let names: Vec<_> = steps.map(name).collect();
+                ("job", names.join(", "), json!({ "launches": runs * names.len(), "runs": runs }))
             }
             Command::Upload { bytes, .. } => copy("upload", bytes),
             Command::Download { bytes, .. } => copy("download", bytes),

@@ -99,10 +99,7 @@ impl Record {
             };
             match command {
                 Command::Launch(launch) => note(launch),
-                // The first and the last are our own, and move the run's data.
-                Command::Replay(all) => {
-                    Launch::each_in(all).take(Launch::each_in(all).count().max(1) - 1).skip(1).for_each(note)
-                }
+                Command::Replay(all) => Launch::steps_in(all).0.for_each(note),
                 command => other = other.or_else(|| describe_other(command)),
             }
         }

@@ -72,6 +72,15 @@ impl<'a> Launch<'a> {
             Some(launch)
         })
     }
+
+    /// The job's steps in a `Command::Replay`, and how many runs of them it has. Each run starts and ends with our own
+    /// kernel, which moves its data.
+    pub fn steps_in(launches: &'a [u8]) -> (impl Iterator<Item = Self> + Clone, usize) {
+        let all = Self::each_in(launches);
+        let own = all.clone().next().map(|first| first.function);
+        let is_step = move |launch: &Self| Some(launch.function) != own;
+        (all.clone().skip(1).take_while(is_step), all.filter(|launch| !is_step(launch)).count() / 2)
+    }
 }
 
 /// Work for a stream.
@@ -259,6 +268,16 @@ pub enum Thing {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_batch_has_the_steps_of_one_run() {
+        let mut bytes = Vec::new();
+        for function in [9, 1, 2, 1, 9, 9, 1, 2, 1, 9] {
+            Launch { function, shape: Shape::default(), parameters: &[] }.append_to(&mut bytes);
+        }
+        let (steps, runs) = Launch::steps_in(&bytes);
+        assert_eq!((Vec::from_iter(steps.map(|step| step.function)), runs), (vec![1, 2, 1], 2));
+    }
 
     #[test]
     fn launches_come_back_as_they_were_written() {
