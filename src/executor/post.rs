@@ -11,6 +11,7 @@ use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex};
 
 use crate::model::error::{Error, Result, error, fail};
+use crate::model::room::reserve;
 use crate::os::lock;
 use crate::os::memory::{Mapping, sealed_file};
 use crate::os::socket::Packets;
@@ -89,7 +90,9 @@ impl Post {
             Self::Thread { answers, .. } => lock(answers).pop_front().ok_or_else(missing),
             Self::Process(socket) => {
                 let file = File::from(receive(socket)?);
-                let mut bytes = vec![0; file.metadata().map_err(failed)?.len().min(MAX_ANSWER_BYTES) as usize];
+                let (mut bytes, size) = (Vec::new(), file.metadata().map_err(failed)?.len().min(MAX_ANSWER_BYTES));
+                reserve(&mut bytes, size)?;
+                bytes.resize(size as usize, 0);
                 file.read_exact_at(&mut bytes, 0).map(|()| bytes).map_err(failed)
             }
         }

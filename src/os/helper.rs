@@ -74,7 +74,8 @@ fn exchange(socket: impl AsFd, question: &[u8], go_on: &dyn Fn() -> Result<()>) 
         if let Some((length, answer)) = received.split_first_chunk()
             && answer.len() as u64 == u64::from_le_bytes(*length)
         {
-            return Ok(Some(answer.to_vec()));
+            received.drain(..header.len());
+            return Ok(Some(received));
         }
         go_on()?;
         let unsent = parts.iter_mut().find(|part| !part.is_empty());
@@ -88,7 +89,12 @@ fn exchange(socket: impl AsFd, question: &[u8], go_on: &dyn Fn() -> Result<()>) 
             }
         }
         match net::recv(&socket, &mut piece[..], RecvFlags::DONTWAIT) {
-            Ok((count @ 1.., _)) if received.len() < MAX_ANSWER_BYTES => received.extend(&piece[..count]),
+            Ok((count @ 1.., _)) if received.len() < MAX_ANSWER_BYTES => {
+                received
+                    .try_reserve(count)
+                    .map_err(|_| error!(OutOfMemory, "no memory is left for the helper's answer"))?;
+                received.extend(&piece[..count]);
+            }
             Err(Errno::INTR | Errno::AGAIN) => {}
             _ => return Ok(None),
         }
