@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use super::queue::decode;
 use crate::model::error::{Error, error};
+use crate::model::text::start_of;
 
 /// Room for one short message. The first to post wins.
 #[repr(C)]
@@ -22,8 +23,7 @@ impl Note {
     pub fn post(&self, number: u64, error: &Error) -> bool {
         let first = self.state.compare_exchange(Self::EMPTY, Self::WRITING, Acquire, Relaxed).is_ok();
         if first {
-            let fitting = error.message.char_indices().take_while(|&(at, _)| at < self.bytes.len() - 32);
-            let error = Error { status: error.status, message: fitting.map(|(_, letter)| letter).collect() };
+            let error = Error { status: error.status, message: start_of(&error.message, self.bytes.len() - 32).into() };
             let bytes = postcard::to_stdvec(&(number, error)).unwrap_or_default();
             self.bytes.iter().zip(bytes).for_each(|(to, byte)| to.store(byte, Relaxed));
             self.state.store(Self::FULL, SeqCst);

@@ -19,9 +19,12 @@ pub struct Vigil(AtomicU64);
 impl Vigil {
     pub fn expect_copy(&self, bytes: u64) {
         if bytes >= LEAST_BYTES && thread::cores() > 2 {
-            let more = Duration::from_nanos(bytes / BYTES_PER_NS);
-            self.0.store(Time::after((self.remaining() + more).min(LONGEST)).0, Relaxed);
+            self.extend(Duration::from_nanos(bytes / BYTES_PER_NS));
         }
+    }
+
+    fn extend(&self, more: Duration) {
+        self.0.store(Time::after((self.remaining() + more).min(LONGEST)).0, Relaxed);
     }
 
     /// Bounded, whatever another process has written.
@@ -38,7 +41,8 @@ mod tests {
     fn neither_a_huge_copy_nor_a_corrupt_worker_makes_a_long_vigil() {
         assert_eq!(Vigil(u64::MAX.into()).remaining(), LONGEST);
         let vigil = Vigil(0.into());
-        vigil.expect_copy(u64::MAX);
-        assert!(Time(vigil.0.into_inner()) <= Time::after(LONGEST));
+        let start = Time::now();
+        vigil.extend(Duration::from_nanos(u64::MAX));
+        assert!((start..=Time::after(LONGEST)).contains(&Time(vigil.0.into_inner())));
     }
 }
