@@ -148,18 +148,27 @@ extern "C" fn before_fork() {
     PARENTS.set(FRESH.get().map(|_| withheld()));
 }
 
+/// Maps zeros over a range if all of it is free. If it is not, Linux before 4.17 puts them elsewhere, where they could
+/// take part of another range: it knows no `MAP_FIXED_NOREPLACE`, and acts as if `is_exact` were false.
+fn fill_hole(start: usize, bytes: usize, is_exact: bool) {
+    let exactly = if is_exact { libc::MAP_FIXED_NOREPLACE } else { 0 };
+    let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | exactly;
+    // SAFETY: without `MAP_FIXED` the mapping replaces nothing, and only that new mapping is unmapped.
+    unsafe {
+        let mapped = libc::mmap(start as *mut _, bytes, libc::PROT_READ | libc::PROT_WRITE, kind, -1, 0);
+        if mapped != libc::MAP_FAILED && mapped.addr() != start {
+            libc::munmap(mapped, bytes);
+        }
+    }
+}
+
 extern "C" fn in_child() {
     for entry in std::iter::successors(PARENTS.take().and_then(List::first), |entry| entry.next) {
-        let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE | libc::MAP_FIXED_NOREPLACE;
-        // SAFETY: the descriptor's owner never uses it in a child, and the mapping replaces nothing.
-        unsafe {
-            match (entry.bytes.load(Acquire), entry.start.load(Relaxed)) {
-                (UNUSED, _) => {}
-                (DESCRIPTOR, descriptor) => _ = libc::close(descriptor as i32),
-                (bytes, start) => {
-                    _ = libc::mmap(start as *mut _, bytes, libc::PROT_READ | libc::PROT_WRITE, kind, -1, 0)
-                }
-            }
+        match (entry.bytes.load(Acquire), entry.start.load(Relaxed)) {
+            (UNUSED, _) => {}
+            // SAFETY: the descriptor's owner never uses it in a child.
+            (DESCRIPTOR, descriptor) => _ = unsafe { libc::close(descriptor as i32) },
+            (bytes, start) => fill_hole(start, bytes, true),
         }
     }
     if let Some(fresh) = FRESH.get() {
@@ -167,5 +176,29 @@ extern "C" fn in_child() {
         fresh.is_exiting.store(false, Relaxed);
         fresh.calls.iter().for_each(|count| count.0.store(0, Relaxed));
         fresh.withheld.store(ptr::null_mut(), Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn mapped_bytes() -> usize {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let kibibytes = status.split_whitespace().skip_while(|&word| word != "VmSize:").nth(1);
+        kibibytes.unwrap().parse::<usize>().unwrap() << 10
+    }
+
+    #[test]
+    fn a_range_that_is_taken_is_left_alone_and_nothing_is_mapped_elsewhere() {
+        // So much that other tests' mappings are lost in it.
+        const TRIES: usize = 256;
+        let (taken, before) = (Mapping::private(256 << 20).unwrap().holding(b"kept"), mapped_bytes());
+        for is_exact in [true, false] {
+            (0..TRIES).for_each(|_| fill_hole(taken.start().addr(), taken.bytes(), is_exact));
+            assert!(mapped_bytes() < before + taken.bytes() * TRIES / 2);
+            // SAFETY: nothing writes to it.
+            assert!(unsafe { taken.contents() }.starts_with(b"kept"));
+        }
     }
 }
