@@ -58,9 +58,10 @@ struct Runner<'a> {
     spare: Vec<Thread<'a>>,
 }
 
-/// Every index in a shape, x fastest.
-fn indices([x, y, z]: [u32; 3]) -> impl Iterator<Item = [u64; 3]> {
-    (0..z.into()).flat_map(move |k| (0..y.into()).flat_map(move |j| (0..x.into()).map(move |i| [i, j, k])))
+/// Every index in a shape, x fastest. Nested `flat_map`s compile to a branch that Valgrind takes for a fault.
+fn indices(shape: [u32; 3]) -> impl Iterator<Item = [u64; 3]> {
+    let [x, y, z] = shape.map(u64::from);
+    (0..x * y * z).map(move |rank| [rank % x, rank / x % y, rank / x / y])
 }
 
 impl Launch {
