@@ -1,5 +1,5 @@
 'use strict';
-// The cases that a tool does not run, and why.
+// The cases that a tool does not run, and why. Each pattern is tried on `NAME [MODE]`.
 
 const ALL = ['address', 'thread', 'valgrind'];
 const SLOW = ['thread', 'valgrind'];
@@ -9,12 +9,26 @@ const LEFT_OUT = [
   [ALL, /the_header_works_from/, 'it builds a program with no instrumentation'],
   [SLOW, /copies_from_many_threads|copies_stuck_behind/, 'their copies outlast their deadlines'],
   [SLOW, /an_allocation_comes_before|up_to_4096_buffers/, 'their simulated work outlasts their deadlines'],
-  [['valgrind'], /exit_amid_kernels/, 'its hundred processes take too long'],
+  [
+    ['valgrind'],
+    /exit_amid_kernels|whichever_driver_call|a_workers_long_reason/,
+    'they start scores of processes, and each takes seconds to load',
+  ],
   [
     ['valgrind'],
     /its_versioned_name|a_stub_is_passed_over|where_wsl_keeps_it|installed_without_its_helper/,
     'the tool cannot start the host that they execute',
   ],
+  [
+    ['valgrind'],
+    /a_child_forked_amid_work.*\[isolated\]/,
+    'version 3.19 takes what MADV_DONTFORK kept from a child to be still mapped, and moves the zeros meant for it',
+  ],
+  [['valgrind'], /recovery\/corrupt\//, 'the tool refuses the mremap by which they map a queue a second time'],
+  [['valgrind'], /a_child_keeps_no_descriptor|nothing_is_reachable/, "they would find the tool's own descriptors"],
+  [['valgrind'], /the_variable_and_that_before_the_installed/, "it reads a worker's /proc/PID/exe, which is the tool"],
+  [['valgrind'], /a_program_that_is_missing_or_wrong/, 'under the tool, posix_spawn hides a failed exec'],
+  [['valgrind'], /when_idle_nothing_wakes/, 'version 3.19 has no pidfd_open, so the library polls its workers'],
   [
     ['thread'],
     /leaves_no_threads|a_restart_leaves_nothing|outlives_the_thread|named_and_leaves_nothing|idle_nothing_wakes/,

@@ -35,6 +35,8 @@ const TOOLS = {
     start: [
       ...['valgrind', '--quiet', '--fair-sched=yes', '--trace-children=yes', '--trace-children-skip=/bin/*,/usr/*'],
       ...[`--log-file=${log}.%p`, `--suppressions=${__dirname}/valgrind.supp`],
+      // In a forked child, the search for leaks faults on each word that MADV_DONTFORK left out, for minutes.
+      '--leak-check=no',
     ],
   }),
 };
@@ -81,7 +83,12 @@ async function main([tool, ...filters]) {
   const counts = { passed: 0, failed: 0, skipped: 0, 'left out': 0 };
   const queue = named.values();
   const work = async () => {
-    for (const test of queue) counts[leftOut(tool, test.name) ? 'left out' : await runCase(tool, test)]++;
+    for (const test of queue) {
+      const [label, start] = [`${test.name} [${test.mode}]`, Date.now()];
+      const outcome = leftOut(tool, label) ? 'left out' : await runCase(tool, test);
+      counts[outcome]++;
+      console.log(`${outcome} ${label} (${Math.round((Date.now() - start) / 1000)} s)`);
+    }
   };
   await Promise.all(Array.from({ length: Number(process.env.CUHOLD_TEST_JOBS) || os.availableParallelism() }, work));
   const summary = Object.entries(counts).map(([outcome, count]) => `${count} ${outcome}`);
