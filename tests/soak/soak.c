@@ -48,6 +48,13 @@ static void signal_worker(cuhold_health health, int signal) {
   if (health.state == CUHOLD_STATE_HEALTHY && health.worker_pid > 1) kill(health.worker_pid, signal);
 }
 
+// The watchdog notices a stopped worker only when it has work, and a worker may finish some more before it stops.
+static uint64_t restarts_of(const rig *gpu, int mishap) {
+  cuhold_health health = health_of(gpu->device);
+  if (mishap == STOPPED && !health.unfinished_commands) spin_for(gpu, gpu->stream, 0);
+  return health.restarts;
+}
+
 static void sabotage(uint64_t *random) {
   static unsigned turn;
   int mishap = turn++ % MISHAPS;
@@ -63,10 +70,9 @@ static void sabotage(uint64_t *random) {
   dealt[mishap]++;
   if (mishap == FAULTED) launch(gpu.stream, gpu.poke, 1, ARGS(cuhold_arg_u64(8)));
   if (mishap == STOPPED || mishap == KILLED) signal_worker(before, mishap == STOPPED ? SIGSTOP : SIGKILL);
-  // The watchdog notices a stopped worker only when it has work.
-  if (mishap == STUCK || mishap == STOPPED) spin_for(&gpu, gpu.stream, mishap == STUCK ? STUCK_MS : 0);
+  if (mishap == STUCK) spin_for(&gpu, gpu.stream, STUCK_MS);
   if (mishap == ABORTED) OK(cuhold_device_abort(gpu.device));
-  EVENTUALLY(health_of(gpu.device).restarts > before.restarts);
+  EVENTUALLY(restarts_of(&gpu, mishap) > before.restarts);
   ended_stops = dealt[STOPPED];
   const uint64_t ids[] = {gpu.stream.id, gpu.module.id, gpu.poke.id, gpu.spin.id};
   for (size_t i = 0; i < COUNT(ids); i++) OK(cuhold_close(ids[i]));
