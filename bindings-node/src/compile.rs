@@ -1,7 +1,7 @@
 //! Compiling, on the addon's threads. The compiler's log comes in the letter, after a failure too.
 
 use std::ffi::{CStr, CString, c_char, c_void};
-use std::{ptr, slice};
+use std::ptr;
 
 use napi_derive::napi;
 
@@ -9,7 +9,7 @@ use crate::abi::*;
 use crate::failure::{Failure, Result, check};
 use crate::inbox::{Letter, Value};
 use crate::slow_calls::start_letter;
-use crate::values::{Copied, Id, c_string};
+use crate::values::{Copied, Id, c_string, copy_of};
 
 type Outcome<T> = std::result::Result<T, Failure>;
 
@@ -45,7 +45,7 @@ pub fn image_bytes(image: Id) -> Result<Copied> {
     // SAFETY: the outputs are locals.
     check(unsafe { cuhold_image_data(cuhold_image { id: image.0 }, &mut data, &mut bytes) })?;
     // SAFETY: the bytes last until the image is closed or its instance shut down.
-    Ok(Copied(unsafe { slice::from_raw_parts(data.cast(), bytes as usize) }.to_vec()))
+    Ok(Copied(unsafe { copy_of(data, bytes as usize) }?))
 }
 
 #[napi(catch_unwind)]

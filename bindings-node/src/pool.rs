@@ -8,7 +8,7 @@ use crate::failure::{Result, check};
 use crate::inbox::Value;
 use crate::records::{Health, PoolInfo};
 use crate::slow_calls::start;
-use crate::values::{Id, c_string};
+use crate::values::{Id, Memory, c_string};
 
 #[napi(object, object_to_js = false)]
 pub struct PoolOptions {
@@ -40,8 +40,8 @@ pub fn create_pool(inbox: u32, ticket: u32, instance: Id, options: PoolOptions) 
 }
 
 #[napi(catch_unwind)]
-pub fn pool_load(inbox: u32, ticket: u32, pool: Id, image: &[u8]) -> Result<()> {
-    let (pool, image) = (cuhold_pool { id: pool.0 }, image.to_vec());
+pub fn pool_load(inbox: u32, ticket: u32, pool: Id, image: Memory) -> Result<()> {
+    let (pool, image) = (cuhold_pool { id: pool.0 }, image.copy()?);
     start(inbox, ticket, move || {
         // SAFETY: the image is our own copy, of that size.
         check(unsafe { cuhold_pool_load(pool, image.as_ptr().cast(), image.len() as u64) }).map(Value::F)
@@ -50,8 +50,8 @@ pub fn pool_load(inbox: u32, ticket: u32, pool: Id, image: &[u8]) -> Result<()> 
 
 /// Gives the constant's index.
 #[napi(catch_unwind)]
-pub fn pool_constant(inbox: u32, ticket: u32, pool: Id, data: &[u8]) -> Result<()> {
-    let (pool, data) = (cuhold_pool { id: pool.0 }, data.to_vec());
+pub fn pool_constant(inbox: u32, ticket: u32, pool: Id, data: Memory) -> Result<()> {
+    let (pool, data) = (cuhold_pool { id: pool.0 }, data.copy()?);
     start(inbox, ticket, move || {
         let mut index = 0;
         // SAFETY: the data is our own copy, of that size, and the output is a local.
@@ -61,8 +61,8 @@ pub fn pool_constant(inbox: u32, ticket: u32, pool: Id, data: &[u8]) -> Result<(
 }
 
 #[napi(catch_unwind)]
-pub fn pool_set_global(inbox: u32, ticket: u32, pool: Id, name: String, value: &[u8]) -> Result<()> {
-    let (pool, name, value) = (cuhold_pool { id: pool.0 }, c_string(&name, "a variable's name")?, value.to_vec());
+pub fn pool_set_global(inbox: u32, ticket: u32, pool: Id, name: String, value: Memory) -> Result<()> {
+    let (pool, name, value) = (cuhold_pool { id: pool.0 }, c_string(&name, "a variable's name")?, value.copy()?);
     start(inbox, ticket, move || {
         // SAFETY: the name ends with a NUL, and the value is our own copy, of that size.
         let status = unsafe { cuhold_pool_set_global(pool, name.as_ptr(), value.as_ptr().cast(), value.len() as u64) };

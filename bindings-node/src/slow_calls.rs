@@ -11,7 +11,7 @@ use crate::abi::*;
 use crate::failure::{Failure, Result, check};
 use crate::inbox::{self, Letter, Value};
 use crate::records::Occupancy;
-use crate::values::{Id, c_string};
+use crate::values::{Id, Memory, c_string};
 use crate::{lifetime, threads};
 
 /// Posts the letter that `call` gives, if any.
@@ -112,8 +112,8 @@ pub fn alloc(inbox: u32, ticket: u32, device: Id, bytes: f64, zeroed: bool, poll
 }
 
 #[napi(catch_unwind)]
-pub fn load_module(inbox: u32, ticket: u32, device: Id, image: &[u8]) -> Result<()> {
-    let image = image.to_vec();
+pub fn load_module(inbox: u32, ticket: u32, device: Id, image: Memory) -> Result<()> {
+    let image = image.copy()?;
     start(inbox, ticket, move || {
         let (device, mut module) = (cuhold_device { id: device.0 }, cuhold_module { id: 0 });
         // SAFETY: the image is our own copy, of that size, and the output is a local.

@@ -6,7 +6,7 @@ use std::ptr::null_mut;
 use napi::bindgen_prelude::{FromNapiValue, ToNapiValue};
 use napi::{check_status, sys};
 
-use crate::abi::CUHOLD_ERR_INVALID_ARGUMENT;
+use crate::abi::{CUHOLD_ERR_INVALID_ARGUMENT, CUHOLD_ERR_OUT_OF_MEMORY};
 use crate::failure::Failure;
 
 /// A handle's id, which JavaScript holds as a BigInt.
@@ -34,8 +34,8 @@ impl ToNapiValue for Id {
 /// Where a typed array's bytes are now, which holds only until JavaScript runs again. They may be shared with another
 /// thread, so this is no slice. An array that was detached, or lies past the end of a shrunken buffer, has none.
 pub struct Memory {
-    pub start: *mut c_void,
-    pub bytes: usize,
+    start: *mut c_void,
+    bytes: usize,
 }
 
 impl FromNapiValue for Memory {
@@ -58,6 +58,12 @@ impl FromNapiValue for Memory {
 }
 
 impl Memory {
+    /// For a call on another thread.
+    pub fn copy(self) -> Result<Vec<u8>, Failure> {
+        // SAFETY: this was made from an argument of the running call, which runs no JavaScript.
+        unsafe { copy_of(self.start, self.bytes) }
+    }
+
     /// The start of an array that had `bytes` bytes when the script gave it.
     pub fn covering(&self, bytes: usize) -> Result<*mut c_void, Failure> {
         if self.bytes >= bytes {
@@ -69,6 +75,22 @@ impl Memory {
         );
         Err(Failure::new(CUHOLD_ERR_INVALID_ARGUMENT, message))
     }
+}
+
+/// A shortage of memory is an error here, where `to_vec` would end the process.
+///
+/// # Safety
+/// `start` is readable for `bytes` bytes.
+pub unsafe fn copy_of(start: *const c_void, bytes: usize) -> Result<Vec<u8>, Failure> {
+    let mut copy = Vec::<u8>::new();
+    let refusal = |_| Failure::new(CUHOLD_ERR_OUT_OF_MEMORY, format!("there is no memory for a copy of {bytes} bytes"));
+    copy.try_reserve_exact(bytes).map_err(refusal)?;
+    // SAFETY: the caller's contract, and the vector has room.
+    unsafe {
+        copy.as_mut_ptr().copy_from_nonoverlapping(start.cast(), bytes);
+        copy.set_len(bytes);
+    }
+    Ok(copy)
 }
 
 /// Bytes that become a Buffer by copying, since Electron allows no external ones.

@@ -178,3 +178,20 @@ test('running out of memory is an error that leaves the device usable', async (t
   await assert.rejects(limited.gpu.upload(new Uint8Array(1001)), failure('OUT_OF_MEMORY', /limit/));
   assert.deepEqual([...(await (await gpu.alloc(4)).read(Int32Array))], [0]);
 });
+
+test('an array that there is no memory to copy is refused, and the instance goes on', SIMULATED_ONLY, async () => {
+  await inChild(async ({ PTX, failure, open }) => {
+    const assert = require('node:assert/strict');
+    const { cuda, gpu } = await open({ mode: 'isolated' });
+    const [pool, data] = [await cuda.createPool(), new Uint8Array(2 ** 30)];
+    const usedKib = /VmSize:\s+(\d+)/.exec(require('node:fs').readFileSync('/proc/self/status', 'utf8'))[1];
+    const cap = `--as=${usedKib * 1024 + (7 / 8) * data.length}`;
+    require('node:child_process').execFileSync('prlimit', [`--pid=${process.pid}`, cap]);
+    const calls = [() => gpu.load(data), () => pool.load(data), () => pool.constant(data)];
+    for (const call of [...calls, () => pool.setGlobal('x', data)]) {
+      await assert.rejects(call, failure('OUT_OF_MEMORY', /1073741824 bytes/));
+    }
+    await gpu.load(PTX);
+    await cuda.shutdown();
+  });
+});
