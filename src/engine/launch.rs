@@ -14,8 +14,8 @@ use crate::model::shape::Shape;
 use crate::model::signature::Parameter;
 use crate::os::log::log;
 
-/// A stream keeps the graphs of this many sequences.
-const KEPT_GRAPHS: usize = 32;
+/// A stream keeps the graphs of this many sequences. A job has one for each size of batch.
+const KEPT_GRAPHS: usize = 96;
 
 /// Gives `action` the `extra` argument that passes these parameters, which the driver copies during a call.
 fn packed<T>(parameters: &[u8], action: impl FnOnce(*mut *mut c_void) -> T) -> T {

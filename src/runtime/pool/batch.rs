@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::job::{Job, Run, same};
+use super::job::{Job, Run, Step, same};
 
 /// It is never empty.
 pub type Batch = Vec<Run>;
@@ -24,9 +24,9 @@ const BRIEF: Duration = Duration::from_millis(10);
 
 /// Notes how long a job's latest batch took.
 pub fn note_time(job: &Job, taken: Duration) {
-    let is_small =
-        job.steps.len() <= MAX_STEPS && job.steps.iter().all(|step| step.parameters.len() <= MAX_PARAMETER_BYTES);
-    let is_brief = is_small && taken < BRIEF;
+    // Only plain launches go into a graph.
+    let suits = |step: &Step| step.shape.is_plain() && step.parameters.len() <= MAX_PARAMETER_BYTES;
+    let is_brief = taken < BRIEF && job.steps.len() <= MAX_STEPS && job.steps.iter().all(suits);
     // A write would take the line from the callers' cores.
     if job.is_brief.load(Relaxed) != is_brief {
         job.is_brief.store(is_brief, Relaxed);

@@ -287,7 +287,7 @@ impl Schedule {
         }
         self.unseat(index, &run);
         self.counts.retried += 1;
-        run.is_suspect = true;
+        (run.is_suspect, run.leads) = (true, false);
         self.suspects.push_back(run);
         None
     }
