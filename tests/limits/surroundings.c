@@ -172,9 +172,11 @@ static void enter_namespaces(int kinds) {
 static void play_read_only(void *unused) {
   (void)unused;
   enum { MOUNT_SETATTR = 442, RECURSIVE = 0x8000 };
-  uint64_t attributes[4] = {MS_RDONLY};
+  uint64_t attributes[4] = {MS_RDONLY}, cleared[4] = {0, MS_RDONLY};
   enter_namespaces(0);
   if (syscall(MOUNT_SETATTR, AT_FDCWD, "/", RECURSIVE, attributes, sizeof attributes) != 0) skip("needs mount_setattr");
+  // NVIDIA's driver names its threads there, and cuInit fails if it cannot.
+  if (!simulated) EQUAL(syscall(MOUNT_SETATTR, AT_FDCWD, "/proc", 0, cleared, sizeof cleared), 0);
   CHECK(creat(text("%s/file", getenv("CUHOLD_CACHE")), 0600) < 0 && errno == EROFS);
   play_all();
 }
