@@ -104,6 +104,7 @@ impl Model {
         let mut next = self.clone();
         let expected = next.apply(call, outcome.unwrap_or_default());
         let is_fresh = |id| !matches!(call.verb, Verb::Make(_)) || id != 0 && !self.handles.contains_key(&id);
+        let making = rivals.iter().filter(|rival| matches!(rival, Verb::Make(_))).count() as u64;
         match (&expected, outcome) {
             (Ok(value), Ok(actual)) if value.is_none_or(|value| value == actual) && is_fresh(actual) => Ok(next),
             (Err(statuses), Err(status)) if statuses.contains(&status) => Ok(self.clone()),
@@ -111,6 +112,14 @@ impl Model {
             (Err(statuses), Err(CANCELLED)) if statuses.contains(&CLOSED) && !rivals.is_empty() => Ok(self.clone()),
             (Ok(_), Err(CLOSED)) if call.verb == Verb::Restart && rivals.contains(&Verb::Shutdown) => Ok(next),
             (_, Err(INVALID)) if call.verb == Verb::Advance && rivals.contains(&Verb::Advance) => Ok(self.clone()),
+            // A call that makes a handle goes on if its parent is closed meanwhile, so a list may have neither.
+            (&Ok(Some(open)), Ok(listed))
+                if call.verb == Verb::List
+                    && rivals.contains(&Verb::Close)
+                    && (listed..=listed + making).contains(&open) =>
+            {
+                Ok(next)
+            }
             (Ok(_), Err(LOST)) if self.is_on_stranded_pool(call) => Ok(self.clone()),
             // To a shutdown, a made-up id may look like an instance that has gone.
             (_, Ok(_)) if call.verb == Verb::Shutdown && !self.handles.contains_key(&call.ids[0]) => Ok(next),
