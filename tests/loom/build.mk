@@ -6,7 +6,8 @@ insides:
 	@$(PUT) -t build/insides $(addprefix $(RELEASE)/../debug/,models quick)
 
 SOAKS += soak-loom
-soak-loom: insides
+soak-loom:
 	$(CARGO) clippy --locked -p cuhold-loom --features loom -- -D warnings
-	build/insides/models --list | xargs -I NAME build/insides/models NAME long
-	build/insides/models --weakened
+	$(CARGO) build --release --locked -p cuhold-loom --features loom
+	$(RELEASE)/models --list | xargs -I NAME $(RELEASE)/models NAME long
+	$(RELEASE)/models --weakened
