@@ -70,6 +70,7 @@ pub const ALL: &[(&str, &str, &str, &str)] = &[
     ("link/a_wait", "executor/feeder.rs", "bell.sleep(ticket, Time::NEVER)", "bell.sleep(bell.ticket(), Time::NEVER)"),
     ("link/the_keeper", "runtime/keeper.rs", "channel.progress.sleep(ticket, alarm)",
         "channel.progress.sleep(channel.progress.ticket(), alarm)"),
+    ("link/a_watch", "runtime/watch.rs", "link.has_finished(mark) || link.arm(mark)", "true"),
     ("link/shutdown", "runtime/shutdown.rs", "deadline.sleep(&instance.changed, ticket, \"\")",
         "deadline.sleep(&instance.changed, instance.changed.ticket(), \"\")"),
 ];

@@ -12,7 +12,7 @@ use crate::runtime::memory::{Contents, alloc};
 use crate::runtime::watch::{self, When};
 use crate::runtime::{Mode, Report, Settings, close, device, init, shutdown, stream};
 use crate::stand_ins::atomic::AtomicBool;
-use crate::stand_ins::atomic::Ordering::Relaxed;
+use crate::stand_ins::atomic::Ordering::{Acquire, Release};
 use crate::stand_ins::engine::{BUFFER, FREED, IS_ALLOCATED};
 
 struct Rig {
@@ -90,12 +90,13 @@ pub fn a_watch_fires_after_its_work() {
         let theirs = fired.clone();
         let action = move |result| {
             assert_eq!((result, BUFFER.get().get()), (Ok(()), [1, 1]));
-            theirs.1.store(true, Relaxed);
+            // Shutdown frees the buffer, and so must come after that look at it.
+            theirs.1.store(true, Release);
             theirs.0.ring();
         };
         rig.fill(1);
         watch::call(rig.stream, When::Done, Box::new(action)).unwrap();
-        sleep_until(&fired.0, || fired.1.load(Relaxed));
+        sleep_until(&fired.0, || fired.1.load(Acquire));
     });
 }
 
