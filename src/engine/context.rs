@@ -174,7 +174,8 @@ impl Context {
 
     /// Waits for all work in the context. After a fault it fails at once, and no work is running.
     pub fn synchronize(&self) -> Result<()> {
-        self.verify()?;
+        // A check that merely fails leaves the context's objects to be destroyed, and so its work to be waited for.
+        self.verify().or_else(|why| if self.is_alive() { Ok(()) } else { Err(why) })?;
         // SAFETY: it has no arguments.
         unsafe { call!(self.driver(), cuCtxSynchronize()) }.check()
     }

@@ -150,3 +150,17 @@ TEST(an_open_that_times_out_leaves_no_context, SIM) {
   EQUAL(run_child(time_out_opening, "cuInit"), 0);
   EQUAL(run_child(time_out_opening, "cuDevicePrimaryCtxRetain"), 0);
 }
+
+TEST(a_loss_that_leaves_work_running_frees_nothing_under_it, SIM) {
+  enum { OPERATING_SYSTEM_ERROR = 304 };
+  rig gpu = open_rig_with(OPTIONS(.mode = CUHOLD_MODE_IN_PROCESS), 0);
+  cuhold_buffer counter = new_buffer(gpu.device, 4);
+  int64_t before = sim_count("calls:cuLaunchKernel");
+  OK(spin_for(&gpu, gpu.stream, 500));
+  OK(add_to(&gpu, gpu.stream, counter, 1));
+  EVENTUALLY(sim_count("calls:cuLaunchKernel") == before + 2);
+  sim_inject("cuCtxGetId", 1, OPERATING_SYSTEM_ERROR, CUHOLD_SIM_ALWAYS);
+  // On a slow machine the work may end first, and it takes more to meet the failure.
+  EVENTUALLY(add_to(&gpu, gpu.stream, counter, 1) == CUHOLD_ERR_DEVICE_LOST);
+  finish(gpu.instance);
+}
