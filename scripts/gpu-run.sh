@@ -45,7 +45,8 @@ step_demo() { limited node bindings-node/examples/demo.js; }
 step_sanitize() { limited compute-sanitizer --leak-check full --error-exitcode 1 build/examples-c/average; }
 step_bench() { limited node benches/run.js ${OUT:+--json "$OUT/bench.json"}; }
 step_soak() {
-  local -x SOAK_SECONDS=${SOAK_SECONDS:-300}
+  # glibc counts the freed blocks in each thread's cache as in use.
+  local -x SOAK_SECONDS=${SOAK_SECONDS:-300} GLIBC_TUNABLES=glibc.malloc.tcache_count=0
   STEP_TIMEOUT=$((SOAK_SECONDS + ${STEP_TIMEOUT:-900})) \
     limited build/tests/soak soak/results_stay_right_and_holdings_flat
 }
