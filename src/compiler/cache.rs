@@ -63,30 +63,32 @@ impl Cache {
         let mut bytes = Vec::new();
         (&file).take(self.limit).read_to_end(&mut bytes).ok()?;
         let (_, body) = bytes.split_first_chunk().filter(|(sum, body)| **sum == self.checksum(body))?;
-        let Answer { outcome, dependencies } = helper::decode(body).ok()?;
+        let Answer { outcome, dependencies } = helper::decode::<Answer<&[u8]>>(body).ok()?;
         dependencies?.iter().all(Dependency::is_unchanged).then(|| {
             let _ = file.set_modified(SystemTime::now());
-            outcome
+            outcome.copied()
         })
     }
 
     pub fn put(&self, answer: &Answer) {
         if answer.outcome.image.is_ok()
             && answer.dependencies.is_some()
-            && let Err(why) = self.write(&helper::encode(answer))
+            && let Err(why) = self.write(answer)
         {
             log!(Warn, "the cache {:?} cannot be written, so the source will be compiled again: {why}", self.folder);
         }
     }
 
-    fn write(&self, body: &[u8]) -> io::Result<()> {
-        let entry = [&self.checksum(body), body].concat();
-        if entry.len() as u64 > self.limit.min(private::largest_file()) {
+    fn write(&self, answer: &Answer) -> io::Result<()> {
+        let body = helper::encode_large(answer).map_err(|_| io::ErrorKind::OutOfMemory)?;
+        let checksum = self.checksum(&body);
+        if (checksum.len() + body.len()) as u64 > self.limit.min(private::largest_file()) {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         private::make_folder(&self.folder)?;
         let (mut file, part) = private::create_beside(&self.folder.join(&self.key))?;
-        let written = file.write_all(&entry).and_then(|()| fs::rename(&part, self.folder.join(&self.key)));
+        let written = file.write_all(&checksum).and_then(|()| file.write_all(&body));
+        let written = written.and_then(|()| fs::rename(&part, self.folder.join(&self.key)));
         if written.is_err() {
             let _ = fs::remove_file(&part);
         }

@@ -54,10 +54,17 @@ impl Source {
 
 /// The end of a compile that NVRTC finished, well or not.
 #[derive(Serialize, Deserialize)]
-pub struct Outcome {
+pub struct Outcome<Bytes = Vec<u8>> {
     /// A cubin or PTX, with its note.
-    pub image: Result<Vec<u8>>,
+    pub image: Result<Bytes>,
     pub log: String,
+}
+
+impl Outcome<&[u8]> {
+    /// The host decodes an image as a slice, because a decoder that had no memory for a copy would abort.
+    fn copied(self) -> Outcome {
+        Outcome { image: self.image.and_then(copy_of), log: self.log }
+    }
 }
 
 /// All that the helper is told. With the files that the source includes, it decides the outcome.
@@ -69,8 +76,8 @@ struct Request<'a> {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Answer {
-    outcome: Outcome,
+struct Answer<Bytes = Vec<u8>> {
+    outcome: Outcome<Bytes>,
     /// `None` if they cannot all be known.
     dependencies: Option<Vec<Dependency>>,
 }
@@ -92,8 +99,10 @@ pub fn compile(program: &Program, target: Target, helper: &Path, go_on: &dyn Fn(
         return Ok(outcome);
     }
     log!(Info, "compiling {name:?} with {}", request.nvrtc.library().display());
-    let answer =
-        helper::ask(helper, "nvrtc", &question, go_on).and_then(|bytes| helper::decode::<Result<Answer>>(&bytes)?);
+    let answer = helper::ask(helper, "nvrtc", &question, go_on).and_then(|bytes| {
+        let Answer { outcome, dependencies } = helper::decode::<Result<Answer<&[u8]>>>(&bytes)??;
+        Ok(Answer { outcome: outcome.copied(), dependencies })
+    });
     let outcome = if answer.as_ref().is_ok_and(|answer| answer.outcome.image.is_ok()) { "compiled" } else { "failed" };
     log!(Info, "{name:?} {outcome} after {} ms", start.elapsed().as_millis());
     trace::span("compile", start, || json!({ "source": name, "outcome": outcome }));

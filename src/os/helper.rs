@@ -12,8 +12,7 @@ use postcard::ser_flavors::Size;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::fork::Descriptor;
 use super::{process, socket, thread};
@@ -37,7 +36,7 @@ pub fn encode_large(message: &impl Serialize) -> Result<Vec<u8>> {
     Ok(postcard::to_io(&message, bytes).expect("every message has a known length"))
 }
 
-pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<T> {
     let damaged = |why| error!(Internal, "the `cuhold` program gave a damaged answer ({why}); reinstall cuhold");
     let (version, rest) = postcard::take_from_bytes::<&str>(bytes).map_err(damaged)?;
     if version != VERSION {

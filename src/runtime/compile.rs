@@ -66,7 +66,7 @@ impl Drop for Running {
 
 pub fn to_image(id: u64, order: &Order<'_>) -> Result<u64> {
     let instance = Instance::of(id, Kind::Instance)?;
-    let object = Object::Image(order.compile(id, None, &order.deadline(instance)?)?.into());
+    let object = Object::Image(Arc::new(order.compile(id, None, &order.deadline(instance)?)?));
     let mut state = instance.lock();
     state.check_open(id)?;
     state.table.insert(Entry { link: NO_LINK, ordinal: 0, object })
@@ -81,7 +81,7 @@ pub fn to_module(id: u64, order: &Order<'_>) -> Result<u64> {
     module::load_by(id, &order.compile(owner, Some(&info), &deadline)?, &deadline)
 }
 
-pub fn image(id: u64) -> Result<Arc<[u8]>> {
+pub fn image(id: u64) -> Result<Arc<Vec<u8>>> {
     match &Instance::of(id, Kind::Image)?.lock().table.get(id)?.object {
         Object::Image(bytes) => Ok(bytes.clone()),
         _ => unreachable!("an id has the kind of its object"),

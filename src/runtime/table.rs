@@ -43,7 +43,7 @@ pub enum Object {
     Watch(Mark),
     Adopted(Adopted),
     Pooled(pool::Handle),
-    Image(Arc<[u8]>),
+    Image(Arc<Vec<u8>>),
     /// From before a restart. A pinned buffer's memory is still the host's.
     Stale {
         _memory: Option<Arc<Mapping>>,

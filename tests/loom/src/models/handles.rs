@@ -12,7 +12,7 @@ fn new_instance() -> u64 {
 }
 
 fn new_handle(instance: u64) -> u64 {
-    let entry = Entry { link: NO_LINK, ordinal: 0, object: Object::Image([].into()) };
+    let entry = Entry { link: NO_LINK, ordinal: 0, object: Object::Image(<_>::default()) };
     Instance::of(instance, Kind::Instance).unwrap().lock().table.insert(entry).unwrap()
 }
 
