@@ -43,6 +43,7 @@ pub enum Object {
     Watch(Mark),
     Adopted(Adopted),
     Pooled(pool::Handle),
+    /// Making an `Arc<[u8]>` would copy the image, and abort if there were no memory.
     Image(Arc<Vec<u8>>),
     /// From before a restart. A pinned buffer's memory is still the host's.
     Stale {

@@ -2,7 +2,6 @@
 #include "compile.h"
 
 #include <signal.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 typedef struct {
@@ -21,11 +20,9 @@ static const char *endless_source(void) {
 
 // The helper records its id, and then is the real one.
 static endless prepare(void) {
-  const char *folder = scratch_folder(), *pid_file = text("%s/pid", folder);
-  const char *script = text("#!/bin/sh\necho $$ >'%s.new'; mv '%s.new' '%s'; exec dist/bin/cuhold \"$@\"\n", pid_file,
-                            pid_file, pid_file);
-  const char *program = put(folder, "cuhold", script);
-  EQUAL(chmod(program, 0700), 0);
+  const char *pid_file = text("%s/pid", scratch_folder());
+  const char *program = new_script(
+      "cuhold", text("echo $$ >'%s.new'; mv '%s.new' '%s'; exec dist/bin/cuhold \"$@\"", pid_file, pid_file, pid_file));
   new_cache();
   return (endless){pid_file, instance_running(program), for_ptx(), CUHOLD_OK};
 }
@@ -56,11 +53,9 @@ static pid_t await_helper(const endless *e) {
 }
 
 TEST(the_deadline_kills_even_a_helper_that_cannot_listen, ANY) {
-  const char *folder = scratch_folder();
-  const char *program = put(folder, "cuhold", "#!/bin/sh\nexec sleep 60\n");
+  const char *program = new_script("cuhold", "exec sleep 60");
   cuhold_compile_options options = for_ptx();
   cuhold_image image = {1};
-  EQUAL(chmod(program, 0700), 0);
   new_cache();
   cuhold_instance instance = instance_running(program);
   int descriptors = descriptor_count();

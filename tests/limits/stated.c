@@ -5,7 +5,6 @@
 #include <malloc.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 
 #define GiB (1024 * MiB)
 #define INVALID CUHOLD_ERR_INVALID_ARGUMENT
@@ -120,16 +119,14 @@ TEST(an_input_within_its_limit_that_there_is_no_memory_to_copy_is_refused, SIM) 
 TEST(a_compiled_image_that_there_is_no_memory_for_is_refused, SIM) {
   keep_threads_small();
   const uint64_t bytes = 4 * MiB;
-  const char *source = text("__device__ long long large[%d] = {1};", (int)(bytes / 8)), *folder = scratch_folder();
+  const char *source = text("__device__ long long large[%d] = {1};", (int)(bytes / 8));
   // The compiler must not inherit the caps.
-  char *program = text("%s/cuhold", folder);
-  char script[] = "#!/bin/sh\nulimit -Sv $(ulimit -Hv); ulimit -Sd $(ulimit -Hd); exec dist/bin/cuhold \"$@\"\n";
+  const char *program =
+      new_script("cuhold", "ulimit -Sv $(ulimit -Hv); ulimit -Sd $(ulimit -Hd); exec dist/bin/cuhold \"$@\"");
   cuhold_instance instance;
   cuhold_image image;
-  write_file(program, (blob){script, strlen(script)});
-  EQUAL(chmod(program, 0700), 0);
   EQUAL(mallopt(M_MMAP_THRESHOLD, 128 * KiB), 1);
-  setenv("CUHOLD_CACHE", text("%s/cache", folder), 1);
+  setenv("CUHOLD_CACHE", scratch_folder(), 1);
   OK(cuhold_init(OPTIONS(.program = program), &instance));
   // The first round fills the cache, and the second finds it full.
   for (int round = 0; round < 2; round++) {
@@ -151,18 +148,16 @@ TEST(a_workers_answer_that_there_is_no_memory_for_is_an_error, SIM) {
   const uint64_t bytes = 8 * MiB;
   // The answer names the kernels.
   char *ptx = text(".version 8.0\n.target sm_75\n.address_size 64\n.entry k%0*d() { ret; }\n", (int)bytes, 0);
-  cuhold_instance instance;
   cuhold_module module;
   EQUAL(mallopt(M_MMAP_THRESHOLD, 128 * KiB), 1);
-  OK(cuhold_init(OPTIONS(.mode = CUHOLD_MODE_ISOLATED), &instance));
-  cuhold_device device = new_device(instance, 0);
+  rig gpu = OPEN_ISOLATED();
   // This cap spares the shared memory that carries the image.
   cap(RLIMIT_DATA, bytes / 2);
-  FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_module_load(device, ptx, strlen(ptx), &module), "host memory");
+  FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_module_load(gpu.device, ptx, strlen(ptx), &module), "host memory");
   cap_memory(0);
-  OK(cuhold_device_restart(device, PATIENCE_MS));
-  OK(cuhold_module_load(device, ptx, strlen(ptx), &module));
-  finish(instance);
+  recover(&gpu);
+  OK(cuhold_module_load(gpu.device, ptx, strlen(ptx), &module));
+  finish(gpu.instance);
 }
 
 TEST(a_process_may_have_1024_instances, SIM) {

@@ -4,16 +4,11 @@
 #include <glob.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 
 // A shell script that writes its process id to the file with its name and ".pid", and then runs `body`.
 static const char *script(const char *body) {
-  char *path = text("%s/cu hold", scratch_folder());
-  char *source = text("#!/bin/sh\necho Pid: $$ >\"$0.pid\"\n%s\n", body);
-  write_file(path, (blob){source, strlen(source)});
-  EQUAL(chmod(path, 0700), 0);
-  return path;
+  return new_script("cu hold", text("echo Pid: $$ >\"$0.pid\"\n%s", body));
 }
 
 static pid_t latest_run_of(const char *program) { return status_number(text("%s.pid", program), "Pid:"); }

@@ -15,6 +15,8 @@ typedef struct {
 
 blob read_file(const char *path);
 void write_file(const char *path, blob contents);
+// Writes an executable shell script of this name in a scratch folder, and gives its path.
+const char *new_script(const char *name, const char *body);
 // An empty folder, which is removed when the case ends.
 const char *scratch_folder(void);
 // Runs a shell command, and gives its exit code.

@@ -23,6 +23,13 @@ void write_file(const char *path, blob contents) {
   CHECK(file && fwrite(contents.data, 1, contents.bytes, file) == contents.bytes && fclose(file) == 0);
 }
 
+const char *new_script(const char *name, const char *body) {
+  char *path = text("%s/%s", scratch_folder(), name), *source = text("#!/bin/sh\n%s\n", body);
+  write_file(path, (blob){source, strlen(source)});
+  EQUAL(chmod(path, 0700), 0);
+  return path;
+}
+
 static char *scratch;
 static pid_t scratch_owner;
 
