@@ -31,7 +31,7 @@
 #include <stdint.h>
 
 // This header's version: 1,000,000 * major + 1,000 * minor + patch.
-#define CUHOLD_VERSION 1000
+#define CUHOLD_VERSION 2000
 
 // As a timeout: wait without a deadline.
 #define CUHOLD_FOREVER UINT32_MAX

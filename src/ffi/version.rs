@@ -7,7 +7,7 @@ use crate::model::error::{Result, fail};
 use crate::os::library;
 
 /// This header's version: 1,000,000 * major + 1,000 * minor + patch.
-pub const CUHOLD_VERSION: u32 = 1000;
+pub const CUHOLD_VERSION: u32 = 2000;
 
 /// The loaded library's version, in the form of CUHOLD_VERSION.
 #[unsafe(no_mangle)]
