@@ -10,8 +10,8 @@ use crate::driver::sys::CUlaunchAttributeID::{CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENS
 use crate::driver::sys::*;
 use crate::model::command::Launch;
 use crate::model::error::{Error, Result, Status};
+use crate::model::parameter::Parameter;
 use crate::model::shape::Shape;
-use crate::model::signature::Parameter;
 use crate::os::log::log;
 
 /// A stream keeps the graphs of this many sequences. A job has one for each size of batch.

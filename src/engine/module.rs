@@ -14,8 +14,9 @@ use crate::gate::{self, Moment};
 use crate::model::device::version_name;
 use crate::model::error::{Error, Result, error, fail};
 use crate::model::image::Image;
+use crate::model::parameter::{Class, Parameter};
 use crate::model::ptx::{self, Entry};
-use crate::model::signature::{Class, Kernel, Parameter};
+use crate::model::signature::Kernel;
 
 /// Loads a module and all its kernels, so that no launch has to. Waits for every kernel, and stalls launches.
 ///

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char, c_void};
 use super::boundary::{boundary, input_bytes, non_null, output};
 use super::{cuhold_device, cuhold_kernel, cuhold_module, cuhold_status};
 use crate::model::error::Result;
-use crate::model::signature::{Class, Parameter};
+use crate::model::parameter::{Class, Parameter};
 use crate::runtime::module;
 
 /// A parameter of which only the size is known: a struct, or any parameter from a cubin or fatbin that cuhold did not

@@ -1,7 +1,8 @@
 //! What may be passed to a kernel, and laying it out as the kernel's parameters.
 
 use super::error::{Error, Result, error, fail};
-use super::signature::{Class, Kernel, MAX_PARAMETER_BYTES, Parameter};
+use super::parameter::{Class, Parameter};
+use super::signature::{Kernel, MAX_PARAMETER_BYTES};
 
 pub const MAX_ARGUMENTS: usize = MAX_PARAMETER_BYTES as usize / 8;
 
@@ -76,8 +77,15 @@ pub const TYPES: [(Type, &str, u32, Class); 13] = [
 
 /// What a layout leaves for its caller to fill in.
 pub enum Gap {
-    Pointer(Target),
+    Pointer(Target, Access),
     Scalar(u32, Parameter),
+}
+
+/// What a kernel may do through a pointer. It may write unless the pointer is known to be to `const`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Read,
+    Write,
 }
 
 /// An argument as the host gave it. The two common kinds can be had without building an `Argument`, which would be a
@@ -148,7 +156,7 @@ impl Argument<'_> {
     pub fn write(&self, to: &mut [u8], at: usize, fill: &mut impl FnMut(Gap, usize) -> Result<u64>) -> Result<()> {
         let bits = match self {
             Self::Value(_, bits) => *bits,
-            Self::Pointer(target) => fill(Gap::Pointer(*target), at).map_err(after_colon)?,
+            Self::Pointer(target) => fill(Gap::Pointer(*target, Access::Write), at).map_err(after_colon)?,
             Self::Scalar(_) => fail!(InvalidArgument, " has a job's scalar as a field; pass the whole struct as one"),
             Self::Struct(whole) => return whole.write(to, at, fill),
         };
@@ -201,7 +209,9 @@ pub fn lay_out<'a>(
             }
             (_, Some(target), Some(parameter)) if fits(POINTER, parameter) => {
                 let at = parameter.offset as usize;
-                fill(Gap::Pointer(target), at).map(|address| put(to, at, address, 8)).map_err(after_colon)
+                fill(Gap::Pointer(target, Access::Write), at)
+                    .map(|address| put(to, at, address, 8))
+                    .map_err(after_colon)
             }
             (.., parameter) => place_any(argument.read(), parameter, to, &mut fill),
         };

@@ -7,6 +7,7 @@ pub mod error;
 pub mod id;
 pub mod image;
 pub mod note;
+pub mod parameter;
 pub mod ptx;
 pub mod room;
 pub mod shape;

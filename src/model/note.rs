@@ -8,8 +8,9 @@ use std::fmt::Write;
 use serde::{Deserialize, Serialize};
 
 use super::error::{Result, error, fail};
+use super::parameter::{Class, Parameter};
 use super::ptx::Entry;
-use super::signature::{Class, Kernel, Parameter};
+use super::signature::Kernel;
 
 const START: &str = "// cuhold-note ";
 /// Added fields leave it as it is, since readers ignore them.

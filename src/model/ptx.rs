@@ -5,7 +5,8 @@
 
 use std::iter::Peekable;
 
-use super::signature::{Class, MAX_PARAMETER_BYTES, Parameter};
+use super::parameter::{Class, Parameter};
+use super::signature::MAX_PARAMETER_BYTES;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Entry {

@@ -1,9 +1,10 @@
-//! Kernels, their parameters and their limits.
+//! Kernels and their limits.
 
-use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+
+use super::parameter::Parameter;
 
 /// The most bytes of parameters that any driver accepts.
 pub const MAX_PARAMETER_BYTES: u32 = 32_764;
@@ -30,34 +31,5 @@ impl Kernel {
         let after = |end, next: &Parameter| next.offset.checked_add(next.bytes).filter(|_| next.offset >= end);
         let parameters = self.parameters.as_deref().unwrap_or_default();
         parameters.iter().try_fold(0, after).is_some_and(|end| end <= MAX_PARAMETER_BYTES)
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Parameter {
-    pub offset: u32,
-    pub bytes: u32,
-    pub class: Class,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Class {
-    /// Only the size is known.
-    Opaque,
-    /// Of either sign, or a pointer.
-    Integer,
-    Float,
-}
-
-impl fmt::Display for Parameter {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.class, self.bytes) {
-            (Class::Float, 4) => f.write_str("f32 (float)"),
-            (Class::Float, 8) => f.write_str("f64 (double)"),
-            (Class::Float, bytes) => write!(f, "f{}", bytes * 8),
-            (Class::Integer, 8) => f.write_str("a buffer, i64 or u64"),
-            (Class::Integer, bytes) => write!(f, "i{0} or u{0}", bytes * 8),
-            (Class::Opaque, bytes) => write!(f, "a value of {bytes} bytes"),
-        }
     }
 }

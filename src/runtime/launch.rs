@@ -48,7 +48,7 @@ fn prepare<'a>(
     after.clear();
     after.extend(module.written());
     lay_out(kernel, arguments, parameters, |gap, _| {
-        let Gap::Pointer(Target::Buffer { id, offset }) = gap else {
+        let Gap::Pointer(Target::Buffer { id, offset }, _) = gap else {
             fail!(InvalidArgument, "it stands for something of a job's, and so is only for cuhold_job_create");
         };
         let Object::Buffer(buffer) = scope.look(id, Kind::Buffer)? else { unreachable!("it is a buffer's id") };

@@ -11,7 +11,8 @@ use crate::model::error::{Bytes, Result, error, fail};
 use crate::model::id::Kind;
 use crate::model::image::Image;
 use crate::model::note::Note;
-use crate::model::signature::{Kernel, Parameter};
+use crate::model::parameter::Parameter;
+use crate::model::signature::Kernel;
 
 const MAX_IMAGE_BYTES: u64 = 2 << 30;
 

@@ -11,9 +11,10 @@ use crate::model::argument::{Argument, Arguments, Gap, Given, Role, Target, lay_
 use crate::model::device::DeviceInfo;
 use crate::model::error::{Bytes, Error, Result, error, fail};
 use crate::model::id::Kind;
+use crate::model::parameter::Parameter;
 use crate::model::room::reserve;
 use crate::model::shape::Shape;
-use crate::model::signature::{Kernel, Parameter};
+use crate::model::signature::Kernel;
 use crate::os::lock;
 use crate::os::streaming::{prefetch, prefetch_for_writing};
 use crate::runtime::module;
@@ -169,22 +170,22 @@ impl Job {
 
     fn blank(&mut self, schedule: &Schedule, gap: Gap) -> Result<Blank> {
         match gap {
-            Gap::Pointer(Target::Buffer { .. }) => {
+            Gap::Pointer(Target::Buffer { .. }, _) => {
                 fail!(
                     InvalidArgument,
                     "a device's buffer does not survive a restart; use cuhold_pool_constant or an input"
                 )
             }
-            Gap::Pointer(Target::Job(Role::Constant, number)) => match schedule.assets.get(&number) {
+            Gap::Pointer(Target::Job(Role::Constant, number), _) => match schedule.assets.get(&number) {
                 Some(asset) if matches!(asset.recipe, Recipe::Constant(_)) && *lock(&asset.verdict) == Some(Ok(())) => {
                     Ok(Blank::Constant(number))
                 }
                 _ => fail!(InvalidArgument, "the pool has no constant with the index {number}"),
             },
-            Gap::Pointer(Target::Job(_, index)) | Gap::Scalar(index, _) if index as usize >= MAX_INDEXES => {
+            Gap::Pointer(Target::Job(_, index), _) | Gap::Scalar(index, _) if index as usize >= MAX_INDEXES => {
                 fail!(InvalidArgument, "its index is {index}, but a job may have {MAX_INDEXES} of each kind")
             }
-            Gap::Pointer(Target::Job(role, index)) => {
+            Gap::Pointer(Target::Job(role, index), _) => {
                 self.counts[role as usize] = self.counts[role as usize].max(index as usize + 1);
                 Ok(Blank::Buffer(role, index as usize))
             }

@@ -5,8 +5,9 @@ use std::borrow::Cow;
 use crate::model::error::{Result, error};
 use crate::model::image::Image;
 use crate::model::note::Note;
+use crate::model::parameter::{Class, Parameter};
 use crate::model::ptx::{self, Entry};
-use crate::model::signature::{Class, Kernel, Parameter};
+use crate::model::signature::Kernel;
 use crate::model::text;
 
 const PTX: &[u8] = include_bytes!("../../../kernels/mean.ptx");
