@@ -3,6 +3,7 @@
 const { BufferPart } = require('./arguments');
 const { checkBytes, checkOptions, checkRange, checkView } = require('./check');
 const { DEADLINE_OPTIONS } = require('./deadline');
+const { elementOf, noteElement } = require('./element');
 const { CuholdError, invalid, show } = require('./errors');
 const { Handle, slotOf, streamFor } = require('./handle');
 const { native } = require('./native');
@@ -43,7 +44,7 @@ class DeviceBuffer extends Handle {
   async write(data, options = {}) {
     const buffer = slotOf(this, 'buffer');
     checkOptions(options, TRANSFER_OPTIONS);
-    await transferRange('up', buffer, checkView(data, 'the data'), options);
+    await transferRange('up', buffer, checkView(data, 'the data'), options, elementOf(data));
   }
 
   /**
@@ -85,6 +86,8 @@ class DeviceBuffer extends Handle {
       throw invalid(`${bytes} bytes at offset ${offset} are not a whole number of ${pattern.length}-byte values`);
     }
     submit([stream, buffer], [], () => native.fill(stream.id, buffer.id, offset, bytes, pattern));
+    // Zeros are the same in every type.
+    if (pattern.some((byte) => byte !== 0)) noteElement(buffer, bytes, elementOf(value));
   }
 
   /**
@@ -102,6 +105,7 @@ class DeviceBuffer extends Handle {
       throw invalid(`the ${bytes} bytes at offsets ${fromOffset} and ${offset} overlap; copy through another buffer`);
     }
     submit([stream, to], [from], () => native.copy(stream.id, to.id, offset, from.id, fromOffset, bytes));
+    noteElement(to, bytes, from.element);
   }
 
   /**
@@ -114,6 +118,7 @@ class DeviceBuffer extends Handle {
     if (from === to) throw invalid('both ends are in one buffer; use copyFrom()');
     const { offset: fromOffset, bytes } = checkRange(from.bytes, options.sourceByteOffset, options.byteLength);
     const { offset } = checkRange(to.bytes, options.byteOffset, bytes);
+    noteElement(to, bytes, from.element);
     await transferAcross(
       { stream: streamFor(to, options.stream), buffer: to, offset },
       { stream: streamFor(from, options.sourceStream), buffer: from, offset: fromOffset },
@@ -128,11 +133,13 @@ class DeviceBuffer extends Handle {
  * @param {Slot} buffer
  * @param {ArrayBufferView} array
  * @param {api.TransferOptions} options
+ * @param {string} [element] What a write's array holds.
  */
-function transferRange(direction, buffer, array, options) {
+function transferRange(direction, buffer, array, options, element) {
   const stream = streamFor(buffer, options.stream);
   const range = checkRange(buffer.bytes, options.byteOffset, array.byteLength);
   const deadline = buffer.gpu.owner.deadline(direction === 'up' ? 'the write' : 'the read', options);
+  if (direction === 'up') noteElement(buffer, range.bytes, element);
   return transfer(direction, stream, buffer, range, array, deadline);
 }
 

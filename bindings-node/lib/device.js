@@ -5,6 +5,7 @@ const { DeviceBuffer } = require('./buffer');
 const { checkBytes, checkImage, checkInteger, checkOptions, checkType } = require('./check');
 const { compile } = require('./compile');
 const { DEADLINE_OPTIONS } = require('./deadline');
+const { elementOf } = require('./element');
 const { invalid, show } = require('./errors');
 const { Event } = require('./event');
 const { Handle, openSlotOf, slotOf, streamFor } = require('./handle');
@@ -175,6 +176,7 @@ class Device extends Handle {
     const deadline = device.gpu.owner.deadline('the upload', options);
     return holding([device, stream], async () => {
       const buffer = await allocate(device, array.byteLength, false, deadline);
+      buffer.element = elementOf(data);
       try {
         await transfer('up', stream, buffer, { offset: 0, bytes: buffer.bytes }, array, deadline);
       } catch (error) {

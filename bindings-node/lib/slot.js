@@ -26,6 +26,8 @@ class Slot {
   backlog = 0;
   /** @type {Slot | undefined} For a kernel or a global: what stands in the order for all its module's variables. */
   variables = undefined;
+  /** @type {string | undefined} For a buffer: the class of typed array that it was filled from, as 'Float64Array'. */
+  element = undefined;
 
   /**
    * @param {Kind} kind
