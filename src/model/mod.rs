@@ -4,6 +4,7 @@ pub mod argument;
 pub mod command;
 pub mod device;
 pub mod error;
+pub mod fatbin;
 pub mod id;
 pub mod image;
 pub mod note;
@@ -13,6 +14,7 @@ pub mod room;
 pub mod shape;
 pub mod signature;
 pub mod text;
+pub mod variables;
 
 /// The library and the `cuhold` program work together only if theirs are the same.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

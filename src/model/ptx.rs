@@ -113,7 +113,7 @@ fn number(word: &[u8]) -> Option<u32> {
 }
 
 /// Words, directives (with their dot) and single marks; without space, comments or strings.
-struct Tokens<'a>(&'a [u8]);
+pub(super) struct Tokens<'a>(pub &'a [u8]);
 
 impl<'a> Iterator for Tokens<'a> {
     type Item = &'a [u8];

@@ -1,0 +1,124 @@
+//! Which of a module's variables its kernels cannot write.
+
+use std::collections::BTreeSet;
+
+use object::elf::{FileHeader64, SHT_SYMTAB, STT_OBJECT};
+use object::read::elf::{FileHeader, Sym};
+use object::{LittleEndian as LE, read};
+
+use super::fatbin::{self, Format};
+use super::image::Image;
+use super::ptx::Tokens;
+
+/// The bank of constant memory that holds a program's own variables.
+const CONSTANTS_SECTION: &[u8] = b".nv.constant3";
+
+/// The symbols of the image's `__constant__` variables, sorted. Empty where they cannot be known.
+pub fn constants(image: Image<'_>) -> Vec<String> {
+    let names = match image {
+        Image::Ptx(text) => in_ptx(text),
+        Image::Cubin(bytes) => in_cubin(bytes).unwrap_or_default(),
+        Image::Fatbin(bytes) => in_fatbin(bytes).unwrap_or_default(),
+    };
+    names.into_iter().collect()
+}
+
+fn in_ptx(text: &[u8]) -> BTreeSet<String> {
+    let mut names = BTreeSet::new();
+    // Inside brackets, `.const` belongs to an instruction or a pointer, and a comma to an initial value.
+    let (mut depth, mut is_constant, mut wants_name) = (0_usize, false, false);
+    for token in Tokens(text) {
+        match token {
+            b"{" | b"(" | b"[" => depth += 1,
+            b"}" | b")" | b"]" => depth = depth.saturating_sub(1),
+            _ if depth > 0 => {}
+            b".const" => (is_constant, wants_name) = (true, true),
+            b"," => wants_name = is_constant,
+            b";" => (is_constant, wants_name) = (false, false),
+            [b'.' | b'0'..=b'9', ..] => {}
+            name if wants_name => {
+                names.insert(String::from_utf8_lossy(name).into_owned());
+                wants_name = false;
+            }
+            _ => {}
+        }
+    }
+    names
+}
+
+fn in_cubin(bytes: &[u8]) -> read::Result<BTreeSet<String>> {
+    let sections = FileHeader64::<LE>::parse(bytes)?.sections(LE, bytes)?;
+    let mut names = BTreeSet::new();
+    let Some((bank, _)) = sections.section_by_name(LE, CONSTANTS_SECTION) else { return Ok(names) };
+    let symbols = sections.symbols(LE, bytes, SHT_SYMTAB)?;
+    // Symbols may share a name's bytes, so a damaged cubin could ask for far more memory than its own size.
+    let mut room = bytes.len();
+    for (index, symbol) in symbols.enumerate() {
+        if symbol.st_type() == STT_OBJECT && symbols.symbol_section(LE, symbol, index)? == Some(bank) {
+            let name = symbols.symbol_name(LE, symbol)?;
+            let Some(left) = room.checked_sub(name.len()) else { break };
+            room = left;
+            names.insert(String::from_utf8_lossy(name).into_owned());
+        }
+    }
+    Ok(names)
+}
+
+/// Any member may be the one that runs, so a variable counts only if it is constant in all of them.
+fn in_fatbin(bytes: &[u8]) -> Option<BTreeSet<String>> {
+    let mut common: Option<BTreeSet<String>> = None;
+    for member in fatbin::members(bytes)? {
+        let mut names = match member.format {
+            Format::Ptx => in_ptx(&member.contents()?),
+            Format::Cubin => in_cubin(&member.contents()?).ok()?,
+            Format::Other => continue,
+        };
+        names.retain(|name| common.as_ref().is_none_or(|common| common.contains(name)));
+        if names.is_empty() {
+            return None;
+        }
+        common = Some(names);
+    }
+    common
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FATBIN: &[u8] = include_bytes!("../../tests/arguments/bounds.fatbin");
+
+    fn of(bytes: &[u8]) -> Vec<String> {
+        constants(Image::check(bytes).unwrap())
+    }
+
+    #[test]
+    fn every_form_of_a_module_gives_its_constants_and_not_its_other_variables() {
+        for image in [
+            include_bytes!("../../tests/arguments/bounds.ptx"),
+            &include_bytes!("../../tests/arguments/bounds.cubin")[..],
+            FATBIN,
+            include_bytes!("../../tests/arguments/bounds-lz4.fatbin"),
+            include_bytes!("../../tests/arguments/bounds-zstd.fatbin"),
+        ] {
+            assert_eq!(of(image), ["_ZN5inner4biasE", "weights"]);
+        }
+        assert!(of(include_bytes!("../../tests/kernels/mean.cubin")).is_empty());
+    }
+
+    #[test]
+    fn only_declarations_in_ptx_count() {
+        let text = b".version 8.0 .visible .const .align 4 .b8 a[2] = {1, 2}, b; // .const .u32 c;\n\
+            .global .u64 d = a, e; .const .u64 f = d, g = generic(e);\n\
+            .entry k(.param .u64 .ptr .const h) .reqntid 1, 2 { ld.const.u32 i, [a]; }";
+        assert_eq!(of(text), ["a", "b", "f", "g"]);
+    }
+
+    #[test]
+    fn a_variable_that_one_member_of_a_fatbin_may_write_is_left_out() {
+        let mut fatbin = FATBIN.to_vec();
+        let at = memchr::memmem::find(&fatbin, b".const .align 4 .b8 weights").unwrap();
+        fatbin[at..][..16].copy_from_slice(b".global .align 4");
+        assert_eq!(of(&fatbin), ["_ZN5inner4biasE"]);
+    }
+}
