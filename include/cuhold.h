@@ -544,7 +544,7 @@ typedef void (*cuhold_handle_function)(void *context, const cuhold_handle_info *
 // The handle was made before its device was restarted.
 #define CUHOLD_ERR_STALE 15
 
-// A job's run was cancelled.
+// A job's run was cancelled, or a buffer is spoilt by a copy that was not finished.
 #define CUHOLD_ERR_CANCELLED 16
 
 #ifdef __cplusplus
@@ -632,9 +632,10 @@ cuhold_status cuhold_stream_create(cuhold_device device, cuhold_stream *out);
 
 // Waits for the work submitted to the stream before this call.
 //
-// If the driver refused a launch that had passed cuhold's checks, the first wait, download or watch that covers it
-// reports that, once, and the commands after it still run. While a later refusal is also unreported, waits that end
-// between the two report it as well. If the driver refuses any other command, the device is lost.
+// If a command failed, such as a launch that the driver refused, the first wait or watch that covers it reports that,
+// once, and the commands after it still run. While a later failure is also unreported, waits that end between the two
+// report it as well. What it could have written is spoilt: see cuhold_buffer_accept. If the driver refuses a copy, a
+// fill or an event, the device is lost.
 cuhold_status cuhold_stream_wait(cuhold_stream stream, uint32_t timeout_ms);
 
 // Sets how long a launch, fill, event call or copy between buffers waits for room when the stream's queue is full. A
@@ -683,7 +684,7 @@ cuhold_status cuhold_pinned_data(cuhold_pinned pinned, void **out);
 // Copies from ordinary memory into a buffer, in stream order. Returns once it has read all of `from`, which may be
 // before the GPU has it; the caller's memory is never touched afterwards.
 //
-// After a failure the destination range is unspecified.
+// If it fails once begun, as by a timeout, it spoils the buffer: see cuhold_buffer_accept.
 cuhold_status cuhold_upload(cuhold_stream stream,
                             cuhold_buffer to,
                             uint64_t offset,
@@ -694,7 +695,8 @@ cuhold_status cuhold_upload(cuhold_stream stream,
 // Copies from a buffer into ordinary memory, in stream order, and returns once the bytes are there. The caller's
 // memory is never touched afterwards, even after a timeout.
 //
-// After a failure the destination range is unspecified.
+// If the buffer is spoilt, it fails with the first cause: see cuhold_buffer_accept. It does not report the stream's
+// other failures. After a failure the destination range is unspecified.
 cuhold_status cuhold_download(cuhold_stream stream,
                               cuhold_buffer from,
                               uint64_t offset,
@@ -711,6 +713,9 @@ cuhold_status cuhold_upload_pinned(cuhold_stream stream,
                                    uint64_t bytes);
 
 // Queues a copy into a pinned buffer. The bytes are there once the stream has passed this point.
+//
+// If `from` is spoilt, this is a failed command, which the first wait or watch that covers it reports. Until then,
+// what is uploaded from that range of `to` is spoilt too.
 cuhold_status cuhold_download_pinned(cuhold_stream stream,
                                      cuhold_buffer from,
                                      uint64_t from_offset,
@@ -737,6 +742,7 @@ cuhold_status cuhold_fill(cuhold_stream stream,
 
 // Copies between buffers of two GPUs, or of two instances: a download in the order of `from_stream`, and an upload in
 // the order of `to_stream`. It passes through host memory, and returns as cuhold_upload does.
+// If `from` is spoilt, it fails, and spoils `to`.
 cuhold_status cuhold_copy_across(cuhold_stream to_stream,
                                  cuhold_buffer to,
                                  uint64_t to_offset,
@@ -749,7 +755,7 @@ cuhold_status cuhold_copy_across(cuhold_stream to_stream,
 // Starts what cuhold_upload does, for an event loop to advance with cuhold_transfer_step. Never waits.
 //
 // Nothing is queued until the first step. Keep the stream and the buffer open until the transfer is done. Closing the
-// transfer earlier abandons it, and leaves the destination range unspecified.
+// transfer before it is QUEUED abandons it, and spoils the buffer: see cuhold_buffer_accept.
 cuhold_status cuhold_upload_begin(cuhold_stream stream,
                                   cuhold_buffer to,
                                   uint64_t offset,
@@ -770,6 +776,28 @@ cuhold_status cuhold_download_begin(cuhold_stream stream,
 // `memory` is the start of the caller's whole range, not of what remains. It may move between steps, and is touched
 // only during the call. One thread steps a transfer at a time.
 cuhold_status cuhold_transfer_step(cuhold_transfer transfer, void *memory, uint32_t slice_us, uint32_t *out);
+
+// Queues the acceptance of a buffer's contents as they are, so that it is no longer spoilt. It is ordered as a fill
+// is, and does nothing to a buffer that is not spoilt.
+//
+// A command that fails spoils the buffers that it could have written: a launch that the driver refuses, a stream call
+// that fails, an upload that times out or is abandoned. So does a command that reads a spoilt buffer, on any stream.
+// A launch may write through each pointer that is not known to be to const, and to its module's variables that are
+// not `__constant__`. Each download of a spoilt buffer fails with the first cause, until copies or fills have
+// overwritten all that the failure could have reached, or it is accepted.
+cuhold_status cuhold_buffer_accept(cuhold_stream stream, cuhold_buffer buffer);
+
+// Spoils a buffer, after the work so far in the stream, because work of the host's own that was to write `bytes` bytes
+// of it at `offset` has failed. Never waits.
+//
+// Reads give the start of `message`, and `status`; but CANCELLED in place of one that would be untrue of the read
+// itself, such as TIMEOUT, CLOSED or DEVICE_LOST. Waits do not report it.
+cuhold_status cuhold_buffer_spoil(cuhold_stream stream,
+                                  cuhold_buffer buffer,
+                                  uint64_t offset,
+                                  uint64_t bytes,
+                                  cuhold_status status,
+                                  const char *message);
 
 // Loads PTX (with or without a final NUL), a cubin or a fatbin, of at most 2 GiB, with all its kernels. The image is
 // copied, and its extents are checked against `bytes`; the code is trusted. COMPILE carries the driver's log.
@@ -1068,8 +1096,9 @@ cuhold_status cuhold_leave(cuhold_device device);
 //
 // If this succeeds, `function` is called once, on a cuhold thread that runs a device's stream calls and destructors
 // one at a time; but never at exit, in a forked child, or after a shutdown's deadline. Inside it, a call that may wait
-// gives WOULD_DEADLOCK. If it fails, the first wait, download or watch that covers it gives DRIVER, with its code
-// and any last error that it left.
+// gives WOULD_DEADLOCK. If it fails, the first wait or watch that covers it gives DRIVER, with its code and any last
+// error that it left. All of `buffers` are then spoilt, as they are if one of them was: see cuhold_buffer_accept.
+// One that fails and names no buffer spoils each that cuhold_buffer_pointer has given the address of.
 cuhold_status cuhold_stream_call(cuhold_stream stream,
                                  cuhold_stream_function function,
                                  void *context,

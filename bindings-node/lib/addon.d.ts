@@ -122,6 +122,8 @@ export interface Addon {
   bufferSize(buffer: bigint): number;
   launch(words: ArrayBuffer): boolean;
   checkLaunch(words: ArrayBuffer): void;
+  accept(stream: bigint, buffer: bigint): boolean;
+  spoil(stream: bigint, buffer: bigint, offset: number, bytes: number, code: string, message: string): void;
   fill(stream: bigint, to: bigint, offset: number, bytes: number, value: Uint8Array): boolean;
   copy(stream: bigint, to: bigint, toOffset: number, from: bigint, fromOffset: number, bytes: number): boolean;
   beginTransfer(stream: bigint, buffer: bigint, offset: number, bytes: number, upload: boolean): bigint;

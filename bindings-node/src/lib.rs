@@ -19,6 +19,7 @@ mod patience;
 mod pool;
 mod records;
 mod slow_calls;
+mod spoil;
 mod threads;
 mod values;
 mod words;

@@ -70,6 +70,12 @@ struct StreamRef : Watchable<cuhold_stream> {
   void fill(cuhold_buffer to, uint64_t offset, uint64_t bytes, const void *value, size_t value_bytes) const {
     check(cuhold_fill(handle_, to, offset, bytes, value, value_bytes));
   }
+  // Takes a spoilt buffer's contents as they are.
+  void accept(cuhold_buffer buffer) const { check(cuhold_buffer_accept(handle_, buffer)); }
+  // Says that work of the host's own, which was to write this range, has failed.
+  void spoil(cuhold_buffer buffer, uint64_t offset, uint64_t bytes, cuhold_status status, const char *message) const {
+    check(cuhold_buffer_spoil(handle_, buffer, offset, bytes, status, message));
+  }
   // Copies into a buffer of this stream's GPU, from one of another's.
   void copy_across(cuhold_buffer to, uint64_t to_offset, cuhold_stream from_stream, cuhold_buffer from,
                    uint64_t from_offset, uint64_t bytes, uint32_t timeout_ms = default_timeout_ms) const {

@@ -105,7 +105,7 @@ impl Stream {
         }
     }
 
-    /// Issues any command but `After` and `Call`, without blocking while the driver's queue has room. Gives the
+    /// Issues a launch, a copy, a fill or a stamp, without blocking while the driver's queue has room. Gives the
     /// entries that it took.
     ///
     /// # Safety
@@ -123,7 +123,7 @@ impl Stream {
         // SAFETY: the caller's contract.
         let outcome = unsafe {
             match command {
-                Command::Launch(one) => return launch(driver, stream, one),
+                Command::Launch(one, _) => return launch(driver, stream, one),
                 Command::Replay(launches) => return lock(&self.graphs).replay(driver, stream, launches),
                 Command::Fill { to, bytes, value, value_bytes } => return self.fill(to, bytes, value, value_bytes),
                 Command::Upload { to, from, bytes } => {
@@ -140,7 +140,9 @@ impl Stream {
                     lock(&stamps.0).insert(number, event);
                     call!(driver, cuEventRecord(event as CUevent, stream))
                 }
-                Command::After(_) | Command::Call => fail!(Internal, "{command:?} is not for the driver"),
+                Command::After(_) | Command::Call | Command::Spoil { .. } | Command::Accept { .. } => {
+                    fail!(Internal, "{command:?} is not for the driver")
+                }
             }
         };
         outcome.check().map(|()| 1)

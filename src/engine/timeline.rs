@@ -79,7 +79,7 @@ impl Timeline {
         };
         let copy = |name: &str, bytes| ("copy", name.to_owned(), json!({ "bytes": bytes }));
         Some(match command {
-            Command::Launch(launch) => {
+            Command::Launch(launch, _) => {
                 ("kernel", name(launch), json!({ "grid": launch.shape.grid, "block": launch.shape.block }))
             }
             Command::Replay(all) => {

@@ -1,6 +1,6 @@
 //! All that the host and one executor share.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
@@ -11,7 +11,7 @@ use super::note::Note;
 use super::post::Post;
 use super::queue::{Queue, Reader, Writer, decode, encode};
 use super::record::Record;
-use crate::model::command::{Reply, Request};
+use crate::model::command::{Reply, Request, STAGING_BLOCKS};
 use crate::model::error::{Error, Result, Status, error, lost};
 use crate::os::bell::Bell;
 use crate::os::lock;
@@ -53,7 +53,28 @@ pub struct Board {
     pub(super) hurry: AtomicU32,
     /// Not 0 once the host has read the greeting, which a worker must not put anything ahead of.
     pub(super) is_greeted: AtomicU32,
+    /// Not 0 while any memory is spoilt. It is set before the command that spoils it is reported as finished.
+    pub(super) has_spoilt: AtomicU32,
     loss: Note,
+    /// For each block of staging, why the download that starts there holds no result.
+    pub(super) downloads: [Note; STAGING_BLOCKS],
+}
+
+impl Board {
+    #[inline]
+    pub fn has_spoilt(&self) -> bool {
+        self.has_spoilt.load(Acquire) != 0
+    }
+
+    /// To be called before a download to this block of staging is queued.
+    pub fn expect_download(&self, block: usize) {
+        self.downloads[block].clear();
+    }
+
+    /// Fails if the download to this block of staging, which has finished, was of a spoilt buffer.
+    pub fn check_download(&self, block: usize) -> Result<()> {
+        self.downloads[block].read().map_or(Ok(()), |(_, error)| Err(error))
+    }
 }
 
 #[repr(C, align(128))]

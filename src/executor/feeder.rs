@@ -1,16 +1,17 @@
 //! A feeder: the thread that issues one lane's commands and reports their completion.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::channel::{Channel, bit_of, lane_of};
 use super::is_fatal;
 use super::queue::{Queue, Reader, decode};
+use super::spoilt::Spoilt;
 use crate::engine::{Busy, Context, Issued, Stamps, Stream};
-use crate::model::command::{Command, Mark};
+use crate::model::command::{Command, Mark, STAGING_BLOCK_BYTES};
 use crate::model::error::Result;
 use crate::os::clock::Time;
 use crate::os::log::log;
@@ -43,6 +44,21 @@ pub(super) struct Shared {
     pub stopping: AtomicBool,
     /// A watchdog must see each command end, or it would take a batch of slow ones for a hang.
     pub is_watched: bool,
+    /// The address of the staging memory.
+    pub staging: AtomicU64,
+    pub spoilt: Mutex<Spoilt>,
+}
+
+impl Shared {
+    pub fn change_spoilt<T>(&self, change: impl FnOnce(&mut Spoilt) -> T) -> T {
+        let mut spoilt = lock(&self.spoilt);
+        let was_empty = spoilt.is_empty();
+        let result = change(&mut spoilt);
+        if spoilt.is_empty() != was_empty {
+            self.channel.has_spoilt.store(was_empty.into(), Release);
+        }
+        result
+    }
 }
 
 /// Lane, bit and stream, so that the streams behind one bit lie together.
@@ -177,19 +193,11 @@ impl Active {
                 Command::After(_) => break,
                 Command::Call if self.lend(shared, record.end)? => break,
                 Command::Call => CALL_ENTRIES,
-                // SAFETY: the host checked the command, and destroys nothing that it uses until `done` has passed it.
-                _ => match unsafe { self.feed.stream.issue(command, &shared.stamps) } {
-                    Ok(entries) => entries,
-                    // Going on without a copy, a fill or a wait would pass stale bytes off as results.
-                    Err(error) if is_fatal(&error) || !matches!(command, Command::Launch(_) | Command::Replay(_)) => {
-                        return Err(error);
-                    }
-                    Err(error) => {
-                        log!(Warn, "the driver refused a command: {}", error.message);
-                        self.feed.queue.refusal.post(record.end, &error);
-                        1
-                    }
-                },
+                Command::Spoil { .. } | Command::Accept { .. } => {
+                    shared.change_spoilt(|spoilt| spoilt.follow(command));
+                    0
+                }
+                _ => self.give_to_driver(shared, command, record.end)?,
             };
             self.commands += u64::from(!matches!(command, Command::After(_)));
             self.reader.position = record.end;
@@ -199,6 +207,46 @@ impl Active {
             self.feed.queue.running_since.store(Time::now().0, Relaxed);
         }
         Ok(self.reader.position != start)
+    }
+
+    /// Issues the command that ends at `end`, and gives the entries that it took.
+    fn give_to_driver(&self, shared: &Shared, command: Command<'_>, end: u64) -> Result<u64> {
+        // SAFETY: the host checked the command, and destroys nothing that it uses until `done` has passed it.
+        match unsafe { self.feed.stream.issue(command, &shared.stamps) } {
+            Ok(entries) => {
+                if shared.channel.has_spoilt() {
+                    self.spread(shared, command, end);
+                }
+                Ok(entries)
+            }
+            // A driver that refuses a sound copy, fill or stamp cannot be relied on for anything.
+            Err(error) if is_fatal(&error) || !matches!(command, Command::Launch(..) | Command::Replay(_)) => {
+                Err(error)
+            }
+            Err(error) => {
+                log!(Warn, "the driver refused a command: {}", error.message);
+                shared.change_spoilt(|spoilt| spoilt.refuse(command, &error));
+                self.feed.queue.refusal.post(end, &error);
+                Ok(1)
+            }
+        }
+    }
+
+    /// Follows what is spoilt through a command, and tells whoever reads it.
+    #[cold]
+    fn spread(&self, shared: &Shared, command: Command<'_>, end: u64) {
+        let read = shared.change_spoilt(|spoilt| spoilt.follow(command));
+        let (Some(error), Command::Download { to, bytes, .. }) = (read, command) else { return };
+        let block = to.wrapping_sub(shared.staging.load(Relaxed)) / STAGING_BLOCK_BYTES as u64;
+        match shared.channel.downloads.get(block as usize) {
+            Some(note) => {
+                note.post(0, &error);
+                // The host will use this part of staging for something else.
+                shared.change_spoilt(|spoilt| spoilt.clear(to..to + bytes));
+            }
+            // The host reads pinned memory without a call, so only its wait can tell it.
+            None => self.feed.queue.refusal.post(end, &error),
+        }
     }
 
     fn follow(&self, shared: &Shared, mark: Mark) -> Result<bool> {

@@ -8,6 +8,7 @@ use super::feeder::{Shared, feed_key};
 use super::queue::Queue;
 use super::report_loss;
 use crate::engine::Context;
+use crate::model::argument::Access;
 use crate::model::command::Mark;
 use crate::model::error::{Error, Result, error, fail};
 use crate::os::lock;
@@ -57,8 +58,14 @@ impl Channel {
         }
     }
 
-    /// Lets a stream go on after the `Command::Call` that ends at the mark.
-    pub fn end_call(&self, queue: &Queue, mark: Mark, failure: Option<&Error>) {
+    /// Lets a stream go on after the `Command::Call` that ends at the mark, and was given the buffers at `addresses`.
+    pub fn end_call(&self, queue: &Queue, mark: Mark, addresses: &[u64], failure: Option<&Error>) {
+        if (failure.is_some() || self.has_spoilt())
+            && let Ok(Local(shared)) = self.local()
+        {
+            let pointers = addresses.iter().map(|&address| (address, Access::Write));
+            shared.change_spoilt(|spoilt| spoilt.compute(None, pointers, failure));
+        }
         if let Some(error) = failure {
             queue.refusal.post(mark.position, error);
         }

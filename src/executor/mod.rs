@@ -12,6 +12,7 @@ mod post;
 mod queue;
 mod record;
 mod service;
+mod spoilt;
 mod track;
 mod vigil;
 mod worker;
@@ -19,6 +20,7 @@ mod worker;
 pub use channel::{Channel, LANES, MAX_CALLS, MAX_DESTROYS, RESTART_ADVICE, lane_of};
 pub use local::Local;
 pub use queue::{CAPACITY, Counter, Queue, Reader, Writer, encode};
+pub use spoilt::{MAX_CAUSE_BYTES, SPOILT_ADVICE};
 pub use worker::serve_worker;
 
 use std::ffi::CStr;

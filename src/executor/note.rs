@@ -35,6 +35,13 @@ impl Note {
         self.state.load(Acquire) == Self::FULL
     }
 
+    /// Only for its reader, while no one else can post.
+    pub fn clear(&self) {
+        if self.state.load(Relaxed) != Self::EMPTY {
+            self.state.store(Self::EMPTY, Release);
+        }
+    }
+
     pub fn read(&self) -> Option<(u64, Error)> {
         self.is_full().then(|| {
             let bytes = self.bytes.each_ref().map(|byte| byte.load(Relaxed));
@@ -43,7 +50,7 @@ impl Note {
     }
 }
 
-/// Commands of a stream that the driver refused: why for the first not yet reported, and where for the latest.
+/// Commands of a stream that failed: why for the first not yet reported, and where for the latest.
 #[repr(C, align(128))]
 pub struct Refusal {
     latest: AtomicU64,

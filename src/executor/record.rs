@@ -98,7 +98,7 @@ impl Record {
                 }
             };
             match command {
-                Command::Launch(launch) => note(launch),
+                Command::Launch(launch, _) => note(launch),
                 Command::Replay(all) => Launch::steps_in(all).0.for_each(note),
                 command => other = other.or_else(|| describe_other(command)),
             }

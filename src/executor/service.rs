@@ -75,6 +75,8 @@ impl Service {
             feeds: <_>::default(),
             stopping: false.into(),
             is_watched,
+            staging: 0.into(),
+            spoilt: <_>::default(),
         };
         let (feeders, held) = Default::default();
         Self { shared: Arc::new(shared), requests, answers, memory, feeders, held, is_drained: false }
@@ -88,8 +90,10 @@ impl Service {
         self.memory.open(&shared.context)?;
         self.create_stream(HOUSE_STREAM, shared.channel.house.clone())?;
         // Last, so that a failed open has nothing to unpin, which would need a quiet GPU.
+        let staging = self.memory.pin(staging)?;
+        shared.staging.store(staging, Relaxed);
         Ok(Reply::Opened {
-            staging: self.memory.pin(staging)?,
+            staging,
             info: Box::new(shared.context.info.clone()),
             free_stalls: self.memory.free_stalls(),
         })
@@ -198,7 +202,10 @@ impl Service {
                 Reply::Made(Thing::Stream(stream))
             }
             (Request::Allocate { bytes }, _) => match self.memory.allocate(bytes)? {
-                Some(address) => Reply::Made(Thing::Buffer { address, bytes }),
+                Some(address) => {
+                    self.shared.change_spoilt(|spoilt| spoilt.add_buffer(address, bytes));
+                    Reply::Made(Thing::Buffer { address, bytes })
+                }
                 None => self.perform(Request::Memory, None)?,
             },
             (Request::Pin { bytes }, Some(region)) => {
@@ -206,12 +213,19 @@ impl Service {
             }
             (Request::Load { .. }, Some(region)) => {
                 // SAFETY: the host filled the region before it sent the request, and does not touch it again.
-                let (module, kernels) = engine::load(context, unsafe { region.contents() })?;
+                let image = unsafe { region.contents() };
+                let (module, kernels) = engine::load(context, image)?;
+                let constants = Vec::new();
+                self.shared.change_spoilt(|spoilt| spoilt.add_module(module, &kernels, constants));
                 Reply::Loaded(Thing::Module(module), kernels)
             }
             (Request::Global { module }, Some(region)) => {
-                // SAFETY: as for a load; and a module is unloaded only after the requests that were sent before.
-                let (address, bytes) = unsafe { engine::global(context, module, region.contents()) }?;
+                // SAFETY: as for a load.
+                let name = unsafe { region.contents() };
+                // SAFETY: a module is unloaded only after the requests that were sent before.
+                let (address, bytes) = unsafe { engine::global(context, module, name) }?;
+                let name = String::from_utf8_lossy(name.strip_suffix(b"\0").unwrap_or(name));
+                self.shared.change_spoilt(|spoilt| spoilt.add_variable(module, &name, address..address + bytes));
                 Reply::Range { address, bytes }
             }
             (Request::Occupancy { function, threads, shared_bytes }, _) => {
@@ -260,6 +274,7 @@ impl Service {
 
     fn destroy(&mut self, thing: Thing) -> Result<()> {
         let is_alive = self.prepare_to_destroy();
+        self.shared.change_spoilt(|spoilt| spoilt.forget(thing));
         let Shared { context, stamps, feeds, .. } = &*self.shared;
         // SAFETY: the host destroys each thing once, after the work that uses it; and see `prepare_to_destroy`.
         unsafe {

@@ -10,7 +10,7 @@ use crate::runtime::{peer, transfer};
 /// Copies from ordinary memory into a buffer, in stream order. Returns once it has read all of `from`, which may be
 /// before the GPU has it; the caller's memory is never touched afterwards.
 ///
-/// After a failure the destination range is unspecified.
+/// If it fails once begun, as by a timeout, it spoils the buffer: see cuhold_buffer_accept.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuhold_upload(
     stream: cuhold_stream,
@@ -30,7 +30,8 @@ pub unsafe extern "C" fn cuhold_upload(
 /// Copies from a buffer into ordinary memory, in stream order, and returns once the bytes are there. The caller's
 /// memory is never touched afterwards, even after a timeout.
 ///
-/// After a failure the destination range is unspecified.
+/// If the buffer is spoilt, it fails with the first cause: see cuhold_buffer_accept. It does not report the stream's
+/// other failures. After a failure the destination range is unspecified.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuhold_download(
     stream: cuhold_stream,
@@ -64,6 +65,9 @@ pub extern "C" fn cuhold_upload_pinned(
 }
 
 /// Queues a copy into a pinned buffer. The bytes are there once the stream has passed this point.
+///
+/// If `from` is spoilt, this is a failed command, which the first wait or watch that covers it reports. Until then,
+/// what is uploaded from that range of `to` is spoilt too.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_download_pinned(
     stream: cuhold_stream,
@@ -115,6 +119,7 @@ pub unsafe extern "C" fn cuhold_fill(
 
 /// Copies between buffers of two GPUs, or of two instances: a download in the order of `from_stream`, and an upload in
 /// the order of `to_stream`. It passes through host memory, and returns as cuhold_upload does.
+/// If `from` is spoilt, it fails, and spoils `to`.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_copy_across(
     to_stream: cuhold_stream,

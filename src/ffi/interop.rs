@@ -79,8 +79,9 @@ pub type cuhold_stream_function = Option<
 ///
 /// If this succeeds, `function` is called once, on a cuhold thread that runs a device's stream calls and destructors
 /// one at a time; but never at exit, in a forked child, or after a shutdown's deadline. Inside it, a call that may wait
-/// gives WOULD_DEADLOCK. If it fails, the first wait, download or watch that covers it gives DRIVER, with its code
-/// and any last error that it left.
+/// gives WOULD_DEADLOCK. If it fails, the first wait or watch that covers it gives DRIVER, with its code and any last
+/// error that it left. All of `buffers` are then spoilt, as they are if one of them was: see cuhold_buffer_accept.
+/// One that fails and names no buffer spoils each that cuhold_buffer_pointer has given the address of.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuhold_stream_call(
     stream: cuhold_stream,

@@ -27,6 +27,8 @@ pub mod copy;
 
 pub mod transfer;
 
+pub mod spoil;
+
 pub mod module;
 
 pub mod kernel;
@@ -50,6 +52,6 @@ pub mod debug;
 
 pub use self::{
     argument::*, compile::*, copy::*, debug::*, device::*, event::*, handles::*, instance::*, interop::*, job::*,
-    kernel::*, launch::*, memory::*, module::*, pool::*, recovery::*, status::*, stream::*, transfer::*, version::*,
-    watch::*,
+    kernel::*, launch::*, memory::*, module::*, pool::*, recovery::*, spoil::*, status::*, stream::*, transfer::*,
+    version::*, watch::*,
 };

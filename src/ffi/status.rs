@@ -39,7 +39,7 @@ pub const CUHOLD_ERR_INTERNAL: cuhold_status = 13;
 pub const CUHOLD_ERR_WOULD_DEADLOCK: cuhold_status = 14;
 /// The handle was made before its device was restarted.
 pub const CUHOLD_ERR_STALE: cuhold_status = 15;
-/// A job's run was cancelled.
+/// A job's run was cancelled, or a buffer is spoilt by a copy that was not finished.
 pub const CUHOLD_ERR_CANCELLED: cuhold_status = 16;
 
 /// The status's name, such as "CUHOLD_ERR_TIMEOUT", or "CUHOLD_ERR_UNKNOWN". The text is static.

@@ -17,7 +17,7 @@ pub const CUHOLD_TRANSFER_BLOCKED: u32 = 4;
 /// Starts what cuhold_upload does, for an event loop to advance with cuhold_transfer_step. Never waits.
 ///
 /// Nothing is queued until the first step. Keep the stream and the buffer open until the transfer is done. Closing the
-/// transfer earlier abandons it, and leaves the destination range unspecified.
+/// transfer before it is QUEUED abandons it, and spoils the buffer: see cuhold_buffer_accept.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuhold_upload_begin(
     stream: cuhold_stream,

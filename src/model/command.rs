@@ -7,6 +7,8 @@ use serde::ser::SerializeTuple;
 use serde::{Deserialize, Serialize};
 
 use super::device::DeviceInfo;
+use super::error::Status;
+use super::pointers::Pointers;
 use super::shape::Shape;
 use super::signature::Kernel;
 
@@ -19,6 +21,10 @@ pub struct Mark {
 
 /// The stream that every link has from the start. It zeroes new buffers.
 pub const HOUSE_STREAM: u64 = 0;
+
+/// The staging memory is so many blocks. A copy through it starts at a block that no other copy has.
+pub const STAGING_BLOCKS: usize = 768;
+pub const STAGING_BLOCK_BYTES: usize = 64 << 10;
 
 /// Its shape has passed `Shape::check`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,7 +92,7 @@ impl<'a> Launch<'a> {
 /// Work for a stream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Command<'a> {
-    Launch(#[serde(borrow)] Launch<'a>),
+    Launch(#[serde(borrow)] Launch<'a>, #[serde(borrow)] Pointers<'a>),
     /// Launches that the stream is likely to be given again, with few changes, and so worth making a graph of.
     Replay(#[serde(serialize_with = "as_block")] &'a [u8]),
     Upload {
@@ -116,6 +122,18 @@ pub enum Command<'a> {
     After(Mark),
     /// Lends the stream to the host: the queue's `reached` says when, and its `released` gives it back.
     Call,
+    /// Says that a failure on the host's side has spoilt a range.
+    Spoil {
+        to: u64,
+        bytes: u64,
+        status: Status,
+        message: &'a str,
+    },
+    /// Takes a range's contents as they are.
+    Accept {
+        to: u64,
+        bytes: u64,
+    },
 }
 
 /// Serialises a value at the end of `bytes`.
@@ -154,7 +172,7 @@ pub fn append(bytes: &mut Vec<u8>, value: &impl Serialize) {
 struct Block<'a>(#[serde(serialize_with = "as_block")] &'a [u8]);
 
 #[inline(always)]
-fn as_block<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+pub(super) fn as_block<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_bytes(bytes)
 }
 
@@ -256,7 +274,7 @@ impl Reply {
 }
 
 /// Something that the executor holds until it is told to destroy it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Thing {
     Stream(u64),
     Stamp(u64),

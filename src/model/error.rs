@@ -29,6 +29,27 @@ pub enum Status {
     Cancelled = 16,
 }
 
+impl Status {
+    pub const ALL: [Self; 16] = [
+        Self::InvalidArgument,
+        Self::Closed,
+        Self::NoDriver,
+        Self::NoDevice,
+        Self::OutOfMemory,
+        Self::Compile,
+        Self::Timeout,
+        Self::DeviceLost,
+        Self::Forked,
+        Self::Exiting,
+        Self::Unsupported,
+        Self::Driver,
+        Self::Internal,
+        Self::WouldDeadlock,
+        Self::Stale,
+        Self::Cancelled,
+    ];
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     pub status: Status,

@@ -9,6 +9,7 @@ pub mod id;
 pub mod image;
 pub mod note;
 pub mod parameter;
+pub mod pointers;
 pub mod ptx;
 pub mod room;
 pub mod shape;

@@ -2,8 +2,9 @@
 
 use super::state::Scope;
 use super::stream::submit;
+use super::table::Pinned;
 use super::wait::Poll;
-use crate::model::command::{Command, Mark};
+use crate::model::command::Command;
 use crate::model::error::{Result, fail};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,16 +46,22 @@ impl Place {
     }
 }
 
-/// Queues a command that writes to a buffer, after that buffer's latest write and `also`, and makes it the latest.
+/// Queues a command that writes to the buffer `to` and may read the buffer `from`. It follows the latest write to each,
+/// and becomes the latest to `to`.
 pub(super) fn write(
     scope: &mut Scope<'_>,
     stream: u64,
     to: u64,
-    also: Option<Mark>,
+    from: Option<u64>,
     command: Command<'_>,
 ) -> Result<Poll<()>> {
-    let after: Vec<Mark> = scope.buffer(to)?.written().into_iter().chain(also).collect();
-    let pushed = scope.link.push(stream, &after, Some(command));
+    let (mut after, mut owners) = (Vec::new(), Vec::new());
+    for id in from.into_iter().chain([to]) {
+        let buffer = scope.buffer(id)?;
+        after.extend(buffer.written());
+        owners.push(buffer.thing());
+    }
+    let pushed = scope.link.push_using(stream, &after, &owners, command);
     if let Poll::Ready(()) = pushed {
         let mark = scope.link.mark(stream);
         scope.buffer(to)?.set_written(mark);
@@ -75,15 +82,36 @@ pub(super) fn across(
     if direction == Direction::Up {
         return write(scope, stream, place.id, None, Command::Upload { to: device, from: host, bytes });
     }
-    let written = scope.buffer(place.id)?.written();
-    Ok(scope.link.push(stream, written.as_slice(), Some(Command::Download { to: host, from: device, bytes })))
+    let buffer = scope.buffer(place.id)?;
+    let (written, owner) = (buffer.written(), buffer.thing());
+    let command = Command::Download { to: host, from: device, bytes };
+    Ok(scope.link.push_using(stream, written.as_slice(), &[owner], command))
 }
 
 pub fn pinned(stream: u64, direction: Direction, buffer: Place, pinned: Place, bytes: u64) -> Result<()> {
     submit(stream, |scope, number| {
         let (_, host) = (buffer.on_device(scope, bytes)?, pinned.on_host(scope, bytes)?);
-        if bytes == 0 { Ok(Poll::Ready(())) } else { across(scope, number, direction, buffer, host, bytes) }
+        if bytes == 0 {
+            return Ok(Poll::Ready(()));
+        }
+        if let Poll::Wait(wait) = accept_if_reported(scope, number, pinned.id)? {
+            return Ok(Poll::Wait(wait));
+        }
+        let pushed = across(scope, number, direction, buffer, host, bytes)?;
+        if let (Poll::Ready(()), Direction::Down) = (&pushed, direction) {
+            scope.pinned(pinned.id)?.written = Some(scope.link.mark(number));
+        }
+        Ok(pushed)
     })
+}
+
+/// A pinned buffer passes on what was spoilt only until a wait has told the host, which may then write to it unseen.
+fn accept_if_reported(scope: &mut Scope<'_>, stream: u64, id: u64) -> Result<Poll<()>> {
+    let Pinned { address, bytes, written, .. } = *scope.pinned(id)?;
+    if scope.link.channel.has_spoilt() && written.is_some_and(|mark| scope.link.is_reported(mark)) {
+        return Ok(scope.link.push(stream, &[], Some(Command::Accept { to: address, bytes })));
+    }
+    Ok(Poll::Ready(()))
 }
 
 pub fn between(stream: u64, to: Place, from: Place, bytes: u64) -> Result<()> {
@@ -97,8 +125,7 @@ pub fn between(stream: u64, to: Place, from: Place, bytes: u64) -> Result<()> {
                 "the ranges of {bytes} bytes at {to} and {from} overlap; copy through another buffer"
             );
         }
-        let source = scope.buffer(from.id)?.written();
-        if bytes == 0 { Ok(Poll::Ready(())) } else { write(scope, number, to.id, source, command) }
+        if bytes == 0 { Ok(Poll::Ready(())) } else { write(scope, number, to.id, Some(from.id), command) }
     })
 }
 

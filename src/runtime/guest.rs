@@ -8,7 +8,7 @@ use super::link::Link;
 use super::shutdown::discard;
 use super::state::{Scope, State};
 use super::stream::submit;
-use super::table::{Object, newest_first};
+use super::table::{Entry, Object, newest_first};
 use super::wait::{Deadline, Poll, RUNS_CALLBACKS, Wait};
 use crate::executor::{Channel, Queue};
 use crate::gate;
@@ -138,15 +138,16 @@ pub fn call(stream: u64, function: StreamFunction, buffers: impl Iterator<Item =
     let instance = Instance::of(stream, Kind::Stream)?;
     let mut function = Some(function);
     submit(stream, |scope, number| {
-        let (mut addresses, mut after) = (Vec::new(), Vec::new());
+        let (mut addresses, mut owners, mut after) = (Vec::new(), Vec::new(), Vec::new());
         for id in buffers.clone() {
             let buffer = scope.buffer(id)?;
             addresses.push(buffer.address);
+            owners.push(buffer.thing());
             after.extend(buffer.written());
         }
         let link = &mut *scope.link;
         welcome(instance, link)?;
-        let pushed = link.push(number, &after, Some(Command::Call));
+        let pushed = link.push_using(number, &after, &owners, Command::Call);
         if let (Poll::Ready(()), Some(queue)) = (&pushed, link.queue(number))
             && let Some(function) = function.take()
         {
@@ -168,10 +169,20 @@ pub fn pointer(id: u64) -> Result<u64> {
     with(id, Kind::Buffer, |scope| scope.link.channel.local().map(drop))?;
     instance.until(id, &deadline, "the buffer to be zeroed", |scope: &mut Scope<'_>| {
         let buffer = scope.buffer(id)?;
+        buffer.is_exposed = true;
         let (address, zeroed) = (buffer.address, buffer.zeroed);
         let zeroing = zeroed.filter(|&mark| !scope.link.has_finished(mark));
         Ok(zeroing.map_or(Poll::Ready(address), |mark| Poll::Wait(Wait::Mark(mark))))
     })
+}
+
+/// The addresses that a stream call could have written if it named no buffer.
+fn exposed(state: &State, link: u64) -> Vec<u64> {
+    let address = |(_, entry): (u64, &Entry)| match &entry.object {
+        Object::Buffer(buffer) if entry.link == link && buffer.is_exposed => Some(buffer.address),
+        _ => None,
+    };
+    state.table.iter().filter_map(address).collect()
 }
 
 fn serve(instance: &Instance, key: u64, channel: &Channel) {
@@ -220,8 +231,9 @@ fn run(task: Task, channel: &Channel, is_silenced: bool) -> Finish {
                 failure = result.err().map(|how| error!(Driver, "the function of cuhold_stream_call {how}"));
             }
             Box::new(move |state, key| {
+                let addresses = if failure.is_some() && addresses.is_empty() { exposed(state, key) } else { addresses };
                 let link = state.link(key);
-                link.channel.end_call(&queue, mark, failure.as_ref());
+                link.channel.end_call(&queue, mark, &addresses, failure.as_ref());
                 link.guest.unfinished_calls -= 1;
                 if link.channel.is_lost() {
                     link.channel.progress.ring();

@@ -38,7 +38,7 @@ struct Shortage {
 pub fn alloc(device: u64, bytes: u64, contents: Contents) -> Result<u64> {
     let instance = Instance::of(device, Kind::Device)?;
     may_wait(instance.call_timeout_ms())?;
-    let spare = reuse(&mut instance.lock().scope(device)?, bytes)?;
+    let spare = reuse(&mut instance.lock().scope(device)?, bytes, &contents)?;
     if let (Some(id), Contents::Unspecified) = (spare, &contents) {
         return Ok(id);
     }
@@ -64,9 +64,13 @@ fn allowance(scope: &Scope<'_>) -> u64 {
     }
 }
 
-fn reuse(scope: &mut Scope<'_>, bytes: u64) -> Result<Option<u64>> {
+fn reuse(scope: &mut Scope<'_>, bytes: u64, contents: &Contents) -> Result<Option<u64>> {
     scope.link.reap();
     scope.link.requests.flush();
+    // The executor does not know that a spare was closed, so only zeroing would keep it from being spoilt still.
+    if *contents == Contents::Unspecified && scope.link.channel.has_spoilt() {
+        return Ok(None);
+    }
     let Some(address) = (bytes <= allowance(scope)).then(|| scope.link.requests.take_spare(bytes)).flatten() else {
         return Ok(None);
     };
@@ -164,7 +168,7 @@ pub fn alloc_pinned(device: u64, bytes: u64) -> Result<u64> {
         |_| Ok(Poll::Ready(Request::Pin { bytes })),
         |scope, reply| match reply {
             Reply::Made(Thing::Pinned { address, .. }) => {
-                scope.insert(Object::Pinned(Pinned { mapping, address, bytes }))
+                scope.insert(Object::Pinned(Pinned { mapping, address, bytes, written: None }))
             }
             other => Err(unexpected(&other)),
         },

@@ -2,8 +2,8 @@
 //!
 //! Each instance has one lock, which covers its handles and its links (one for each GPU that it has opened). It is held
 //! only briefly: never across a wait, a callback or a bulk copy. While it is held, the only other locks taken are
-//! leaves: a channel's post and record, the list of executors, the list of what forks must not keep, and the log's.
-//! No two instances' locks are held together, but for a pool's: see `pool`.
+//! leaves: a channel's post and record, an executor's account of what is spoilt, the list of executors, the list of
+//! what forks must not keep, and the log's. No two instances' locks are held together, but for a pool's: see `pool`.
 
 mod copier;
 mod ids;
@@ -40,6 +40,7 @@ pub mod module;
 pub mod peer;
 pub mod pool;
 pub mod restart;
+pub mod spoil;
 pub mod stream;
 pub mod transfer;
 pub mod watch;

@@ -4,9 +4,11 @@ use std::ptr::NonNull;
 
 use super::copy::{Direction, Place};
 use super::instance::with;
+use super::spoil::spoil;
 use super::transfer;
 use super::wait::Deadline;
-use crate::model::error::{Result, fail};
+use crate::executor::SPOILT_ADVICE;
+use crate::model::error::{Error, Result, fail};
 use crate::model::id::Kind;
 use crate::os::memory::Mapping;
 
@@ -21,13 +23,21 @@ pub fn copy(to: (u64, Place), from: (u64, Place), bytes: u64, timeout_ms: u32) -
     if to.1.id == from.1.id {
         fail!(InvalidArgument, "both ends are in one buffer; use cuhold_copy");
     }
+    pass_through_host(to, from, bytes, &deadline).inspect_err(|Error { status, message }| {
+        let message = format!("a copy from another device failed: {}", message.trim_end_matches(SPOILT_ADVICE));
+        // This fails only if the buffer, the stream or the device is gone.
+        let _ = spoil(to.0, to.1, bytes, Error { status: *status, message });
+    })
+}
+
+fn pass_through_host(to: (u64, Place), from: (u64, Place), bytes: u64, deadline: &Deadline) -> Result<()> {
     let memory = Mapping::new(bytes.min(PIECE) as usize)?.for_pinning();
     let start = NonNull::new(memory.start()).expect("a mapping is not at address 0");
     for done in (0..bytes).step_by(PIECE as usize) {
         for (direction, (stream, place)) in [(Direction::Down, from), (Direction::Up, to)] {
             let place = Place { offset: place.offset + done, ..place };
             // SAFETY: the mapping holds a piece, and is ours alone.
-            unsafe { transfer::run_until(stream, direction, place, start, PIECE.min(bytes - done), &deadline) }?;
+            unsafe { transfer::run_until(stream, direction, place, start, PIECE.min(bytes - done), deadline) }?;
         }
     }
     Ok(())

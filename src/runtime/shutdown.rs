@@ -63,6 +63,9 @@ pub(super) fn discard(state: &mut State, id: u64, Entry { link, object, .. }: En
     if let Object::Pooled(pool::Handle::Watch(notice)) = &object {
         notice.cancel();
     }
+    if let Object::Transfer(Some(transfer)) = object {
+        return transfer.abandon(state, None);
+    }
     let Some(link) = state.links.get_mut(&link) else { return };
     let marks = match object {
         Object::Watch(mark) => {
@@ -70,10 +73,9 @@ pub(super) fn discard(state: &mut State, id: u64, Entry { link, object, .. }: En
             // A retired link's notifier ends with its last watch.
             return link.leftovers.iter().for_each(|_| link.channel.progress.ring());
         }
-        Object::Transfer(Some(transfer)) => return transfer.abandon(link),
         Object::Device
         | Object::Event(None)
-        | Object::Transfer(None)
+        | Object::Transfer(_)
         | Object::Pooled(_)
         | Object::Image(_)
         | Object::Stale { .. } => {
@@ -83,7 +85,7 @@ pub(super) fn discard(state: &mut State, id: u64, Entry { link, object, .. }: En
         Object::Buffer(Buffer { address, bytes, owner: None, .. }) if link.is_idle() => {
             let thing = Thing::Buffer { address, bytes };
             link.requests.collect();
-            link.requests.doom(thing);
+            link.doom(thing);
             link.requests.destroy(thing);
             return link.requests.flush();
         }

@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use crate::model::command::{STAGING_BLOCK_BYTES as BLOCK, STAGING_BLOCKS};
 use crate::os::memory::Mapping;
 
-const BLOCK: usize = 64 << 10;
 /// One word of the map, and the most that one extent holds.
 pub const CHUNK: usize = 64 * BLOCK;
-const CHUNKS: usize = 12;
+const CHUNKS: usize = STAGING_BLOCKS / 64;
 pub const BYTES: usize = CHUNKS * CHUNK;
 
 #[derive(Clone, Copy)]
@@ -21,6 +21,12 @@ pub struct Extent {
     pub stream: u64,
     pub offset: usize,
     pub bytes: usize,
+}
+
+impl Extent {
+    pub fn first_block(self) -> usize {
+        self.offset / BLOCK
+    }
 }
 
 pub struct Staging {

@@ -175,7 +175,7 @@ impl Scope<'_> {
     lookup!(stream: Stream(stream) => stream, &mut Stream);
     lookup!(event: Event(recording) => recording, &mut Option<Recording>);
     lookup!(buffer: Buffer(buffer) => buffer, &mut Buffer);
-    lookup!(pinned: Pinned(pinned) => pinned, &Pinned);
+    lookup!(pinned: Pinned(pinned) => pinned, &mut Pinned);
     lookup!(transfer: Transfer(transfer) => transfer, &mut Option<Box<Transfer>>);
     lookup!(module: Module(module) => module, &Arc<Module>);
     lookup!(kernel_info: Kernel(module, index) => &module.kernels[*index], &Kernel);

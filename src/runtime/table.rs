@@ -69,13 +69,21 @@ pub struct Buffer {
     pub bytes: u64,
     written: Option<Mark>,
     pub zeroed: Option<Mark>,
+    /// The host has asked for its address.
+    pub is_exposed: bool,
     /// For a module's variable.
     pub owner: Option<Arc<Module>>,
 }
 
 impl Buffer {
     pub fn new(address: u64, bytes: u64, owner: Option<Arc<Module>>) -> Self {
-        Self { address, bytes, written: None, zeroed: None, owner }
+        Self { address, bytes, written: None, zeroed: None, is_exposed: false, owner }
+    }
+
+    /// What the executor holds its memory as.
+    pub fn thing(&self) -> Thing {
+        let Self { address, bytes, .. } = *self;
+        self.owner.as_ref().map_or(Thing::Buffer { address, bytes }, |module| Thing::Module(module.handle))
     }
 
     /// The latest copy or fill into it, which work on other streams must follow.
@@ -96,6 +104,8 @@ pub struct Pinned {
     /// The executor's name for the memory.
     pub address: u64,
     pub bytes: u64,
+    /// The latest copy into it.
+    pub written: Option<Mark>,
 }
 
 pub struct Module {

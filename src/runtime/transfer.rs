@@ -3,19 +3,19 @@
 
 use std::collections::VecDeque;
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::copier::{Copier, Crew, WORTH_HELP};
 use super::copy::{Direction, Place, across};
 use super::instance::{Instance, with};
-use super::link::Link;
+use super::spoil::for_readers;
 use super::staging::{CHUNK, Extent};
-use super::state::Scope;
-use super::table::{Entry, Object};
+use super::state::{Scope, State};
+use super::table::{Entry, Module, Object};
 use super::wait::{Blocker, Deadline, Poll, Wait};
-use crate::model::command::Mark;
-use crate::model::error::{Result, error, fail};
+use crate::model::command::{Mark, Thing};
+use crate::model::error::{Error, Result, error, fail};
 use crate::model::id::Kind;
 use crate::os::clock::Time;
 use crate::os::memory::Mapping;
@@ -45,6 +45,9 @@ pub struct Transfer {
     pub(super) waits_for: Option<Wait>,
     staging: Arc<Mapping>,
     crew: Option<Arc<Crew>>,
+    /// What an upload spoils if it is abandoned, by when its handles may be closed: the stream's number, the address,
+    /// and a variable's module.
+    target: (u64, u64, Option<Weak<Module>>),
 }
 
 enum Next {
@@ -106,8 +109,8 @@ pub(super) unsafe fn run_until(
         }
     };
     let result = drive();
-    if result.is_err() {
-        transfer.abandon_in(instance);
+    if let Err(cause) = &result {
+        transfer.abandon(&mut instance.lock(), Some(cause));
     }
     result
 }
@@ -156,15 +159,15 @@ pub unsafe fn step(id: u64, memory: *mut u8, slice_us: u32) -> Result<Step> {
     if let Ok(Entry { object: Object::Transfer(slot), .. }) = state.table.get(id) {
         *slot = Some(transfer);
     } else {
-        drop(state);
-        transfer.abandon_in(instance);
+        transfer.abandon(&mut state, None);
     }
     result
 }
 
 impl Transfer {
     fn new(scope: &mut Scope<'_>, stream: u64, direction: Direction, place: Place, bytes: u64) -> Result<Self> {
-        place.on_device(scope, bytes)?;
+        let (number, address) = (scope.stream(stream)?.number, place.on_device(scope, bytes)?);
+        let module = scope.buffer(place.id)?.owner.as_ref().map(Arc::downgrade);
         Ok(Self {
             link: scope.link.key,
             stream,
@@ -178,6 +181,7 @@ impl Transfer {
             waits_for: None,
             staging: scope.link.staging.memory.clone(),
             crew: (bytes >= WORTH_HELP).then(|| scope.copier.get_or_insert_with(Copier::start).crew.clone()),
+            target: (number, address, module),
         })
     }
 
@@ -242,7 +246,8 @@ impl Transfer {
         }
         Ok(match self.pieces.front() {
             Some(&(extent, Some(mark))) if scope.link.has_finished(mark) => {
-                scope.link.check_refusal(mark)?;
+                scope.link.check_progress(mark.stream)?;
+                scope.link.channel.check_download(extent.first_block())?;
                 self.is_piece_spent = true;
                 Next::Copy(extent)
             }
@@ -257,6 +262,7 @@ impl Transfer {
             Poll::Ready(extent) => extent,
             Poll::Wait(wait) => return Ok(Some(wait)),
         };
+        scope.link.channel.expect_download(extent.first_block());
         let stalled =
             self.queue(scope, extent).map(|pushed| if let Poll::Wait(wait) = pushed { Some(wait) } else { None });
         match stalled {
@@ -296,14 +302,22 @@ impl Transfer {
         Ok(extent.map_or(Poll::Wait(next_lease.map_or(Wait::Retry, Wait::Mark)), Poll::Ready))
     }
 
-    /// Gives its staging back, once the GPU can no longer write to it.
-    pub(super) fn abandon(self, link: &mut Link) {
+    /// Gives its staging back, once the GPU can no longer write to it. An unfinished upload spoils its range.
+    pub(super) fn abandon(self, state: &mut State, cause: Option<&Error>) {
+        let Some(link) = state.links.get_mut(&self.link) else { return };
         self.pieces.into_iter().for_each(|(extent, _)| link.lease_until_finished(extent));
-    }
-
-    fn abandon_in(self, instance: &Instance) {
-        if let Some(link) = instance.lock().links.get_mut(&self.link) {
-            self.abandon(link);
+        if self.direction == Direction::Down || self.queued == self.bytes {
+            return;
         }
+        let (stream, address, module) = self.target;
+        let (written, owner) = match (state.table.look(self.place.id), module.and_then(|module| module.upgrade())) {
+            (Ok(Entry { object: Object::Buffer(buffer), .. }), _) => (buffer.written(), buffer.thing()),
+            (_, Some(module)) => (module.written(), Thing::Module(module.handle)),
+            _ => return,
+        };
+        let cause = cause.cloned().unwrap_or_else(|| error!(Cancelled, "it was abandoned"));
+        let (queued, bytes) = (self.queued, self.bytes);
+        let cause = cause.after(format_args!("an upload stopped after {queued} of {bytes} bytes: "));
+        link.spoil(stream, written, owner, address, bytes, &for_readers(cause));
     }
 }

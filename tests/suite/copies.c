@@ -118,6 +118,7 @@ TEST(a_copy_that_times_out_never_touches_the_callers_memory_again, ANY) {
 
   OK(cuhold_stream_wait(gpu.stream, PATIENCE_MS));
   CHECK(all_bytes_are(memory, MARK, BYTES));
+  OK(cuhold_buffer_accept(gpu.stream, target));
   // This needs the staging that the abandoned copies had.
   OK(cuhold_download(gpu.stream, target, 0, memory, BYTES, PATIENCE_MS));
   CHECK(!memchr(memory, MARK, BYTES));

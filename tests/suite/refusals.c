@@ -11,8 +11,8 @@ static cuhold_buffer refuse_a_launch(const rig *gpu) {
   return counter;
 }
 
-TEST(a_launch_that_the_driver_refuses_is_reported_once, SIM) {
-  enum { STREAM_WAIT, DEVICE_WAIT, DOWNLOAD, WATCH, WAYS };
+TEST(a_launch_that_the_driver_refuses_is_reported_by_one_wait, SIM) {
+  enum { STREAM_WAIT, DEVICE_WAIT, WATCH, WAYS };
   const char *name = "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES";
   rig gpu = open_rig();
   cuhold_stream other = new_stream(gpu.device);
@@ -23,10 +23,10 @@ TEST(a_launch_that_the_driver_refuses_is_reported_once, SIM) {
     int32_t value;
     EVENTUALLY(sim_count("injected") == way + 1);
     OK(cuhold_stream_wait(other, PATIENCE_MS));
+    // A read gives the cause too, but leaves it for a wait.
+    FAILS(CUHOLD_ERR_DRIVER, cuhold_download(gpu.stream, counter, 0, &value, 4, PATIENCE_MS), name, "701");
     if (way == STREAM_WAIT) FAILS(CUHOLD_ERR_DRIVER, cuhold_stream_wait(gpu.stream, PATIENCE_MS), name, "701");
     if (way == DEVICE_WAIT) FAILS(CUHOLD_ERR_DRIVER, cuhold_device_wait(gpu.device, PATIENCE_MS), name, "701");
-    if (way == DOWNLOAD)
-      FAILS(CUHOLD_ERR_DRIVER, cuhold_download(gpu.stream, counter, 0, &value, 4, PATIENCE_MS), name, "701");
     if (way == WATCH) {
       OK(cuhold_watch_callback(gpu.stream.id, CUHOLD_WHEN_DONE, keep_outcome, &watched, &watch));
       EVENTUALLY(watched.fired);
@@ -34,6 +34,7 @@ TEST(a_launch_that_the_driver_refuses_is_reported_once, SIM) {
       CHECK(strstr(watched.message, name));
     }
     OK(cuhold_stream_wait(gpu.stream, PATIENCE_MS));
+    OK(cuhold_buffer_accept(gpu.stream, counter));
     EQUAL(first_int(gpu.stream, counter), 101);
   }
   finish(gpu.instance);
@@ -51,6 +52,7 @@ TEST(a_refused_launch_on_a_closed_stream_is_reported_by_the_device, SIM) {
     if (round > 1) sleep_ms(4 * MOMENT_MS);
     FAILS(CUHOLD_ERR_DRIVER, cuhold_device_wait(gpu.device, PATIENCE_MS), "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES");
     OK(cuhold_device_wait(gpu.device, PATIENCE_MS));
+    OK(cuhold_buffer_accept(gpu.stream, counter));
     EQUAL(first_int(gpu.stream, counter), 101);
   }
   finish(gpu.instance);

@@ -122,20 +122,17 @@ TEST(calls_and_destructors_from_many_threads_run_once_and_one_at_a_time, IN_PROC
 }
 
 TEST(a_call_that_fails_is_reported_once_with_its_code, IN_PROCESS) {
-  enum { STREAM_WAIT, DEVICE_WAIT, DOWNLOAD, WATCH, WAYS };
+  enum { STREAM_WAIT, DEVICE_WAIT, WATCH, WAYS };
   rig gpu = open_rig();
   cuhold_buffer counter = new_buffer(gpu.device, 4);
   visit failing = {.code = -1234};
   for (int way = 0; way < WAYS; way++) {
     cuhold_watch watch;
     outcome watched = {0};
-    int32_t value;
     queue_visit(gpu.stream, &failing);
     OK(add_to(&gpu, gpu.stream, counter, 1));
     if (way == STREAM_WAIT) FAILS(CUHOLD_ERR_DRIVER, cuhold_stream_wait(gpu.stream, PATIENCE_MS), "-1234");
     if (way == DEVICE_WAIT) FAILS(CUHOLD_ERR_DRIVER, cuhold_device_wait(gpu.device, PATIENCE_MS), "-1234");
-    if (way == DOWNLOAD)
-      FAILS(CUHOLD_ERR_DRIVER, cuhold_download(gpu.stream, counter, 0, &value, 4, PATIENCE_MS), "-1234");
     if (way == WATCH) {
       OK(cuhold_watch_callback(gpu.stream.id, CUHOLD_WHEN_DONE, keep_outcome, &watched, &watch));
       EVENTUALLY(watched.fired);

@@ -72,6 +72,8 @@ void check_calls_fail(const handles *with, unsigned groups, cuhold_status status
   CALL(QUEUES | S | B | P, cuhold_download_pinned(stream, buffer, 0, pinned, 0, 4));
   CALL(QUEUES | S | B, cuhold_copy(stream, buffer, 0, buffer, 4, 4));
   CALL(QUEUES | S | B, cuhold_fill(stream, buffer, 0, 4, &word, 4));
+  CALL(QUEUES | S | B, cuhold_buffer_accept(stream, buffer));
+  CALL(STARTS | S | B, cuhold_buffer_spoil(stream, buffer, 0, 4, CUHOLD_ERR_DRIVER, "a test"));
   MAKE(STARTS | S | B, cuhold_transfer, cuhold_upload_begin(stream, buffer, 0, 4, &out));
   MAKE(STARTS | S | B, cuhold_transfer, cuhold_download_begin(stream, buffer, 0, 4, &out));
   CALL(STARTS | T, cuhold_transfer_step(transfer, &size, 0, &word));

@@ -99,6 +99,7 @@ TEST(blocked_transfers_resume_and_abandoned_ones_give_back_their_staging, ANY) {
     cuhold_transfer transfer = (i % 2 ? begin_upload : begin_download)(gpu.stream, buffer, 0, BYTES);
     if (step(transfer, scratch) & CUHOLD_TRANSFER_BLOCKED) await_watch(transfer.id);
     OK(cuhold_close(transfer.id));
+    OK(cuhold_buffer_accept(gpu.stream, buffer));
   }
   OK(cuhold_stream_wait(gpu.stream, PATIENCE_MS));
 

@@ -15,7 +15,7 @@ impl Link {
     pub fn bury(&mut self, thing: impl Into<Remains>, marks: &[Mark]) {
         let thing = thing.into();
         match thing {
-            Remains::Thing(thing) => self.requests.doom(thing),
+            Remains::Thing(thing) => self.doom(thing),
             Remains::Adopted(_) => self.guest.doomed += 1,
         }
         if marks.is_empty() {
@@ -32,6 +32,15 @@ impl Link {
         }
         self.release(thing);
         self.requests.flush();
+    }
+
+    /// Counts a thing as closed. No command can use it any more, and its address may be given out again.
+    #[inline(always)]
+    pub fn doom(&mut self, thing: Thing) {
+        if self.has_failed() {
+            self.failed.remove(&thing);
+        }
+        self.requests.doom(thing);
     }
 
     /// Frees staging memory once its stream has finished the work so far.

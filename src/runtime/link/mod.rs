@@ -1,5 +1,6 @@
 //! A link: one instance's use of one GPU. It writes to the streams' queues, and follows their progress.
 
+mod failed;
 mod graves;
 
 use std::collections::VecDeque;
@@ -8,13 +9,15 @@ use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 
+use self::failed::Failed;
 use crate::executor::{Channel, LANES, Queue, Writer, encode, lane_of};
-use crate::model::command::{Command, HOUSE_STREAM, Mark, Request};
+use crate::model::command::{Command, HOUSE_STREAM, Mark, Request, Thing};
 use crate::model::device::DeviceInfo;
 use crate::model::error::{Error, Result, error, lost};
 use crate::os::clock::Time;
 use crate::os::thread::{self, Thread};
 use crate::runtime::guest::Guest;
+use crate::runtime::launch::Prepared;
 use crate::runtime::requests::Requests;
 use crate::runtime::restart::RESTORING;
 use crate::runtime::staging::{self, Extent, Staging};
@@ -53,9 +56,10 @@ pub struct Link {
     lane_load: [usize; LANES],
     /// The first refusal that a destroyed stream had not reported, and that stream's number.
     unreported: Option<(u64, Error)>,
-    /// Kept for their capacity: the records being pushed, and a launch's parameters and the marks it must follow.
+    failed: FxHashMap<Thing, Failed>,
+    /// Kept for their capacity: the records being pushed, and the parts of a launch.
     records: Vec<u8>,
-    pub scratch: (Vec<u8>, Vec<Mark>),
+    pub scratch: Option<Box<Prepared>>,
 }
 
 struct Stream {
@@ -98,7 +102,8 @@ impl Link {
             busy: Vec::new(),
             lane_load: [0; LANES],
             records: Vec::new(),
-            scratch: Default::default(),
+            failed: FxHashMap::default(),
+            scratch: None,
             channel,
         };
         link.add_stream(HOUSE_STREAM, 0, link.channel.house.clone());
@@ -149,6 +154,7 @@ impl Link {
     /// Queues a command that must follow the marks in `after`, or nothing if there is no room.
     pub fn push(&mut self, number: u64, after: &[Mark], command: Option<Command<'_>>) -> Poll<()> {
         const REMEMBERED: usize = 16;
+        const MAX_WAITS_WITH_COMMAND: usize = 1024;
         let known = |stream: &Stream, mark: &Mark| {
             stream.follows.iter().any(|known| known.stream == mark.stream && known.position >= mark.position)
         };
@@ -162,6 +168,13 @@ impl Link {
             // Only the latest mark of each stream is kept, which also bounds the records' size.
             waits.sort_unstable_by(|a, b| b.cmp(a));
             waits.dedup_by_key(|mark| mark.stream);
+            // A queue may have no room for thousands of waits together with the largest launch.
+            if waits.len() > MAX_WAITS_WITH_COMMAND && command.is_some() {
+                return match self.push(number, &waits, None) {
+                    Poll::Ready(()) => self.push(number, &[], command),
+                    wait => wait,
+                };
+            }
         }
 
         let stream = self.streams.get_mut(&number).expect("an open stream is in its link");
@@ -251,13 +264,29 @@ impl Link {
         }
     }
 
-    /// Fails, once, if the driver refused a command before a mark that has finished.
-    pub fn check_refusal(&mut self, mark: Mark) -> Result<()> {
-        let refusal = match self.streams.get_mut(&mark.stream) {
-            Some(Stream { writer, .. }) if writer.queue.done.get() > writer.tail() => {
-                self.channel.lose(&lost("its executor reported the end of work that it was never given"));
-                return self.channel.check();
+    /// Whether the mark has finished, and a wait has reported every failure before it.
+    pub fn is_reported(&self, mark: Mark) -> bool {
+        match self.streams.get(&mark.stream) {
+            Some(Stream { writer, reported, .. }) => {
+                self.has_finished(mark) && writer.queue.refusal.latest().min(mark.position) <= *reported
             }
+            None => self.unreported.as_ref().is_none_or(|&(number, _)| number != mark.stream),
+        }
+    }
+
+    /// Loses the device if the stream's progress cannot be true.
+    pub fn check_progress(&self, number: u64) -> Result<()> {
+        if self.streams.get(&number).is_some_and(|Stream { writer, .. }| writer.queue.done.get() > writer.tail()) {
+            self.channel.lose(&lost("its executor reported the end of work that it was never given"));
+            return self.channel.check();
+        }
+        Ok(())
+    }
+
+    /// Fails, once, if a command failed before a mark that has finished.
+    pub fn check_refusal(&mut self, mark: Mark) -> Result<()> {
+        self.check_progress(mark.stream)?;
+        let refusal = match self.streams.get_mut(&mark.stream) {
             Some(Stream { writer, reported, .. }) => writer.queue.refusal.take(reported, mark.position),
             None => self.unreported.take_if(|(number, _)| *number == mark.stream).map(|(_, error)| error),
         };

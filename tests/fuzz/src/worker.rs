@@ -113,7 +113,7 @@ pub fn worker(mut script: &[u8]) {
 fn submit(link: &mut Link, kind: usize) {
     let (launch, mut launches) = (Launch { function: 1, shape: Shape::default(), parameters: &[1; 4] }, Vec::new());
     (0..3).for_each(|_| launch.append_to(&mut launches));
-    let commands = [Command::Call, Command::Launch(launch), Command::Replay(&launches)];
+    let commands = [Command::Call, Command::Launch(launch, <_>::default()), Command::Replay(&launches)];
     link.push(HOUSE_STREAM, &[], Some(commands[kind % commands.len()]));
 }
 

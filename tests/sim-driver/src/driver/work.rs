@@ -1,6 +1,7 @@
 //! Work as a caller describes it, which is how a graph keeps it. It names memory and code without holding on to them.
 
 use super::State;
+use super::device::RESIDENT_THREADS;
 use super::queue::Action;
 use super::worker::Job;
 use crate::abi::Handle;
@@ -33,6 +34,7 @@ impl State {
                 let function = self.function(function)?;
                 self.check_current("function", function.context)?;
                 let shape = function.admit(shape)?;
+                check_local_memory(&function.kernel)?;
                 // Any aligned word of the arguments that points into a block counts as a use of that block.
                 let words = arguments.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word));
                 let _arguments = words.filter_map(|word| Some(self.block_at(word)?.region.clone())).collect();
@@ -53,6 +55,14 @@ impl State {
         self.submit(stream, Action::Run(job), None);
         Ok(())
     }
+}
+
+/// A launch sets aside local memory for every thread that the GPU can hold. It is measured against the memory of a GPU
+/// with that many threads, and not against the little that is simulated.
+fn check_local_memory(kernel: &ptx::Kernel) -> Result {
+    const MEMORY: usize = 80 << 30;
+    let threads = ptx::MULTIPROCESSORS * RESIDENT_THREADS as usize;
+    if kernel.local_bytes() * threads > MEMORY { Err(OUT_OF_MEMORY.into()) } else { Ok(()) }
 }
 
 pub(super) fn count_launch(job: &Job) {

@@ -1,0 +1,38 @@
+//! Where a launch's parameters point to buffers, so that its executor knows what it may read and write.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::argument::Access;
+use super::command::as_block;
+
+const WRITES: u8 = 1;
+/// It points just past its buffer, where another may begin.
+const AT_END: u8 = 2;
+
+/// Three bytes for each pointer: its offset in the parameters, and flags.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pointers<'a>(#[serde(serialize_with = "as_block")] pub &'a [u8]);
+
+impl Pointers<'_> {
+    #[inline(always)]
+    pub fn append(to: &mut Vec<u8>, at: usize, access: Access, is_at_end: bool) {
+        let [low, high] = (at as u16).to_le_bytes();
+        let flags = if access == Access::Write { WRITES } else { 0 } | if is_at_end { AT_END } else { 0 };
+        to.extend_from_slice(&[low, high, flags]);
+    }
+
+    /// An address inside each one's buffer. Any other aligned word may be an address that was given as a number.
+    pub fn each_in(self, parameters: &[u8]) -> impl Iterator<Item = (u64, Access)> {
+        let mut words = BTreeMap::from_iter((0..parameters.len()).step_by(size_of::<u64>()).map(|at| (at, WRITES)));
+        words.extend(
+            self.0.as_chunks().0.iter().map(|&[low, high, flags]| (u16::from_le_bytes([low, high]).into(), flags)),
+        );
+        words.into_iter().filter_map(|(at, flags)| {
+            let address = u64::from_le_bytes(*parameters.get(at..)?.first_chunk()?);
+            let access = if flags & WRITES == 0 { Access::Read } else { Access::Write };
+            Some((address.checked_sub((flags & AT_END != 0).into())?, access))
+        })
+    }
+}
