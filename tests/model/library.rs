@@ -8,11 +8,16 @@ use std::{mem, ptr};
 
 use cuhold::ffi::*;
 
+use crate::failures::DECLARED;
 use crate::model::{Kind, Outcome};
 use crate::plan::{Call, Verb};
 
 const PATIENCE_MS: u32 = 60_000;
-const KERNELS: &[u8] = include_bytes!("../kernels/kernels.ptx");
+/// With a kernel that takes what `add` does, and more local memory than the driver can give.
+const KERNELS: &str = concat!(
+    include_str!("../kernels/kernels.ptx"),
+    ".visible .entry greedy(.param .u64 values, .param .u32 amount, .param .u32 n) { .local .b8 much[500000]; ret; }"
+);
 
 macro_rules! sized {
     ($type:ident { $($field:ident: $value:expr),* }) => {
@@ -61,7 +66,10 @@ unsafe fn enter(call: &Call, out: *mut u64) -> cuhold_status {
         Make(Pinned) => cuhold_pinned_alloc(device, 4, out.cast()),
         Make(Transfer) => cuhold_upload_begin(stream, buffer, 0, 4, out.cast()),
         Make(Module) => cuhold_module_load(device, KERNELS.as_ptr().cast(), KERNELS.len() as u64, out.cast()),
-        Make(Kernel) => cuhold_module_kernel(cuhold_module { id }, c"add".as_ptr(), out.cast()),
+        Make(Kernel) => {
+            let name = if call.is_greedy() { c"greedy" } else { c"add" };
+            cuhold_module_kernel(cuhold_module { id }, name.as_ptr(), out.cast())
+        }
         Make(Pool) => {
             let options = sized!(cuhold_pool_options { ordinals: &0, ordinal_count: 1 });
             cuhold_pool_create(instance, &options, out.cast())
@@ -103,6 +111,8 @@ unsafe fn enter(call: &Call, out: *mut u64) -> cuhold_status {
                 break status;
             }
         },
+        Spoil => cuhold_buffer_spoil(stream, buffer, 0, 4, DECLARED, c"the plan says so".as_ptr()),
+        Accept => cuhold_buffer_accept(stream, buffer),
         Record => cuhold_event_record(event, stream),
         Follow => cuhold_stream_wait_event(stream, event),
         Wait(Device) => cuhold_device_wait(device, PATIENCE_MS),

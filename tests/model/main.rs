@@ -2,6 +2,7 @@
 //!
 //! MODEL_PLANS says how many plans to try, and MODEL_SEED which. It needs the simulated driver that `make core` builds.
 
+mod failures;
 mod library;
 mod model;
 mod plan;

@@ -8,6 +8,7 @@ use cuhold::ffi::{
     CUHOLD_MODE_AUTO as AUTO, CUHOLD_MODE_IN_PROCESS as IN_PROCESS, CUHOLD_MODE_ISOLATED as ISOLATED, cuhold_status,
 };
 
+use crate::failures::{Verdict, is_cause};
 use crate::plan::{Call, Verb};
 
 pub const GPUS: u32 = 2;
@@ -38,6 +39,10 @@ impl Call {
         [AUTO, IN_PROCESS, ISOLATED][self.number as usize % 3]
     }
 
+    pub fn is_greedy(&self) -> bool {
+        self.number % 3 == 1
+    }
+
     /// Mostly the first GPU, and now and then one too many.
     pub fn ordinal(&self) -> u32 {
         [0, 0, 0, 0, 0, 1, 1, GPUS][self.number as usize % 8]
@@ -45,18 +50,19 @@ impl Call {
 }
 
 /// An instance, and a GPU unless the handle belongs to none.
-type Home = (u64, Option<u32>);
+pub type Home = (u64, Option<u32>);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Handle {
-    kind: Kind,
-    home: Home,
+pub struct Handle {
+    pub kind: Kind,
+    pub home: Home,
     is_open: bool,
-    is_stale: bool,
-    /// An instance's mode, a ticket's result, or a buffer's contents unless work raced for them.
-    value: Option<u64>,
+    pub is_stale: bool,
+    /// An instance's mode, a ticket's result, whether a kernel is greedy, or a buffer's contents unless work raced.
+    pub value: Option<u64>,
+    pub verdict: Verdict,
     /// The streams whose work on a buffer nothing is known to follow; an unfinished transfer's stream and buffer.
-    users: Vec<u64>,
+    pub users: Vec<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -67,20 +73,22 @@ struct Link {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Model {
-    handles: BTreeMap<u64, Handle>,
+    pub handles: BTreeMap<u64, Handle>,
     links: BTreeMap<Home, Link>,
     /// GPUs that were aborted in-process.
     stranded: BTreeSet<Option<u32>>,
 }
 
 impl Model {
-    /// Keeps the possible states few: those that differ only in their buffers become one, which knows less.
+    /// Keeps the possible states few: those that differ only in buffers and verdicts become one, which knows less.
     pub fn merge(models: BTreeSet<Self>) -> BTreeSet<Self> {
         let mut merged = BTreeMap::new();
         for model in models {
             let mut rest = model.clone();
             rest.buffers().for_each(|it| (it.value, it.users) = (None, vec![]));
+            rest.handles.values_mut().for_each(|it| it.verdict = Verdict::Unknown);
             let into = merged.entry(rest).or_insert_with(|| model.clone());
+            model.handles.iter().for_each(|(&id, it)| into.at(id).verdict = into.at(id).verdict.or(it.verdict));
             for (id, buffer) in model.handles.into_iter().filter(|(_, it)| it.kind == Kind::Buffer) {
                 let known = into.at(id);
                 known.value = known.value.filter(|&value| Some(value) == buffer.value);
@@ -103,6 +111,19 @@ impl Model {
     pub fn after(&self, call: &Call, outcome: Outcome, rivals: &[Verb]) -> Result<Self, Expected> {
         let mut next = self.clone();
         let expected = next.apply(call, outcome.unwrap_or_default());
+        // A call that reports a failed command has done its work, and gives no value.
+        let may_report = matches!(call.verb, Verb::Download | Verb::Watch | Verb::Wait(_));
+        let cause = outcome.err().filter(|&status| may_report && is_cause(status));
+        if expected.is_ok() && (outcome.is_ok() || cause.is_some()) {
+            let mut judged = self.clone();
+            if !judged.follow_failures(call, cause, rivals) {
+                return Err(Err(vec![]));
+            }
+            judged.handles.iter().for_each(|(&id, it)| next.at(id).verdict = it.verdict);
+            if cause.is_some() {
+                return Ok(next);
+            }
+        }
         let is_fresh = |id| !matches!(call.verb, Verb::Make(_)) || id != 0 && !self.handles.contains_key(&id);
         let making = rivals.iter().filter(|rival| matches!(rival, Verb::Make(_))).count() as u64;
         match (&expected, outcome) {
@@ -138,7 +159,7 @@ impl Model {
         self.handles[&instance].value.unwrap() as u32
     }
 
-    fn at(&mut self, id: u64) -> &mut Handle {
+    pub fn at(&mut self, id: u64) -> &mut Handle {
         self.handles.get_mut(&id).unwrap()
     }
 
@@ -203,11 +224,16 @@ impl Model {
                 self.write(users[0], users[1], Some(number));
                 self.at(ids[0]).users.clear();
             }
+            Spoil | Accept => {
+                let value = self.touch(ids[0], ids[1]);
+                self.write(ids[0], ids[1], value);
+            }
             Copy if ids[1] == ids[2] => return Err(vec![INVALID]),
             Copy => {
                 let value = self.touch(ids[0], ids[2]);
                 self.write(ids[0], ids[1], value);
             }
+            Launch if self.is_greedy(ids[2]) => _ = self.touch(ids[0], ids[1]),
             Launch => self.at(ids[1]).value = self.touch(ids[0], ids[1]).map(|value| value + number),
             CopyToPinned => _ = self.touch(ids[0], ids[1]),
             Download => {
@@ -234,10 +260,12 @@ impl Model {
         let (value, users) = match kind {
             Kind::Instance => (call.mode().into(), vec![]),
             Kind::Transfer => (0, call.ids.clone()),
+            Kind::Kernel => (call.is_greedy().into(), vec![]),
             Kind::Ticket => (call.number as u64, vec![]),
             _ => (0, vec![]),
         };
-        self.handles.insert(id, Handle { kind, home, is_open: true, is_stale: false, value: Some(value), users });
+        let (value, verdict) = (Some(value), Verdict::Sound);
+        self.handles.insert(id, Handle { kind, home, is_open: true, is_stale: false, value, verdict, users });
         Ok(())
     }
 
