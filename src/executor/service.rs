@@ -13,6 +13,8 @@ use super::{enlist, is_fatal, lose, spawn};
 use crate::engine::{self, Context, Memory, Stream};
 use crate::model::command::{HOUSE_STREAM, Reply, Request, Thing};
 use crate::model::error::{Result, error, fail};
+use crate::model::image::Image;
+use crate::model::variables;
 use crate::os::clock::Time;
 use crate::os::lock;
 use crate::os::log::log;
@@ -215,7 +217,7 @@ impl Service {
                 // SAFETY: the host filled the region before it sent the request, and does not touch it again.
                 let image = unsafe { region.contents() };
                 let (module, kernels) = engine::load(context, image)?;
-                let constants = Vec::new();
+                let constants = Image::check(without_nul(image)).map(variables::constants).unwrap_or_default();
                 self.shared.change_spoilt(|spoilt| spoilt.add_module(module, &kernels, constants));
                 Reply::Loaded(Thing::Module(module), kernels)
             }
@@ -224,7 +226,7 @@ impl Service {
                 let name = unsafe { region.contents() };
                 // SAFETY: a module is unloaded only after the requests that were sent before.
                 let (address, bytes) = unsafe { engine::global(context, module, name) }?;
-                let name = String::from_utf8_lossy(name.strip_suffix(b"\0").unwrap_or(name));
+                let name = String::from_utf8_lossy(without_nul(name));
                 self.shared.change_spoilt(|spoilt| spoilt.add_variable(module, &name, address..address + bytes));
                 Reply::Range { address, bytes }
             }
@@ -313,6 +315,10 @@ impl Service {
         // SAFETY: the feeders have stopped, and the host has destroyed its buffers.
         stream.and(unsafe { self.memory.close(context) })
     }
+}
+
+fn without_nul(bytes: &[u8]) -> &[u8] {
+    bytes.strip_suffix(b"\0").unwrap_or(bytes)
 }
 
 /// How long a request may keep the driver from other work before a watchdog begins to count.
