@@ -391,7 +391,7 @@ typedef struct {
   // Runs that a member has in flight, at most 256. 0: 16, or up to 64 short ones if there is no hang timeout.
   uint32_t in_flight;
   // Unfinished runs that the pool accepts, at most 1,048,576. 0: 1,024. The queue is also full while their buffers
-  // come to 1 GiB.
+  // and their variables' values come to 1 GiB.
   uint32_t queue_limit;
   // A run fails when it has lost its device this many times while running alone. 0: 3.
   uint32_t tries;
@@ -1007,9 +1007,10 @@ cuhold_status cuhold_pool_create(cuhold_instance instance,
                                  cuhold_pool *out);
 
 // Loads a module on each member, as cuhold_module_load does, and again after each restart. It stays for the pool's
-// life. Jobs name its kernels; if two modules have one of the same name, the later is meant.
+// life. Jobs name its kernels; if two modules have one of the same name, the later is meant. Its variables get the
+// values that the pool has been given, and it is refused if one of those has another size.
 //
-// Like the three calls below, it copies its input, and waits for each member to finish the runs that it has in flight.
+// Like the two calls below, it copies its input, and waits for each member to finish the runs that it has in flight.
 cuhold_status cuhold_pool_load(cuhold_pool pool, const void *image, uint64_t bytes);
 
 // Compiles for the pool's GPUs as cuhold_compile does, and loads the result as cuhold_pool_load does.
@@ -1022,9 +1023,15 @@ cuhold_status cuhold_pool_compile(cuhold_pool pool,
 // Kernels must only read it.
 cuhold_status cuhold_pool_constant(cuhold_pool pool, const void *data, uint64_t bytes, uint32_t *out_index);
 
-// Sets the whole of a `__constant__` or `__device__` variable on each member, for the runs that start from now on,
-// which may have been submitted earlier. After a TIMEOUT, some members may have the new value.
+// Sets the whole of a `__constant__` or `__device__` variable, in every module of the pool that has it, for the runs
+// submitted from now on. Earlier runs keep the value that they had, also if they are run again. A call that fails
+// changes no value. It copies its input, and waits only as cuhold_pool_prepare_global does.
 cuhold_status cuhold_pool_set_global(cuhold_pool pool, const char *name, const void *value, uint64_t bytes);
+
+// Checks that some module of the pool has a variable of this name, and that it has this size in each that does. Once
+// that has succeeded, neither this call nor cuhold_pool_set_global waits for that name. Until then, they wait for each
+// member to finish the runs that it has in flight. It lets a thread that must not wait set variables.
+cuhold_status cuhold_pool_prepare_global(cuhold_pool pool, const char *name, uint64_t bytes);
 
 // Counts a pool's members and runs. Never waits.
 cuhold_status cuhold_pool_describe(cuhold_pool pool, cuhold_pool_info *out);

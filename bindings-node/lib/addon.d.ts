@@ -91,7 +91,8 @@ export interface Addon {
   createPool(inbox: number, ticket: number, instance: bigint, options: PoolOptions): void;
   poolLoad(inbox: number, ticket: number, pool: bigint, image: ArrayBufferView): void;
   poolConstant(inbox: number, ticket: number, pool: bigint, data: ArrayBufferView): void;
-  poolSetGlobal(inbox: number, ticket: number, pool: bigint, name: string, value: ArrayBufferView): void;
+  poolPrepareGlobal(inbox: number, ticket: number, pool: bigint, name: string, bytes: number): void;
+  poolSetGlobal(pool: bigint, name: string, value: ArrayBufferView, bytes: number): void;
   poolInfo(pool: bigint): Omit<PoolInfo, 'backlog'>;
   poolParameter(pool: bigint, kernel: string, index: number): Parameter | null;
   poolHealth(pool: bigint, member: number): Health;

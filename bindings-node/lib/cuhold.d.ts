@@ -251,7 +251,10 @@ export interface Pool extends Handle {
   compile(source: string | Bytes, options?: CompileOptions): Promise<{ log: string }>;
   /** Puts a copy of `data` on each member for the pool's life, and gives a pointer for jobs. Kernels only read it. */
   constant(data: Bytes, options?: WaitOptions): Promise<Placeholder>;
-  /** Sets the whole of a `__constant__` or `__device__` variable on each member, for the runs that start later. */
+  /**
+   * Sets the whole of a `__constant__` or `__device__` variable, in every module that has it, for the runs submitted
+   * after this call, awaited or not. It copies `data` at once. If it rejects, nothing was set.
+   */
   setGlobal(name: string, data: Bytes, options?: WaitOptions): Promise<void>;
   /** Describes 1 to 256 launches. A run may be started twice, so they must change nothing but its own buffers. */
   createJob(steps: readonly Step[]): Job;
@@ -265,7 +268,7 @@ export interface Pool extends Handle {
 }
 
 export interface Job extends Handle {
-  /** Runs the job, again if its device is lost, and gives its outputs. Leave the arrays alone until it settles. */
+  /** Runs the job, again if its device is lost. It copies inputs at once; leave outputs alone until it settles. */
   run<const T extends readonly (Bytes | number)[] = []>(
     options?: RunOptions<T>,
   ): Promise<{ -readonly [I in keyof T]: T[I] extends number ? Uint8Array : T[I] }>;

@@ -13,6 +13,7 @@ const { SHAPE_OPTIONS, begin, end, putArgument, putNumber, putShape } = require(
 const { Queue } = require('./runs');
 const { nextSlice, sliceLeftUs } = require('./slice');
 const { Slot, holding } = require('./slot');
+const { Variables } = require('./variables');
 
 /** @import * as api from './cuhold' */
 /** @import { Owner } from './owner' */
@@ -24,11 +25,13 @@ const STEP_OPTIONS = ['kernel', 'args', ...SHAPE_OPTIONS];
 /** @implements {api.Pool} */
 class Pool extends Handle {
   #queue;
+  #variables;
 
   /** @param {Slot} slot */
   constructor(slot) {
     super(slot);
     this.#queue = new Queue(slot);
+    this.#variables = new Variables(slot, this.#queue.backlog);
   }
 
   /**
@@ -36,9 +39,9 @@ class Pool extends Handle {
    * @param {api.WaitOptions} options
    */
   async load(image, options = {}) {
-    const pool = openSlotOf(this, 'pool');
+    const { pool, deadline } = this.#begin('loading the module', options);
     const bytes = checkImage(image);
-    await install(pool, 'loading the module', options, (...to) => native.poolLoad(...to, pool.id, bytes));
+    await holding([pool], () => call(deadline, (...to) => native.poolLoad(...to, pool.id, bytes)));
   }
 
   /**
@@ -60,9 +63,9 @@ class Pool extends Handle {
    * @param {api.WaitOptions} options
    */
   async constant(data, options = {}) {
-    const pool = openSlotOf(this, 'pool');
+    const { pool, deadline } = this.#begin('the upload', options);
     const bytes = checkAsset(data);
-    const index = await install(pool, 'the upload', options, (...to) => native.poolConstant(...to, pool.id, bytes));
+    const index = await holding([pool], () => call(deadline, (...to) => native.poolConstant(...to, pool.id, bytes)));
     return new Placeholder('constant', index, pool);
   }
 
@@ -72,10 +75,21 @@ class Pool extends Handle {
    * @param {api.WaitOptions} options
    */
   async setGlobal(name, data, options = {}) {
-    const pool = openSlotOf(this, 'pool');
+    const { deadline } = this.#begin('setting the variable', options);
     checkType(name ?? null, "a variable's name", 'string');
-    const bytes = checkAsset(data);
-    await install(pool, 'setting the variable', options, (...to) => native.poolSetGlobal(...to, pool.id, name, bytes));
+    await this.#variables.set(name, checkAsset(data), deadline);
+  }
+
+  /**
+   * Reads a call's options. That comes first, because their getters may close the pool or detach the call's array.
+   * @param {string} what
+   * @param {api.WaitOptions} options
+   */
+  #begin(what, options) {
+    const { owner } = openSlotOf(this, 'pool').gpu;
+    checkOptions(options, DEADLINE_OPTIONS);
+    const deadline = owner.deadline(what, options);
+    return { pool: openSlotOf(this, 'pool'), deadline };
   }
 
   /** @param {readonly api.Step[]} steps */
@@ -100,7 +114,7 @@ class Pool extends Handle {
     checkOptions(options, DEADLINE_OPTIONS);
     const deadline = pool.gpu.owner.deadline('the wait for room in the pool', options);
     const queue = this.#queue;
-    if (queue.drained) await deadline.race(queue.drained);
+    if (queue.backlog.drained) await deadline.race(queue.backlog.drained);
     if (queue.copied) await deadline.race(queue.copied);
     else if (sliceLeftUs() === 0) await nextSlice();
   }
@@ -110,7 +124,7 @@ class Pool extends Handle {
   }
 
   describe() {
-    return { ...native.poolInfo(openSlotOf(this, 'pool').id), backlog: this.#queue.backlog.size };
+    return { ...native.poolInfo(openSlotOf(this, 'pool').id), backlog: this.#queue.backlog.runs };
   }
 
   health() {
@@ -142,7 +156,7 @@ class Job extends Handle {
    */
   run(options = {}) {
     try {
-      return this.#queue.submit(openSlotOf(this, 'job'), this.#scalars, options);
+      return this.#queue.submit(this, this.#scalars, options);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -176,18 +190,6 @@ function checkAsset(data) {
   const bytes = checkBytes(data, 'the data');
   checkInteger(bytes.byteLength, "the data's size", 0, MAX_U32);
   return bytes;
-}
-
-/**
- * @param {Slot} pool
- * @param {string} what
- * @param {api.WaitOptions} options
- * @param {(inbox: number, ticket: number) => void} start
- */
-function install(pool, what, options, start) {
-  checkOptions(options, DEADLINE_OPTIONS);
-  const deadline = pool.gpu.owner.deadline(what, options);
-  return holding([pool], () => call(deadline, start));
 }
 
 /**

@@ -2,14 +2,15 @@
 // A pool's runs. There may be 100,000 a second, so each has one promise, and no timer or listener of its own.
 
 const { areSmall, checkInput, checkOutput, freeOutputs, readAtOnce, readInPieces } = require('./arrays');
+const { Backlog } = require('./backlog');
 const { checkArray, checkInteger, checkOptions } = require('./check');
 const { Collector } = require('./collector');
 const { DEADLINE_OPTIONS, Deadline } = require('./deadline');
 const { putDeclared, refusal } = require('./declared');
 const { CuholdError } = require('./errors');
+const { openSlotOf } = require('./handle');
 const { forget, subscribe, toError, watch } = require('./inbox');
 const { native } = require('./native');
-const { MAX_BACKLOG } = require('./order');
 const { begin, copyOfWords, end, putArgument, putGrid, putId, putNumber } = require('./pack');
 const { nextSlice, sliceLeftUs } = require('./slice');
 const { guard, guarded, unguard } = require('./stops');
@@ -31,6 +32,8 @@ class Run {
   older = undefined;
   /** @type {import('./stops').Run | undefined} */
   newer = undefined;
+  /** @type {ArrayBuffer | undefined} Its packed form, until the library has it. */
+  words = undefined;
   /** The C ticket, once the library has the run. */
   #claim = 0n;
   /** @type {number | undefined} The inbox's, once the run has a watch. */
@@ -58,18 +61,27 @@ class Run {
     this.watcher = job.gpu.owner;
   }
 
+  get isRun() {
+    return true;
+  }
+
   /**
    * Gives the run to the library. False if the pool has no room.
-   * @param {ArrayBuffer} words
    * @param {ArrayBufferView[]} inputs
    */
-  place(words, inputs) {
-    const claim = native.submitRun(words, inputs);
+  place(inputs) {
+    const claim = native.submitRun(/** @type {ArrayBuffer} */ (this.words), inputs);
     if (claim === null) return false;
+    this.words = undefined;
     this.#claim = claim;
     this.#state = 'placed';
     this.queue.collector.add(this);
     return true;
+  }
+
+  /** @param {AbortSignal} signal */
+  wait(signal) {
+    return this.queue.waitForRoom(signal);
   }
 
   /** @returns {Promise<unknown[]>} */
@@ -157,7 +169,7 @@ class Run {
   stop(reason) {
     if (this.#state === 'copying') freeOutputs(this.#claim, this.#outputs);
     else native.close(this.#claim);
-    this.queue.withdraw(this);
+    this.queue.backlog.withdraw(this);
     this.#end();
     this.#reject(reason);
   }
@@ -173,14 +185,9 @@ class Run {
 
 class Queue {
   collector = new Collector();
-  /** @type {Map<Run, { words: ArrayBuffer, inputs: ArrayBufferView[] }>} The runs that found no room, in order. */
-  backlog = new Map();
-  /** @type {Promise<void> | undefined} While there is a backlog. */
-  drained = undefined;
+  backlog = new Backlog();
   /** @type {Promise<void> | undefined} While outputs are being copied: the end of the latest copy. */
   copied = undefined;
-  /** @type {AbortController | undefined} Ends the wait for room, which keeps Node.js alive. */
-  #waiting;
   #pool;
 
   /** @param {Slot} pool */
@@ -189,73 +196,52 @@ class Queue {
   }
 
   /**
-   * @param {Slot} job
+   * @param {api.Job} handle
    * @param {Scalars} parameters
    * @param {api.RunOptions<any>} options
    */
-  submit(job, parameters, options) {
+  submit(handle, parameters, options) {
+    const job = openSlotOf(handle, 'job');
     checkOptions(options, OPTIONS);
     const deadline = job.gpu.owner.deadline('the run', options);
     const { inputs = NONE, outputs = NONE, scratch = NONE, scalars = NONE, grids = NONE } = options;
     const sources = mapAll(inputs, 'inputs', checkInput);
     const targets = mapAll(outputs, 'outputs', checkOutput);
+    const sizes = scratch === NONE ? NONE : mapAll(scratch, 'scratch', checkScratch);
+    // A getter may change an array's length, so each is read once.
+    const gridCount = checkArray(grids, 'grids').length;
+    const scalarCount = checkArray(scalars, 'scalars').length;
     begin();
     putId(job.id);
     putNumber(sources.length);
     for (const source of sources) putNumber(source.byteLength);
     putNumber(targets.length);
     for (const target of targets) putNumber(target.bytes);
-    putNumber(checkArray(scratch, 'scratch').length);
-    for (let i = 0; i < scratch.length; i++) putNumber(checkInteger(scratch[i], "a scratch buffer's size"));
-    putNumber(3 * checkArray(grids, 'grids').length);
-    for (let i = 0; i < grids.length; i++) putGrid(grids[i]);
-    putNumber(checkArray(scalars, 'scalars').length);
-    for (let i = 0; i < scalars.length; i++) putScalar(scalars[i], i, parameters, this.#pool);
+    putNumber(sizes.length);
+    for (const size of sizes) putNumber(size);
+    putNumber(3 * gridCount);
+    for (let i = 0; i < gridCount; i++) putGrid(grids[i]);
+    putNumber(scalarCount);
+    for (let i = 0; i < scalarCount; i++) putScalar(scalars[i], i, parameters, this.#pool);
 
     const words = end();
+    // The caller's getters have all run by now, and one may have closed the job.
+    openSlotOf(handle, 'job');
     const run = new Run(this, job, targets, deadline);
-    if (this.backlog.size > 0 || !run.place(words, sources)) this.#defer(run, sources);
+    run.words = words;
+    if (this.backlog.size > 0 || !run.place(sources)) {
+      run.words = copyOfWords();
+      this.backlog.add(run, sources);
+    }
     return run.start();
   }
 
-  /**
-   * @param {Run} run
-   * @param {ArrayBufferView[]} inputs
-   */
-  #defer(run, inputs) {
-    if (this.backlog.size >= MAX_BACKLOG) {
-      const message = `the pool's backlog is full, with ${MAX_BACKLOG} runs; await pool.ready() before making more`;
-      throw new CuholdError('CUHOLD_ERR_OUT_OF_MEMORY', message);
-    }
-    this.backlog.set(run, { words: copyOfWords(), inputs });
-    this.drained ??= this.#drain();
-  }
-
-  async #drain() {
-    while (this.backlog.size > 0) {
-      this.#waiting = new AbortController();
-      const deadline = new Deadline('', { signal: this.#waiting.signal }, Infinity);
-      // A failure is the pool's own, and so each run meets it for itself below.
-      await watch(this.#pool, this.#pool.id, 'room', deadline).catch(ignore);
-      // The library does not count finished runs, so their outputs could pile up faster than they are copied.
-      if (this.copied) await this.copied;
-      while (!this.#placeBacklog()) await nextSlice();
-    }
-    this.drained = undefined;
-  }
-
-  /** Places runs until there are none, or no room. False if the turn's time ran out first. */
-  #placeBacklog() {
-    for (const [run, { words, inputs }] of this.backlog) {
-      if (sliceLeftUs() === 0) return false;
-      try {
-        if (!run.place(words, inputs)) break;
-        this.backlog.delete(run);
-      } catch (error) {
-        run.fail(error);
-      }
-    }
-    return true;
+  /** @param {AbortSignal} signal */
+  async waitForRoom(signal) {
+    // A failure is the pool's own, and so each run meets it for itself when it is placed.
+    await watch(this.#pool, this.#pool.id, 'room', new Deadline('', { signal }, Infinity)).catch(ignore);
+    // The library does not count finished runs, so their outputs could pile up faster than they are copied.
+    if (this.copied) await this.copied;
   }
 
   /** @param {() => Promise<void>} copy It never rejects. */
@@ -266,11 +252,6 @@ class Queue {
     this.copied = copied;
   }
 
-  /** @param {Run} run */
-  withdraw(run) {
-    if (this.backlog.delete(run) && this.backlog.size === 0) this.#waiting?.abort();
-  }
-
   cancel() {
     for (const run of /** @type {Run[]} */ (guarded())) {
       if (run.queue === this) run.stop(cancelled('pool.cancel() was called'));
@@ -279,6 +260,11 @@ class Queue {
 }
 
 function ignore() {}
+
+/** @param {unknown} size */
+function checkScratch(size) {
+  return checkInteger(size, "a scratch buffer's size");
+}
 
 /** @param {string} why */
 function cancelled(why) {

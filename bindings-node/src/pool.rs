@@ -61,13 +61,22 @@ pub fn pool_constant(inbox: u32, ticket: u32, pool: Id, data: Memory) -> Result<
 }
 
 #[napi(catch_unwind)]
-pub fn pool_set_global(inbox: u32, ticket: u32, pool: Id, name: String, value: Memory) -> Result<()> {
-    let (pool, name, value) = (cuhold_pool { id: pool.0 }, c_string(&name, "a variable's name")?, value.copy()?);
+pub fn pool_prepare_global(inbox: u32, ticket: u32, pool: Id, name: String, bytes: u32) -> Result<()> {
+    let (pool, name) = (cuhold_pool { id: pool.0 }, c_string(&name, "a variable's name")?);
     start(inbox, ticket, move || {
-        // SAFETY: the name ends with a NUL, and the value is our own copy, of that size.
-        let status = unsafe { cuhold_pool_set_global(pool, name.as_ptr(), value.as_ptr().cast(), value.len() as u64) };
-        check(status).map(Value::F)
+        // SAFETY: the name ends with a NUL.
+        check(unsafe { cuhold_pool_prepare_global(pool, name.as_ptr(), bytes.into()) }).map(Value::F)
     })
+}
+
+/// For a variable that has been prepared, so that it does not wait.
+#[napi(catch_unwind)]
+pub fn pool_set_global(pool: Id, name: String, value: Memory, bytes: u32) -> Result<()> {
+    let (pool, name) = (cuhold_pool { id: pool.0 }, c_string(&name, "a variable's name")?);
+    let value = value.covering(bytes as usize)?;
+    // SAFETY: the name ends with a NUL, and the array has that many bytes, since no JavaScript runs meanwhile.
+    check(unsafe { cuhold_pool_set_global(pool, name.as_ptr(), value, bytes.into()) })?;
+    Ok(())
 }
 
 /// None if the driver cannot say.

@@ -225,7 +225,7 @@ test('runs are polled at first, and watched once no result has come for a while'
   await Promise.all(stuck.map((run) => assert.rejects(run, cancelled)));
 });
 
-test('an array that is taken away fails its run alone', async (t) => {
+test('an output that is taken away fails its run alone, and an input is not missed', async (t) => {
   const { pool, echo } = await setUp(t, { queueLimit: 1 });
   const job = pool.createJob([{ kernel: 'add', ...ONE, args: [output(0), i32(1), i32(1)] }]);
   const reader = pool.createJob([{ kernel: 'add', ...ONE, args: [input(0), i32(1), i32(1)] }]);
@@ -233,7 +233,7 @@ test('an array that is taken away fails its run alone', async (t) => {
   const [from, to] = [new Int32Array(100), new Int32Array(100)];
   const runs = [job.run({ outputs: [to] }), reader.run({ inputs: [from] })];
   structuredClone(0, { transfer: [from.buffer, to.buffer] });
-  await Promise.all([slow, ...runs.map((run) => assert.rejects(run, invalid(/detached/)))]);
+  await Promise.all([slow, assert.rejects(runs[0], invalid(/detached/)), runs[1]]);
   assert.equal(await echo(3), 3);
 });
 

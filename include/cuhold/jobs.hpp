@@ -82,6 +82,9 @@ struct PoolRef : Watchable<cuhold_pool> {
   [[nodiscard]] cuhold_arg constant(const void *data, uint64_t bytes) const {
     return cuhold_arg_constant(detail::output<uint32_t>(cuhold_pool_constant, handle_, data, bytes));
   }
+  void prepare_global(const char *name, uint64_t bytes) const {
+    check(cuhold_pool_prepare_global(handle_, name, bytes));
+  }
   void set_global(const char *name, const void *value, uint64_t bytes) const {
     check(cuhold_pool_set_global(handle_, name, value, bytes));
   }

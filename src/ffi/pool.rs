@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 use super::boundary::{Growable, boundary, input_array, input_bytes, input_text, output};
 use super::compile::with_order;
 use super::{cuhold_compile_options, cuhold_health, cuhold_instance, cuhold_pool, cuhold_status};
-use crate::runtime::pool::{self, Counts, MAX_MEMBERS, Options, asset};
+use crate::runtime::pool::{self, Counts, MAX_MEMBERS, Options, asset, variable};
 
 /// A pool's settings. Zero is the default for each.
 #[repr(C)]
@@ -20,7 +20,7 @@ pub struct cuhold_pool_options {
     /// Runs that a member has in flight, at most 256. 0: 16, or up to 64 short ones if there is no hang timeout.
     pub in_flight: u32,
     /// Unfinished runs that the pool accepts, at most 1,048,576. 0: 1,024. The queue is also full while their buffers
-    /// come to 1 GiB.
+    /// and their variables' values come to 1 GiB.
     pub queue_limit: u32,
     /// A run fails when it has lost its device this many times while running alone. 0: 3.
     pub tries: u32,
@@ -68,9 +68,10 @@ pub unsafe extern "C" fn cuhold_pool_create(
 }
 
 /// Loads a module on each member, as cuhold_module_load does, and again after each restart. It stays for the pool's
-/// life. Jobs name its kernels; if two modules have one of the same name, the later is meant.
+/// life. Jobs name its kernels; if two modules have one of the same name, the later is meant. Its variables get the
+/// values that the pool has been given, and it is refused if one of those has another size.
 ///
-/// Like the three calls below, it copies its input, and waits for each member to finish the runs that it has in flight.
+/// Like the two calls below, it copies its input, and waits for each member to finish the runs that it has in flight.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuhold_pool_load(pool: cuhold_pool, image: *const c_void, bytes: u64) -> cuhold_status {
     // SAFETY: NULL or valid, as the header requires.
@@ -108,8 +109,9 @@ pub unsafe extern "C" fn cuhold_pool_constant(
     })
 }
 
-/// Sets the whole of a `__constant__` or `__device__` variable on each member, for the runs that start from now on,
-/// which may have been submitted earlier. After a TIMEOUT, some members may have the new value.
+/// Sets the whole of a `__constant__` or `__device__` variable, in every module of the pool that has it, for the runs
+/// submitted from now on. Earlier runs keep the value that they had, also if they are run again. A call that fails
+/// changes no value. It copies its input, and waits only as cuhold_pool_prepare_global does.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuhold_pool_set_global(
     pool: cuhold_pool,
@@ -120,7 +122,22 @@ pub unsafe extern "C" fn cuhold_pool_set_global(
     boundary("cuhold_pool_set_global", || {
         // SAFETY: each is NULL or valid, and `name` ends with a NUL, as the header requires.
         let (name, value) = unsafe { (input_text(name, "name")?, input_bytes(value, bytes, "value")?) };
-        asset::set_global(pool.id, name.to_bytes(), value)
+        variable::set(pool.id, name.to_bytes(), value)
+    })
+}
+
+/// Checks that some module of the pool has a variable of this name, and that it has this size in each that does. Once
+/// that has succeeded, neither this call nor cuhold_pool_set_global waits for that name. Until then, they wait for each
+/// member to finish the runs that it has in flight. It lets a thread that must not wait set variables.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuhold_pool_prepare_global(
+    pool: cuhold_pool,
+    name: *const c_char,
+    bytes: u64,
+) -> cuhold_status {
+    boundary("cuhold_pool_prepare_global", || {
+        // SAFETY: it is NULL or ends with a NUL, as the header requires.
+        variable::prepare(pool.id, unsafe { input_text(name, "name") }?.to_bytes(), bytes).map(drop)
     })
 }
 

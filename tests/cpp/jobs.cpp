@@ -30,13 +30,15 @@ std::vector<cuhold::Step> steps(cuhold_arg table) {
 }
 
 void check_runs(cuhold::PoolRef pool) {
-  const int table[] = {10, 20, 30}, offset = 1000;
+  const int table[] = {10, 20, 30};
   pool.compile(source, uncached());
-  pool.set_global("offset", &offset, sizeof offset);
+  THROWS(CUHOLD_ERR_INVALID_ARGUMENT, "has 4", pool.prepare_global("offset", 8));
+  pool.prepare_global("offset", sizeof(int));
   auto job = pool.create_job(steps(pool.constant(table, sizeof table)));
   std::vector<cuhold::Ticket> tickets;
   for (uint32_t count = 1; count <= 3; count++) {
-    const int indices[] = {2, 0, 1};
+    const int indices[] = {2, 0, 1}, offset = 1000 * count;
+    pool.set_global("offset", &offset, sizeof offset);
     cuhold::Run run;
     run.inputs = {{indices, count * sizeof(int)}};
     run.output_bytes = {3 * sizeof(int)};
@@ -46,7 +48,7 @@ void check_runs(cuhold::PoolRef pool) {
     tickets.push_back(job.submit(run));
   }
   using Three = std::array<int, 3>;
-  const Three expected[] = {{1036, 0, 0}, {1067, 1027, 0}, {1098, 1038, 1068}};
+  const Three expected[] = {{1036, 0, 0}, {2067, 2027, 0}, {3098, 3038, 3068}};
   for (size_t i = 0; i < 3; i++) {
     Three got;
     tickets[i].wait();

@@ -1,7 +1,7 @@
 // Short runs that would wait for a stream share one, and one graph. It shows as more than 16 runs in flight.
 #include "pools.h"
 
-enum { STREAMS = 16, RUNS = 300, CUDA_ERROR_INVALID_VALUE = 1 };
+enum { STREAMS = 16, RUNS = 300 };
 
 // Gives the most that were seen in flight. The runs' sizes change after each `alike` of them.
 static uint64_t most_in_flight(const farm *f, uint32_t words, unsigned alike) {
@@ -11,7 +11,7 @@ static uint64_t most_in_flight(const farm *f, uint32_t words, unsigned alike) {
   for (unsigned i = 0; i < RUNS; i++) {
     uint64_t running = info_of(f->pool).running;
     if (running > most) most = running;
-    check_result(f, tasks[i]);
+    check_result(tasks[i]);
   }
   return most;
 }
@@ -67,30 +67,10 @@ TEST(a_fault_among_batches_fails_only_the_guilty_run, ANY) {
     tasks[i] = submit(&f, (task){.seed = i, .words = 5, .mishap = i == RUNS / 2 ? FAULT : NONE});
   FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_ticket_wait(tasks[RUNS / 2].ticket, PATIENCE_MS), FAULT_CAUSE);
   for (unsigned i = 0; i < RUNS; i++)
-    if (i != RUNS / 2) check_result(&f, tasks[i]);
+    if (i != RUNS / 2) check_result(tasks[i]);
   cuhold_pool_info info = info_of(f.pool);
   EQUAL(info.failed, 1);
   EQUAL(info.waiting + info.running, 0);
   EVENTUALLY(most_in_flight(&f, 5, RUNS) > 3 * STREAMS);
-  close_farm(&f);
-}
-
-// Has the driver refuse one graph, and gives how many runs failed.
-static unsigned refuse_a_graph(const farm *f) {
-  task tasks[RUNS];
-  unsigned failed = 0;
-  sim_inject("cuGraphLaunch", 3 * STREAMS, CUDA_ERROR_INVALID_VALUE, CUHOLD_SIM_ONCE);
-  for (unsigned i = 0; i < RUNS; i++) tasks[i] = submit(f, (task){.seed = random(), .words = 5});
-  for (unsigned i = 0; i < RUNS; i++) {
-    if (cuhold_ticket_wait(tasks[i].ticket, PATIENCE_MS) == CUHOLD_OK) check_result(f, tasks[i]);
-    else failed++, FAILS(CUHOLD_ERR_DRIVER, cuhold_ticket_wait(tasks[i].ticket, 0), "cuGraphLaunch");
-  }
-  return failed;
-}
-
-TEST(a_batch_that_the_driver_refuses_fails_each_of_its_runs, SIM) {
-  farm f = open_farm(NULL, POOL());
-  EVENTUALLY(refuse_a_graph(&f) == 4);
-  EQUAL(member_health(f.pool, 0).restarts, 0);
   close_farm(&f);
 }

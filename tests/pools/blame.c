@@ -34,7 +34,7 @@ TEST(losses_with_successes_between_them_do_not_leave_a_member_out, SIM) {
   }
   OK(cuhold_ticket_cancel(blocker.ticket));
   kill(member_worker(f.pool, 0), SIGKILL);
-  for (uint32_t i = 0; i < COUNT(interrupted); i++) check_result(&f, interrupted[i]);
+  for (uint32_t i = 0; i < COUNT(interrupted); i++) check_result(interrupted[i]);
   EQUAL(info_of(f.pool).left_out, 0);
   close_farm(&f);
 }

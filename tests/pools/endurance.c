@@ -28,7 +28,7 @@ static void count_delivery(void *counter, cuhold_status status) {
 
 static void collect(task t) {
   if (!t.mishap || t.delay) {
-    check_result(&f, t);
+    check_result(t);
     return;
   }
   FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_ticket_wait(t.ticket, PATIENCE_MS), "3 tries",

@@ -11,7 +11,7 @@ TEST(a_pool_lives_until_its_jobs_and_tickets_are_closed, ANY) {
   OK(cuhold_close(f.job.id));
   FAILS(CUHOLD_ERR_CLOSED, try_submit(&f, &refused, 0));
   OK(cuhold_check(last.ticket.id));
-  check_result(&f, last);
+  check_result(last);
   EVENTUALLY(!is_alive(worker));
   close_farm(&f);
 }
@@ -44,7 +44,7 @@ static void *wait_for_room(void *f) {
 }
 
 static void *wait_to_set(void *f) {
-  FAILS(CUHOLD_ERR_CLOSED, cuhold_pool_set_global(((farm *)f)->pool, "bias", "four", 4));
+  FAILS(CUHOLD_ERR_CLOSED, cuhold_pool_set_global(((farm *)f)->pool, "pending", "four", 4));
   return NULL;
 }
 
@@ -79,7 +79,7 @@ TEST(a_forked_child_makes_its_own_pool_and_leaves_its_parents_alone, ANY) {
   task tasks[100];
   for (size_t i = 0; i < COUNT(tasks); i++) tasks[i] = submit_plain(&f, i);
   EQUAL(run_child(use_in_child, &f), 0);
-  for (size_t i = 0; i < COUNT(tasks); i++) check_result(&f, tasks[i]);
+  for (size_t i = 0; i < COUNT(tasks); i++) check_result(tasks[i]);
   EQUAL(member_health(f.pool, 0).restarts, 0);
   close_farm(&f);
 }

@@ -14,7 +14,7 @@ static void check_guilty_run_fails_alone(const cuhold_options *options, uint32_t
   FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_ticket_wait(tasks[10].ticket, PATIENCE_MS), count, cause);
   FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_ticket_read(tasks[10].ticket, 0, 0, NULL, 0), count, cause);
   for (size_t i = 0; i < COUNT(tasks); i++)
-    if (i != 10) check_result(&f, tasks[i]);
+    if (i != 10) check_result(tasks[i]);
   check_runs(&f, 20);
   cuhold_pool_info info = info_of(f.pool);
   EQUAL(info.succeeded, 59);
@@ -51,7 +51,7 @@ TEST(a_fault_that_does_not_repeat_fails_no_run, ANY) {
   farm f = open_farm(OPTIONS(.flags = CUHOLD_STANDBY), POOL());
   pid_t standby;
   EVENTUALLY((standby = member_health(f.pool, 0).standby_pid) > 1);
-  check_result(&f, submit(&f, (task){.mishap = FAULT, .delay = 30}));
+  check_result(submit(&f, (task){.mishap = FAULT, .delay = 30}));
   check_runs(&f, 100);
   cuhold_health health = member_health(f.pool, 0);
   EQUAL(health.state, CUHOLD_STATE_HEALTHY);
@@ -72,7 +72,7 @@ static void check_runs_survive(int signal, uint32_t hang_timeout_ms, const char 
   for (size_t i = 0; i < COUNT(tasks); i++) tasks[i] = submit_plain(&f, i);
   EVENTUALLY(info_of(f.pool).running > 0 || info_of(f.pool).retried > 0);
   if (signal) EQUAL(kill(worker, signal), 0);
-  for (size_t i = 0; i < COUNT(tasks); i++) check_result(&f, tasks[i]);
+  for (size_t i = 0; i < COUNT(tasks); i++) check_result(tasks[i]);
   cuhold_health health = member_health(f.pool, 0);
   SAYS(health.cause, cause);
   CHECK(info_of(f.pool).retried > 0);
@@ -90,7 +90,7 @@ TEST(an_idle_worker_is_replaced_each_time_that_it_is_killed, SIM) {
   for (uint64_t kills = 1; kills <= 5; kills++) {
     EQUAL(kill(member_worker(f.pool, 0), SIGKILL), 0);
     EVENTUALLY(member_health(f.pool, 0).restarts == kills);
-    set_bias(&f, kills);
+    await_set_up(&f);
   }
   check_runs(&f, 5);
   close_farm(&f);
@@ -126,7 +126,7 @@ TEST(a_gpu_that_fails_under_good_runs_is_left_out, SIM) {
     sim_inject("cuGraphLaunch", 1, 0, CUHOLD_SIM_FAULT);
     check_runs(&f, 1);
     EVENTUALLY(member_health(f.pool, 0).state != CUHOLD_STATE_RESTARTING);
-    set_bias(&f, i);
+    await_set_up(&f);
   }
   cuhold_health health = member_health(f.pool, 0);
   EQUAL(health.state, CUHOLD_STATE_FAILED);
@@ -144,7 +144,7 @@ TEST(a_gpu_that_keeps_failing_under_many_runs_at_once_is_left_out, SIM) {
   for (uint64_t losses = 0; losses < 3; losses++) {
     task tasks[40];
     EVENTUALLY(member_health(f.pool, 0).state == CUHOLD_STATE_HEALTHY);
-    set_bias(&f, losses);
+    await_set_up(&f);
     // The good worker is stopped for a while, so that it is the bad one whose launch hangs.
     pid_t bad = member_worker(f.pool, 0), good = member_worker(f.pool, 1);
     stop_process(good);
@@ -157,7 +157,7 @@ TEST(a_gpu_that_keeps_failing_under_many_runs_at_once_is_left_out, SIM) {
     sim_inject("cuInit", 1, 0, CUHOLD_SIM_HANG);
     EQUAL(kill(bad, SIGKILL), 0);
     EQUAL(kill(good, SIGCONT), 0);
-    for (size_t i = 0; i < COUNT(tasks); i++) check_result(&f, tasks[i]);
+    for (size_t i = 0; i < COUNT(tasks); i++) check_result(tasks[i]);
     sim_release();
   }
   EQUAL(info_of(f.pool).left_out, 1);

@@ -26,6 +26,7 @@ typedef struct {
 typedef struct {
   uint32_t seed, words;
   uint32_t mishap, delay; // See `gamble` in kernels.cu.
+  uint32_t bias;          // The farm's, when it was submitted.
   cuhold_ticket ticket;
 } task;
 
@@ -36,6 +37,8 @@ farm open_farm(const cuhold_options *options, cuhold_pool_options *pool);
 // Gives the simulated driver this many GPUs. Call it first.
 void simulate_gpus(int count);
 void set_bias(farm *f, uint32_t bias);
+// Returns when each member that has restarted has also been set up again.
+void await_set_up(const farm *f);
 cuhold_job one_step(cuhold_pool pool, const char *kernel, const cuhold_arg *args, size_t count);
 cuhold_pool_info info_of(cuhold_pool pool);
 cuhold_health member_health(cuhold_pool pool, uint32_t member);
@@ -45,9 +48,11 @@ cuhold_status try_submit(const farm *f, task *t, uint32_t timeout_ms);
 task submit(const farm *f, task t);
 task submit_plain(const farm *f, uint32_t seed);
 // Waits for the run, checks each word of its output, and closes its ticket.
-void check_result(const farm *f, task t);
+void check_result(task t);
 // Submits this many runs, which must fit in the queue, and then checks them.
 void check_runs(const farm *f, unsigned count);
+// Waits for a run that has one output of one word, and closes its ticket.
+uint32_t word_of(cuhold_ticket ticket);
 // Runs a job that has one output of one word.
 uint32_t word_from(cuhold_job job, const cuhold_run *run);
 

@@ -6,7 +6,7 @@ TEST(each_run_has_its_own_data_sizes_scalars_and_grids, ANY) {
   farm f = open_farm(NULL, POOL(.in_flight = 3));
   task tasks[2 * COUNT(sizes)];
   for (size_t i = 0; i < COUNT(tasks); i++) tasks[i] = submit(&f, (task){.seed = i, .words = sizes[i % COUNT(sizes)]});
-  for (size_t i = COUNT(tasks); i-- > 0;) check_result(&f, tasks[i]);
+  for (size_t i = COUNT(tasks); i-- > 0;) check_result(tasks[i]);
   cuhold_pool_info info = info_of(f.pool);
   EQUAL(info.succeeded, COUNT(tasks));
   EQUAL(info.failed + info.retried + info.waiting + info.running + info.left_out, 0);
@@ -139,7 +139,7 @@ TEST(a_run_over_the_memory_limit_fails_alone, ANY) {
   for (size_t i = 0; i < COUNT(fitting); i++) OK(cuhold_job_submit(count, RUN(OUTPUT(2 * MiB)), 0, &fitting[i]));
   FAILS(CUHOLD_ERR_OUT_OF_MEMORY, cuhold_ticket_wait(large, PATIENCE_MS), "memory_limit");
   for (size_t i = 0; i < COUNT(fitting); i++) OK(cuhold_ticket_wait(fitting[i], PATIENCE_MS));
-  check_result(&f, before);
+  check_result(before);
   EQUAL(member_health(f.pool, 0).restarts, 0);
   close_farm(&f);
 }

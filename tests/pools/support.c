@@ -43,6 +43,8 @@ void set_bias(farm *f, uint32_t bias) {
   f->bias = bias;
 }
 
+void await_set_up(const farm *f) { OK(cuhold_pool_constant(f->pool, TABLE, sizeof TABLE, &(uint32_t){0})); }
+
 cuhold_job one_step(cuhold_pool pool, const char *kernel, const cuhold_arg *args, size_t count) {
   cuhold_job job;
   OK(cuhold_job_create(pool, &(cuhold_step){kernel, &ONE_THREAD, args, count}, 1, &job));
@@ -77,6 +79,7 @@ cuhold_status try_submit(const farm *f, task *t, uint32_t timeout_ms) {
   const cuhold_run *run =
       RUN(INPUT(input, bytes), OUTPUT(bytes), .scratch_bytes = (uint64_t[]){bytes, bytes}, .scratch_count = 2,
           .scalars = scalars, .scalar_count = COUNT(scalars), .grids = grids, .grid_count = 3);
+  t->bias = f->bias;
   cuhold_status status = cuhold_job_submit(f->job, run, timeout_ms, &t->ticket);
   explicit_bzero(input, bytes);
   return status;
@@ -89,12 +92,12 @@ task submit(const farm *f, task t) {
 
 task submit_plain(const farm *f, uint32_t seed) { return submit(f, (task){.seed = seed, .words = 1 + seed * 7 % 100}); }
 
-void check_result(const farm *f, task t) {
+void check_result(task t) {
   uint32_t output[t.words + 1], expected[t.words + 1];
   OK(cuhold_ticket_wait(t.ticket, PATIENCE_MS));
   OK(cuhold_ticket_read(t.ticket, 0, 0, output, t.words * sizeof *output));
   for (uint32_t i = 0; i < t.words; i++)
-    expected[i] = (input_word(t.seed, i) + 1) * factor_of(t.seed) + TABLE[i % 4] + f->bias;
+    expected[i] = (input_word(t.seed, i) + 1) * factor_of(t.seed) + TABLE[i % 4] + t.bias;
   SAME_BYTES(output, expected, t.words * sizeof *output);
   OK(cuhold_close(t.ticket.id));
 }
@@ -102,17 +105,21 @@ void check_result(const farm *f, task t) {
 void check_runs(const farm *f, unsigned count) {
   task tasks[count];
   for (unsigned i = 0; i < count; i++) tasks[i] = submit_plain(f, i);
-  for (unsigned i = 0; i < count; i++) check_result(f, tasks[i]);
+  for (unsigned i = 0; i < count; i++) check_result(tasks[i]);
 }
 
-uint32_t word_from(cuhold_job job, const cuhold_run *run) {
-  cuhold_ticket ticket;
+uint32_t word_of(cuhold_ticket ticket) {
   uint32_t word;
-  OK(cuhold_job_submit(job, run, PATIENCE_MS, &ticket));
   OK(cuhold_ticket_wait(ticket, PATIENCE_MS));
   OK(cuhold_ticket_read(ticket, 0, 0, &word, sizeof word));
   OK(cuhold_close(ticket.id));
   return word;
+}
+
+uint32_t word_from(cuhold_job job, const cuhold_run *run) {
+  cuhold_ticket ticket;
+  OK(cuhold_job_submit(job, run, PATIENCE_MS, &ticket));
+  return word_of(ticket);
 }
 
 task block(const farm *f) {

@@ -25,7 +25,7 @@ TEST(later_runs_finish_while_one_is_stuck_and_its_ticket_times_out, ANY) {
   task polled = submit_plain(&f, 1);
   EVENTUALLY(cuhold_ticket_wait(polled.ticket, 0) == CUHOLD_OK);
   OK(cuhold_ticket_cancel(polled.ticket));
-  check_result(&f, polled);
+  check_result(polled);
   FAILS(CUHOLD_ERR_CLOSED, cuhold_ticket_wait(polled.ticket, 0));
   close_farm(&f);
 }
@@ -52,7 +52,7 @@ TEST(a_cancelled_run_leaves_the_queue_and_is_not_run_again, ANY) {
   OK(cuhold_ticket_cancel(stuck.ticket));
   FAILS(CUHOLD_ERR_CANCELLED, cuhold_ticket_wait(stuck.ticket, 0));
   unblock(&f, stuck);
-  check_result(&f, kept);
+  check_result(kept);
   cuhold_pool_info info = info_of(f.pool);
   EQUAL(info.succeeded, 1);
   EQUAL(info.failed + info.retried + info.waiting + info.running, 0);
@@ -60,7 +60,7 @@ TEST(a_cancelled_run_leaves_the_queue_and_is_not_run_again, ANY) {
 }
 
 static void *submit_when_there_is_room(void *f) {
-  check_result(f, submit_plain(f, 9));
+  check_result(submit_plain(f, 9));
   return NULL;
 }
 
@@ -82,7 +82,7 @@ TEST(a_full_queue_pushes_back_and_a_watch_says_when_there_is_room, ANY) {
   join_thread(waiter);
   EVENTUALLY(room.fired);
   OK(room.status);
-  for (size_t i = 0; i < COUNT(queued); i++) check_result(&f, queued[i]);
+  for (size_t i = 0; i < COUNT(queued); i++) check_result(queued[i]);
   EQUAL(info_of(f.pool).succeeded, 4);
   close_farm(&f);
 }
@@ -133,7 +133,7 @@ TEST(watches_give_each_runs_status_once, ANY) {
   CHECK(done.status == CUHOLD_OK && late.status == CUHOLD_OK && !unwanted.fired);
   EQUAL(cancelled.status, CUHOLD_ERR_CANCELLED);
   FAILS(CUHOLD_ERR_CLOSED, cuhold_close(fired.id));
-  check_result(&f, good);
+  check_result(good);
   close_farm(&f);
 }
 
@@ -144,7 +144,8 @@ static atomic_bool chain_has_ended;
 static void submit_next(void *context, cuhold_status status) {
   uint32_t word;
   OK(status);
-  FAILS(CUHOLD_ERR_WOULD_DEADLOCK, cuhold_pool_set_global(chained.pool, "bias", &chained.bias, 4));
+  FAILS(CUHOLD_ERR_WOULD_DEADLOCK, cuhold_pool_set_global(chained.pool, "pending", &chained.bias, 4));
+  set_bias(&chained, chained.bias); // It has been set before, and so does not wait.
   OK(cuhold_ticket_read(latest.ticket, 0, 0, &word, 4));
   if (latest.seed == 20) {
     chain_has_ended = true;
@@ -161,7 +162,7 @@ TEST(a_callback_reads_a_result_and_submits_the_next_run, ANY) {
   latest = submit_plain(&chained, 1);
   OK(cuhold_watch_callback(latest.ticket.id, CUHOLD_WHEN_DONE, submit_next, NULL, &(cuhold_watch){0}));
   EVENTUALLY(chain_has_ended);
-  check_result(&chained, latest);
+  check_result(latest);
   EQUAL(info_of(chained.pool).succeeded, 20);
   close_farm(&chained);
 }

@@ -93,7 +93,7 @@ static void run_batch(uint64_t *random) {
   if (mishap == 1) signal_worker(member_health(pool.pool, below(random, 2)), SIGKILL);
   for (int i = 0; i < BATCH; i++, runs++) {
     if (tasks[i].mishap != FAULT) {
-      check_result(&pool, tasks[i]);
+      check_result(tasks[i]);
       continue;
     }
     FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_ticket_wait(tasks[i].ticket, PATIENCE_MS), "3 tries");

@@ -1,30 +1,30 @@
-//! What a pool puts on each member, and again after each restart: modules, constant buffers and variables' values.
+//! What a pool puts on each member, and again after each restart: modules, constant buffers, and variables to find.
 
 use std::collections::BTreeMap;
-use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::globals::{Globals, absent, upload};
 use super::lease_of;
-use super::schedule::{Phase, Schedule};
-use crate::model::error::{Error, Result, Status, error, fail};
+use super::seat::Phase;
+use crate::model::error::{Error, Result, error};
 use crate::model::id::Kind;
 use crate::model::room::copy_of;
 use crate::model::signature::Kernel;
 use crate::os::lock;
 use crate::runtime::compile::Order;
-use crate::runtime::copy::{Direction, Place};
 use crate::runtime::instance::with;
 use crate::runtime::memory::{self, Contents};
 use crate::runtime::wait::Deadline;
-use crate::runtime::{close, kernel, module, stream, transfer};
+use crate::runtime::{close, module, stream};
 
 pub enum Recipe {
     /// An image for each compute capability, or one for all.
     Module(BTreeMap<Option<[u32; 2]>, Vec<u8>>),
     Constant(Vec<u8>),
-    Global {
+    /// To be found in each module, earlier or later, that has it. Its values travel with the runs.
+    Variable {
         name: Vec<u8>,
-        value: Vec<u8>,
+        bytes: u64,
     },
 }
 
@@ -62,11 +62,7 @@ pub fn constant(pool: u64, bytes: &[u8]) -> Result<u32> {
     add(pool, Recipe::Constant(copy_of(bytes)?))
 }
 
-pub fn set_global(pool: u64, name: &[u8], value: &[u8]) -> Result<()> {
-    add(pool, Recipe::Global { name: name.to_vec(), value: copy_of(value)? }).map(drop)
-}
-
-fn add(pool: u64, recipe: Recipe) -> Result<u32> {
+pub(super) fn add(pool: u64, recipe: Recipe) -> Result<u32> {
     add_by(pool, recipe, &lease_of(pool)?.0.instance.deadline()?)
 }
 
@@ -86,23 +82,10 @@ fn add_by(pool: u64, recipe: Recipe, deadline: &Deadline) -> Result<u32> {
         *verdict = verdict.take().or(schedule.check().err().map(Err)).or(is_installed.then_some(Ok(())));
         verdict.clone()
     });
-    pool.update(|schedule| match &result {
-        Ok(()) => supersede(schedule, number, &asset.recipe),
-        Err(_) => drop(schedule.assets.remove(&number)),
-    });
-    result.map(|()| number)
-}
-
-/// A variable's earlier value is needed no more, unless a module loaded since may have one of the same name.
-fn supersede(schedule: &mut Schedule, number: u32, recipe: &Recipe) {
-    let Recipe::Global { name, .. } = recipe else { return };
-    let mut since_module =
-        schedule.assets.range(..number).rev().take_while(|(_, asset)| !matches!(asset.recipe, Recipe::Module(_)));
-    let earlier =
-        since_module.find(|(_, asset)| matches!(&asset.recipe, Recipe::Global { name: other, .. } if other == name));
-    if let Some((&earlier, _)) = earlier {
-        schedule.assets.remove(&earlier);
+    if result.is_err() {
+        pool.update(|schedule| schedule.assets.remove(&number));
     }
+    result.map(|()| number)
 }
 
 impl Asset {
@@ -111,13 +94,15 @@ impl Asset {
         lock(&self.verdict).get_or_insert_with(|| Err(why.clone())).is_err()
     }
 
-    pub(super) fn install(&self, device: u64, earlier: &BTreeMap<u32, Installed>) -> Result<Option<Installed>> {
+    /// After a failure, remove the number from `globals`.
+    pub(super) fn install(&self, number: u32, device: u64, globals: &mut Globals) -> Result<Option<Installed>> {
         match &self.recipe {
             Recipe::Module(images) => {
                 let compute = with(device, Kind::Device, |scope| Ok(scope.link.info.compute))?;
                 let image = images.get(&Some(compute)).or(images.get(&None));
                 let (id, kernels) =
                     load_on(device, image.ok_or_else(|| error!(Internal, "a module has no image for this GPU"))?)?;
+                globals.add_module(number, id).inspect_err(|_| drop(close(id)))?;
                 self.kernels.get_or_init(|| kernels.clone());
                 Ok(Some(Installed::Module { id, kernels }))
             }
@@ -126,9 +111,10 @@ impl Asset {
                 let address = fill(device, id, bytes).inspect_err(|_| drop(close(id)))?;
                 Ok(Some(Installed::Constant { id, address }))
             }
-            Recipe::Global { name, value } => {
-                let id = find_global(earlier, name)?;
-                (fill(device, id, value), close(id)).0.map(|_| None)
+            Recipe::Variable { name, bytes } => {
+                // One that was accepted may have been only in a module whose load then timed out.
+                let is_wanted = globals.add_variable(number, name, *bytes)? || *lock(&self.verdict) == Some(Ok(()));
+                if is_wanted { Ok(None) } else { Err(absent(name)) }
             }
         }
     }
@@ -146,25 +132,9 @@ pub(super) fn load_on(device: u64, image: &[u8]) -> Result<(u64, Arc<[Kernel]>)>
     with(id, Kind::Module, |scope| Ok((id, scope.module(id)?.kernels.clone())))
 }
 
-fn find_global(installed: &BTreeMap<u32, Installed>, name: &[u8]) -> Result<u64> {
-    let mut found = Err(error!(InvalidArgument, "the pool has no module yet; load one first"));
-    for module in installed.values().rev().filter(|asset| matches!(asset, Installed::Module { .. })) {
-        if found.as_ref().is_err_and(|error| error.status == Status::InvalidArgument) {
-            found = kernel::global(module.id(), name);
-        }
-    }
-    found
-}
-
 /// Fills the whole buffer, waits for that, and gives its address.
 fn fill(device: u64, id: u64, value: &[u8]) -> Result<u64> {
-    let (address, bytes) =
-        with(id, Kind::Buffer, |scope| scope.buffer(id).map(|buffer| (buffer.address, buffer.bytes)))?;
-    if bytes != value.len() as u64 {
-        fail!(InvalidArgument, "the value has {} bytes, but the variable has {bytes}", value.len());
-    }
-    let (stream, start) = (stream::create(device)?, NonNull::from(value).cast());
-    // SAFETY: an upload only reads the value.
-    let uploaded = unsafe { transfer::run(stream, Direction::Up, Place { id, offset: 0 }, start, bytes, u32::MAX) };
-    (uploaded.and_then(|()| stream::wait(stream, u32::MAX)), close(stream)).0.map(|()| address)
+    let address = with(id, Kind::Buffer, |scope| Ok(scope.buffer(id)?.address))?;
+    let stream = stream::create(device)?;
+    (upload(stream, id, value).and_then(|()| stream::wait(stream, u32::MAX)), close(stream)).0.map(|()| address)
 }

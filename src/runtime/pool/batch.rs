@@ -38,9 +38,11 @@ pub fn note_time(job: &Job, taken: Duration) {
 pub fn size(waiting: &VecDeque<Run>, streams: usize, most: usize) -> usize {
     let share = waiting.len().div_ceil(streams).next_power_of_two().min(most);
     let Some(first) = waiting.front().filter(|run| share > 1 && run.job.is_brief.load(Relaxed)) else { return 1 };
-    // The driver refuses a launch for its shape, and so refuses all of these or none.
     let is_alike = |run: &&Run| {
-        Arc::ptr_eq(&run.job, &first.job) && run.layout.spans == first.layout.spans && same(&run.grids, &first.grids)
+        Arc::ptr_eq(&run.job, &first.job)
+            && Arc::ptr_eq(&run.values, &first.values)
+            && run.layout.spans == first.layout.spans
+            && same(&run.grids, &first.grids)
     };
     let fitting = (MAX_BYTES / first.layout.bytes.max(1)) as usize;
     1 << waiting.iter().take(share.min(fitting)).take_while(is_alike).count().max(1).ilog2()

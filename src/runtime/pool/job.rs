@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::asset::Recipe;
-use super::schedule::{Loss, Schedule};
+use super::schedule::Schedule;
+use super::seat::Loss;
 use super::ticket::{Claim, Ticket};
+use super::variable::Values;
 use super::{Handle, Lease, find, lease_of};
 use crate::model::argument::{Argument, Arguments, Gap, Given, Role, Target, lay_out};
 use crate::model::device::DeviceInfo;
@@ -83,6 +85,10 @@ pub struct Run {
     pub(super) scalars: (Vec<u8>, Vec<usize>),
     /// One for each step, or none.
     pub(super) grids: Vec<[u32; 3]>,
+    /// The pool's variables when it was submitted.
+    pub(super) values: Arc<Values>,
+    /// The bytes that it counts for in the queue.
+    pub(super) charge: u64,
     pub(super) is_suspect: bool,
     /// It is in flight, and first in its batch.
     pub(super) leads: bool,
@@ -268,12 +274,32 @@ pub fn submit<'a, A: Arguments<'a>>(id: u64, timeout_ms: u32, given: Submission<
     }
 
     let ticket = Arc::new(Ticket::new(lease.clone(), layout.clone()));
-    let (grids, (number, is_suspect, leads, losses)) = (given.grids.to_vec(), Default::default());
-    let mut run =
-        Some(Run { number, job, ticket: ticket.clone(), layout, inputs, scalars, grids, is_suspect, leads, losses });
-    let number = lease.0.wait(&deadline, "room in the pool's full queue", |schedule| match schedule.check() {
-        Ok(()) => run.take_if(|_| schedule.has_room()).map(|run| Ok(schedule.admit(run))),
-        Err(error) => Some(Err(error)),
+    let (grids, (number, charge, is_suspect, leads, losses)) = (given.grids.to_vec(), Default::default());
+    let claimed = ticket.clone();
+    let mut make = Some(move |values| Run {
+        number,
+        job,
+        ticket,
+        layout,
+        inputs,
+        scalars,
+        grids,
+        values,
+        charge,
+        is_suspect,
+        leads,
+        losses,
+    });
+    let mut run = None;
+    let number = lease.0.wait(&deadline, "room in the pool's full queue", |schedule| {
+        // A variable that is set while this call waits for room comes too late for the run.
+        if let Some(make) = make.take() {
+            run = Some(make(schedule.variables.current.clone()));
+        }
+        match schedule.check() {
+            Ok(()) => run.take_if(|_| schedule.has_room()).map(|run| Ok(schedule.admit(run))),
+            Err(error) => Some(Err(error)),
+        }
     })?;
-    lease.0.insert(Handle::Ticket(Claim { ticket, number }))
+    lease.0.insert(Handle::Ticket(Claim { ticket: claimed, number }))
 }

@@ -9,9 +9,11 @@ use std::sync::{Arc, Mutex, Weak};
 use super::Pool;
 use super::asset::{Asset, Installed, load_on};
 use super::batch::Batch;
+use super::globals::Globals;
 use super::job::Run;
 use super::plan::{Kit, SHUTTLE};
-use super::schedule::{Loss, MEMBER_BYTES, Phase, Schedule, Task};
+use super::schedule::{MEMBER_BYTES, Schedule, Task};
+use super::seat::{Loss, Phase};
 use super::slot::Slot;
 use crate::executor::{Channel, RESTART_ADVICE};
 use crate::model::error::{Error, Result, Status, error, lost};
@@ -69,6 +71,7 @@ struct Shift<'a> {
     index: usize,
     device: u64,
     kit: Kit,
+    globals: Globals,
     slots: Vec<Slot>,
     /// Runs that have been taken from the schedule, and have no slot yet.
     taken: VecDeque<Batch>,
@@ -95,8 +98,8 @@ fn work(pool: &Pool, index: usize, device: u64) -> Error {
         Instance::of(device, Kind::Device).and_then(|instance| Ok(instance.lock().device(device)?.0.info.clone()));
     pool.lock().seats[index].info = info.ok();
     loop {
-        let (kit, slots, taken, finished) = Default::default();
-        let mut shift = Shift { pool, index, device, kit, slots, taken, finished, is_setting_up: true };
+        let (kit, globals, slots, taken, finished) = Default::default();
+        let mut shift = Shift { pool, index, device, kit, globals, slots, taken, finished, is_setting_up: true };
         let Err(cause) = shift.serve();
         shift.hand_back(&cause);
         if pool.is_ending() {
@@ -177,35 +180,45 @@ impl Shift<'_> {
     }
 
     fn install(&mut self, number: u32, asset: &Asset) -> Result<()> {
-        match asset.install(self.device, &self.kit.installed) {
+        self.drop_withdrawn();
+        match asset.install(number, self.device, &mut self.globals) {
             Ok(installed) => self.kit.installed.extend(installed.map(|installed| (number, installed))),
             Err(why) => {
+                self.globals.remove(number);
                 self.is_setting_up = !asset.refuse(&why);
                 if self.is_setting_up || why.status == Status::DeviceLost {
                     return Err(why);
                 }
             }
         }
-        let withdrawn: Vec<u32> = self.pool.update(|schedule| {
-            (schedule.seats[self.index].installed, schedule.has_news) = (number, true);
-            self.kit.installed.keys().copied().filter(|number| !schedule.assets.contains_key(number)).collect()
-        });
-        withdrawn.iter().filter_map(|number| self.kit.installed.remove(number)).for_each(|gone| drop(close(gone.id())));
+        self.pool.update(|schedule| (schedule.seats[self.index].installed, schedule.has_news) = (number, true));
         Ok(())
     }
 
+    /// Closes the assets whose calls have failed, on another member or by a timeout.
+    fn drop_withdrawn(&mut self) {
+        let schedule = self.pool.lock();
+        let numbers = self.kit.installed.keys().copied().chain(self.globals.numbers());
+        let withdrawn: Vec<u32> = numbers.filter(|number| !schedule.assets.contains_key(number)).collect();
+        drop(schedule);
+        for number in withdrawn {
+            self.globals.remove(number);
+            let _ = self.kit.installed.remove(&number).map(|gone| close(gone.id()));
+        }
+    }
+
     fn start(&mut self, mut batch: Batch) -> Result<()> {
+        if let Err(why) = self.globals.hold(self.device, &batch[0].values) {
+            self.taken.push_front(batch);
+            self.is_setting_up = true;
+            return Err(why);
+        }
         let launched = self.find_slot(&batch).and_then(|at| self.slots[at].launch(&mut batch, &mut self.kit));
         let is_idle = self.slots.iter().all(Slot::is_free);
         match launched {
             Ok(()) => {}
             // A run may fit once it is alone.
-            Err(why) if why.status == Status::OutOfMemory && (!is_idle || batch.len() > 1) => {
-                let retry = |schedule: &mut Schedule| -> Vec<Run> {
-                    batch.into_iter().filter_map(|run| schedule.retry(self.index, run, None)).collect()
-                };
-                self.pool.update(retry);
-            }
+            Err(why) if why.status == Status::OutOfMemory && (!is_idle || batch.len() > 1) => self.retry_alone(batch),
             // The device is healthy, so it is this run that cannot be given what it needs.
             Err(why) if channel(self.device).is_ok() => {
                 self.finished.extend(batch.into_iter().map(|run| (run, Err(why.clone()))));
@@ -218,6 +231,13 @@ impl Shift<'_> {
             }
         }
         Ok(())
+    }
+
+    fn retry_alone(&self, runs: Vec<Run>) {
+        let retry = |schedule: &mut Schedule| -> Vec<Run> {
+            runs.into_iter().filter_map(|run| schedule.retry(self.index, run, None)).collect()
+        };
+        self.pool.update(retry);
     }
 
     fn find_slot(&mut self, batch: &Batch) -> Result<usize> {
@@ -238,7 +258,11 @@ impl Shift<'_> {
 
     /// Delivers the runs that have finished, and says whether there were any.
     fn collect(&mut self) -> Result<bool> {
-        let result = self.slots.iter_mut().try_for_each(|slot| slot.collect(&mut self.finished));
+        let mut doubtful = Vec::new();
+        let result = self.slots.iter_mut().try_for_each(|slot| slot.collect(&mut self.finished, &mut doubtful));
+        if !doubtful.is_empty() {
+            self.retry_alone(doubtful);
+        }
         let any = !self.finished.is_empty();
         any.then(|| self.deliver());
         result.map(|()| any)
@@ -249,6 +273,7 @@ impl Shift<'_> {
             self.finished.iter().for_each(|(run, outcome)| schedule.finish(self.index, run, outcome.is_ok()));
         });
         self.finished.drain(..).for_each(|(run, outcome)| run.ticket.settle(outcome));
+        self.globals.trim();
     }
 
     /// Gives the unfinished runs back to the schedule, and closes what the shift made.
@@ -276,6 +301,7 @@ impl Shift<'_> {
             )));
         }
         self.slots.into_iter().for_each(Slot::close);
+        self.globals.close();
         self.kit.installed.values().map(Installed::id).chain([self.kit.shuttle_module]).for_each(|id| drop(close(id)));
     }
 }

@@ -1,19 +1,22 @@
 //! Pools: running jobs on several executors, so that none is lost or delivered twice.
 //!
 //! Each member of a pool is a private instance with one device, and a thread that runs it. All that must outlive a
-//! member (modules, constants, each run's inputs) is kept here, in ordinary memory. The lock of the pool's schedule may
-//! be taken under the owning instance's, and so may a member instance's; never the other way round.
+//! member (modules, constants, values, each run's inputs) is kept here, in ordinary memory. The lock of the pool's
+//! schedule may be taken under the owning instance's, and so may a member instance's; never the other way round.
 
 mod batch;
+mod globals;
 mod member;
 mod notice;
 mod plan;
 mod schedule;
+mod seat;
 mod slot;
 
 pub mod asset;
 pub mod job;
 pub mod ticket;
+pub mod variable;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -21,7 +24,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use self::member::Member;
 pub(super) use self::notice::{Notice, watch};
-use self::schedule::{Phase, Schedule};
+use self::schedule::Schedule;
+use self::seat::Phase;
 use crate::gate;
 use crate::model::device::no_such_device;
 use crate::model::error::{Result, Status, fail};

@@ -8,14 +8,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::asset::Asset;
 use super::batch::{self, Batch};
 use super::job::Run;
+use super::seat::{Loss, Phase, Seat};
+use super::variable::Variables;
 use super::{Counts, Notice};
-use crate::model::device::DeviceInfo;
 use crate::model::error::{Error, Result, Status, error};
 
 /// Bytes of buffers at which the unfinished runs fill the queue, and a member. One run may take either past it.
@@ -23,39 +23,6 @@ const QUEUE_BYTES: u64 = 1 << 30;
 pub const MEMBER_BYTES: u64 = 256 << 20;
 /// A member is left out when it is to blame this many times with no success in between.
 const MAX_BLAME: u32 = 3;
-
-pub enum Phase {
-    Opening,
-    Ready,
-    Restarting,
-    Out(Error),
-}
-
-pub struct Seat {
-    pub phase: Phase,
-    pub info: Option<DeviceInfo>,
-    ordinal: u32,
-    /// The number of the latest asset that it has been given, and of the latest that it is done with.
-    given: u32,
-    pub installed: u32,
-    /// Batches in flight, and the bytes of their runs.
-    batches: usize,
-    bytes: u64,
-    has_suspect: bool,
-    blame: u32,
-    pub successes: u64,
-}
-
-/// One loss of a member, shared by the runs that it interrupted.
-pub struct Loss {
-    pub member: usize,
-    /// It interrupted only one run, which was in its stream.
-    pub was_alone: bool,
-    /// The member's count at the time. A later success excuses the loss.
-    pub successes: u64,
-    /// How many of the runs have yet to succeed on another GPU.
-    pub uncleared: AtomicUsize,
-}
 
 pub enum Task {
     Install(u32, Arc<Asset>),
@@ -66,6 +33,7 @@ pub struct Schedule {
     pub seats: Vec<Seat>,
     pub assets: BTreeMap<u32, Arc<Asset>>,
     pub latest_asset_number: u32,
+    pub variables: Variables,
     pub room_watches: Vec<Arc<Notice>>,
     /// Something has happened that a caller may be waiting for.
     pub has_news: bool,
@@ -87,24 +55,13 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(ordinals: &[u32], in_flight: usize, batch_limit: usize, queue_limit: usize, tries: u32) -> Self {
-        let seat = |&ordinal| Seat {
-            phase: Phase::Opening,
-            info: None,
-            ordinal,
-            given: 0,
-            installed: 0,
-            batches: 0,
-            bytes: 0,
-            has_suspect: false,
-            blame: 0,
-            successes: 0,
-        };
-        let (assets, room_watches, waiting, suspects, counts) = Default::default();
-        let seats = ordinals.iter().map(seat).collect();
+        let (assets, variables, room_watches, waiting, suspects, counts) = Default::default();
+        let seats = ordinals.iter().map(|&ordinal| Seat { ordinal, ..Seat::default() }).collect();
         Self {
             seats,
             assets,
             latest_asset_number: 0,
+            variables,
             room_watches,
             has_news: false,
             has_left_out: false,
@@ -165,7 +122,8 @@ impl Schedule {
     pub fn admit(&mut self, mut run: Run) -> u64 {
         self.latest_number += 1;
         run.number = self.latest_number;
-        (self.unfinished, self.bytes) = (self.unfinished + 1, self.bytes + run.layout.bytes);
+        run.charge = run.layout.bytes + self.variables.charge(&run.values);
+        (self.unfinished, self.bytes) = (self.unfinished + 1, self.bytes + run.charge);
         self.waiting.push_back(run);
         self.latest_number
     }
@@ -180,7 +138,7 @@ impl Schedule {
     }
 
     fn discharge(&mut self, run: &Run) {
-        (self.unfinished, self.bytes) = (self.unfinished - 1, self.bytes - run.layout.bytes);
+        (self.unfinished, self.bytes) = (self.unfinished - 1, self.bytes - run.charge);
         self.has_news = true;
     }
 
@@ -200,13 +158,19 @@ impl Schedule {
 
     /// The least busy member that can take the first waiting run now.
     fn taker(&self) -> Option<usize> {
-        let (bytes, judge, latest_asset) = (self.waiting.front()?.layout.bytes, self.judge(), self.latest_asset());
+        let (run, judge, latest_asset) = (self.waiting.front()?, self.judge(), self.latest_asset());
+        // A member has one copy of each variable, so runs with different values cannot be in flight on it together.
+        let can_join = |seat: &Seat| {
+            seat.batches < self.in_flight
+                && seat.bytes + run.layout.bytes <= MEMBER_BYTES
+                && seat.values == run.values.serial
+        };
         let is_free = |&(index, seat): &(usize, &Seat)| {
             matches!(seat.phase, Phase::Ready)
                 && seat.installed >= latest_asset
                 && !seat.has_suspect
                 && Some(index) != judge
-                && (seat.batches == 0 || seat.batches < self.in_flight && seat.bytes + bytes <= MEMBER_BYTES)
+                && (seat.batches == 0 || can_join(seat))
         };
         self.seats.iter().enumerate().filter(is_free).min_by_key(|(_, seat)| seat.batches).map(|(index, _)| index)
     }
@@ -243,6 +207,7 @@ impl Schedule {
         };
         let seat = &mut self.seats[index];
         seat.bytes += batch.iter().map(|run| run.layout.bytes).sum::<u64>();
+        seat.values = batch[0].values.serial;
         (seat.batches, seat.has_suspect, batch[0].leads) = (seat.batches + 1, batch[0].is_suspect, true);
         Some(Task::Start(batch))
     }

@@ -146,7 +146,9 @@ impl Slot {
     }
 
     /// If the batch has finished, moves its runs to `finished`. It keeps them if the device has gone.
-    pub fn collect(&mut self, finished: &mut Vec<(Run, Result<Vec<u8>>)>) -> Result<()> {
+    ///
+    /// A refusal does not say whose launch it was, so the runs of a refused batch of several go to `doubtful` instead.
+    pub fn collect(&mut self, finished: &mut Vec<(Run, Result<Vec<u8>>)>, doubtful: &mut Vec<Run>) -> Result<()> {
         let Some(Flight { batch, start, end }) = &self.flight else { return Ok(()) };
         let done = self.queue.done.get();
         if done < end.position {
@@ -158,6 +160,10 @@ impl Slot {
         }
         if let Err(Error { status: Status::DeviceLost | Status::Closed | Status::Exiting, .. }) = verdict {
             return verdict;
+        }
+        if verdict.is_err() && batch.len() > 1 {
+            doubtful.append(&mut self.take_batch());
+            return Ok(());
         }
         batch::note_time(&batch[0].job, start.elapsed());
         for (index, mut run) in self.take_batch().into_iter().enumerate() {

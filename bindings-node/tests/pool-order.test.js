@@ -1,0 +1,182 @@
+'use strict';
+// Runs once. A pool's calls take their arrays' bytes, and their place among the sets of variables, when they are made.
+
+const assert = require('node:assert/strict');
+const os = require('node:os');
+const { test } = require('node:test');
+const { ONE, cuhold, failure, pooled } = require('./support');
+
+const { input, output, scalar, u64 } = cuhold;
+const invalid = (message) => failure('INVALID_ARGUMENT', message);
+const HEADER = '.version 8.0 .target sm_52 .address_size 64';
+/** A module whose kernel gives the first word of its variable. */
+const withGain = (kernel, words = 1) => `${HEADER} .visible .global .align 4 .u32 gain[${words}] = {1};
+  .visible .entry ${kernel}(.param .u64 to) { .reg .b64 %a; .reg .b32 %r;
+    ld.param.u64 %a, [to]; ld.global.u32 %r, [gain]; st.global.u32 [%a], %r; ret; }`;
+const SUM = `${HEADER} .visible .entry sum(.param .u64 to, .param .u64 from, .param .u32 x, .param .u32 y) {
+  .reg .b64 %a; .reg .b32 %r<2>; ld.param.u64 %a, [from]; ld.global.u32 %r0, [%a];
+  ld.param.u32 %r1, [x]; add.u32 %r0, %r0, %r1; ld.param.u32 %r1, [y]; add.u32 %r0, %r0, %r1;
+  ld.param.u64 %a, [to]; st.global.u32 [%a], %r0; ret; }`;
+
+async function setUp(t, poolOptions, options) {
+  const kit = await pooled(poolOptions, options);
+  const { cuda, pool } = kit;
+  t.after(() => (pool.cancel(), cuda.shutdown({ timeoutMs: 0 }).catch(() => cuda.shutdown())));
+  const word = async (job, more) => (await job.run({ outputs: [new Int32Array(1)], ...more }))[0][0];
+  const reader = async (kernel, words) => {
+    await pool.load(withGain(kernel, words));
+    const job = pool.createJob([{ kernel, ...ONE, args: [output(0)] }]);
+    return (more) => word(job, more);
+  };
+  await pool.load(SUM);
+  const summing = pool.createJob([{ kernel: 'sum', ...ONE, args: [output(0), input(0), scalar(0), scalar(1)] }]);
+  const sum = (array, more) => word(summing, { inputs: [array], scalars: [0, 0], ...more });
+  const set = (value, more) => pool.setGlobal('gain', Int32Array.of(value), more);
+  /** A run that keeps its place in the queue for a while. */
+  const pause = () => pool.createJob([{ kernel: 'spin', ...ONE, args: [u64(1e8)] }]).run();
+  return { ...kit, gain: await reader('a'), reader, set, summing, sum, pause };
+}
+
+for (const mode of ['in-process', 'isolated']) {
+  for (const queueLimit of [4, 1024]) {
+    test(`${mode}, queue of ${queueLimit}: a set that nobody awaits comes between the runs around it`, async (t) => {
+      const { pool, gain } = await setUp(t, { queueLimit, workersPerGpu: 2 }, { mode });
+      const value = Int32Array.of(1);
+      // The first round has to wait for the members to find the variable.
+      for (let round = 0; round < 2; round++) {
+        const [runs, expected, sets] = [[], [], []];
+        for (let i = 1; i <= 200; i++) {
+          runs.push(gain());
+          expected.push(value[0]);
+          if (i % 7 !== 0) continue;
+          for (let more = i % 3; more >= 0; more--) sets.push((value[0]++, pool.setGlobal('gain', value)));
+        }
+        assert.deepEqual(await Promise.all(runs), expected);
+        await Promise.all(sets);
+      }
+    });
+  }
+}
+
+test('a variable is set in every module that has it, or in none', async (t) => {
+  const { pool, gain, reader, set } = await setUp(t);
+  const second = await reader('b');
+  await set(5);
+  const later = await reader('c');
+  await assert.rejects(reader('d', 2), invalid(/"gain" has 8 bytes/));
+  await assert.rejects(pool.setGlobal('gain', Int32Array.of(6, 6)), invalid(/8 bytes.*has 4/));
+  assert.deepEqual(await Promise.all([gain(), second(), later()]), [5, 5, 5]);
+});
+
+test('a set that is refused in the backlog does not hold up the calls behind it', async (t) => {
+  const { pool, gain, set } = await setUp(t, { queueLimit: 1 });
+  const refused = (name, bytes, why) => assert.rejects(pool.setGlobal(name, new Uint8Array(bytes)), invalid(why));
+  const calls = [gain(), refused('gain', 8, /8 bytes/), gain(), set(2), refused('absent', 4, /absent/), gain()];
+  calls.push(refused('gain', 0, /0 bytes/), refused('a\0b', 4, /NUL/), gain());
+  assert.deepEqual((await Promise.all(calls)).filter(Boolean), [1, 1, 2, 2]);
+});
+
+test('a set that times out or is aborted never takes effect', async (t) => {
+  const { pool, gain, set } = await setUp(t, { queueLimit: 1 }, { mode: 'isolated' });
+  for (const value of [1, 2]) {
+    const { workerPid } = pool.health()[0];
+    process.kill(workerPid, 'SIGSTOP');
+    const controller = new AbortController();
+    const runs = [gain()];
+    // At first the sets wait for the member to find the variable, and then for this run to be placed.
+    if (value === 2) runs.push(gain());
+    const sets = [set(8, { timeoutMs: 20 }), set(9, { signal: controller.signal })];
+    runs.push(gain());
+    await assert.rejects(sets[0], failure('TIMEOUT'));
+    controller.abort(new Error('enough'));
+    await assert.rejects(sets[1], /enough/);
+    process.kill(workerPid, 'SIGCONT');
+    assert.deepEqual(new Set([...(await Promise.all(runs)), await gain()]), new Set([value]));
+    await set(2);
+  }
+});
+
+test('a set in the backlog outlasts cancel(), close() and the start of a shutdown', async (t) => {
+  const { cuda, pool, gain, set, pause } = await setUp(t, { queueLimit: 1 });
+  const cancelled = [pause(), gain()].map((run) => assert.rejects(run, failure('CANCELLED')));
+  const calls = [set(2)];
+  assert.equal(pool.describe().backlog, 1);
+  pool.cancel();
+  calls.push(gain(), set(3));
+  pool.close();
+  await cuda.shutdown();
+  assert.deepEqual(await Promise.all(calls), [undefined, 2, undefined]);
+  await Promise.all(cancelled);
+});
+
+for (const bytes of [4, 64 << 10, (64 << 10) + 4, 1 << 20]) {
+  test(`runs take their bytes from one array of ${bytes} at the call, whether the pool is idle or busy`, async (t) => {
+    const { pool, sum, pause } = await setUp(t, { queueLimit: 4, inFlight: 1 });
+    const [array, paused] = [new Int32Array(bytes / 4), pause()];
+    const expected = Array.from({ length: 40 }, (_, i) => i >> 1);
+    const runs = expected.map((value) => ((array[0] = value), sum(array)));
+    assert(pool.describe().backlog > 0);
+    structuredClone(0, { transfer: [array.buffer] });
+    assert.deepEqual(await Promise.all(runs), expected);
+    await paused;
+  });
+}
+
+test("a run in the backlog has its own copy of its lists, and of a Buffer's bytes", async (t) => {
+  const { summing, pause } = await setUp(t, { queueLimit: 1 });
+  const paused = pause();
+  const options = { inputs: [Buffer.from([1, 0, 0, 0])], outputs: [4], scalars: [20, 100], grids: [[1]] };
+  const run = summing.run(options);
+  options.inputs[0][0] = options.scalars[0] = options.grids[0][0] = 0;
+  for (const list of Object.values(options)) list.length = 0;
+  assert.deepEqual(await run, [Uint8Array.of(121, 0, 0, 0)]);
+  await paused;
+});
+
+test("the backlog's copies are limited, and runs with the same bytes share one", async (t) => {
+  t.mock.method(os, 'totalmem', () => 16 << 20);
+  const { pool, sum, pause } = await setUp(t, { queueLimit: 1 });
+  const array = new Int32Array(1 << 18);
+  for (let round = 0; round < 2; round++) {
+    const paused = pause();
+    const expected = [...Array(20).fill(1), 2, 3, 4];
+    const runs = expected.map((value) => ((array[0] = value), sum(array)));
+    await assert.rejects(sum(array), failure('OUT_OF_MEMORY', /4194304 bytes of arrays; await pool.ready/));
+    await pool.ready();
+    assert.deepEqual(await Promise.all(runs), expected);
+    await paused;
+  }
+});
+
+test('a constant takes its bytes at the call', async (t) => {
+  const { pool, pause } = await setUp(t);
+  const array = new Int32Array(1);
+  const paused = pause();
+  const constants = await Promise.all([1, 2].map((value) => ((array[0] = value), pool.constant(array))));
+  for (const [index, constant] of constants.entries()) {
+    const job = pool.createJob([{ kernel: 'sum', ...ONE, args: [output(0), constant, 0, 0] }]);
+    assert.deepEqual(await job.run({ outputs: [new Int32Array(1)] }), [Int32Array.of(index + 1)]);
+  }
+  await paused;
+});
+
+/** Has `action` run whenever the property is read. */
+function hooked(object, key, action) {
+  const value = object[key];
+  return Object.defineProperty(object, key, { enumerable: true, get: () => (action(), value) });
+}
+
+test('a getter that closes the job, or takes an array away, fails that call alone', async (t) => {
+  const { pool, summing, echo, pause } = await setUp(t, { queueLimit: 1 });
+  const before = [pause(), echo(1)];
+  const closing = { inputs: [Int32Array.of(1)], outputs: [4], scalars: hooked([0, 0], 0, () => summing.close()) };
+  await assert.rejects(summing.run(closing), failure('CLOSED'));
+  for (const call of [(...all) => pool.constant(...all), (...all) => pool.setGlobal('gain', ...all)]) {
+    const array = Int32Array.of(1);
+    const detach = () => array.length > 0 && structuredClone(0, { transfer: [array.buffer] });
+    await assert.rejects(call(array, hooked({ timeoutMs: 60_000 }, 'timeoutMs', detach)), invalid(/detached/));
+  }
+  await Promise.all(before);
+  assert.equal(await echo(2), 2);
+  assert.equal(pool.valid, true);
+});

@@ -1,0 +1,44 @@
+//! What the schedule knows of each member, and of its losses.
+
+use std::sync::atomic::AtomicUsize;
+
+use crate::model::device::DeviceInfo;
+use crate::model::error::Error;
+
+#[derive(Default)]
+pub enum Phase {
+    #[default]
+    Opening,
+    Ready,
+    Restarting,
+    Out(Error),
+}
+
+#[derive(Default)]
+pub struct Seat {
+    pub phase: Phase,
+    pub info: Option<DeviceInfo>,
+    pub ordinal: u32,
+    /// The number of the latest asset that it has been given, and of the latest that it is done with.
+    pub given: u32,
+    pub installed: u32,
+    /// Batches in flight, and the bytes of their runs.
+    pub batches: usize,
+    pub bytes: u64,
+    /// The serial of the variables' values, which all those runs share.
+    pub values: u64,
+    pub has_suspect: bool,
+    pub blame: u32,
+    pub successes: u64,
+}
+
+/// One loss of a member, shared by the runs that it interrupted.
+pub struct Loss {
+    pub member: usize,
+    /// It interrupted only one run, which was in its stream.
+    pub was_alone: bool,
+    /// The member's count at the time. A later success excuses the loss.
+    pub successes: u64,
+    /// How many of the runs have yet to succeed on another GPU.
+    pub uncleared: AtomicUsize,
+}
