@@ -661,6 +661,19 @@ cuhold_status cuhold_event_wait(cuhold_event event, uint32_t timeout_ms);
 // have been recorded. The time is asked of the driver, so a timeout of 0 is too short.
 cuhold_status cuhold_event_elapsed(cuhold_event start, cuhold_event end, uint32_t timeout_ms, double *out);
 
+// Gives the position of the end of the stream's work so far. Never waits.
+//
+// A position orders streams as an event does, but has no time, takes no room in the queue, and is not closed.
+cuhold_status cuhold_stream_position(cuhold_stream stream, uint64_t *out);
+
+// Makes later work in `stream` start only after `other` has reached `position`. `other` is a stream of the same
+// instance and GPU, and may have been closed since. Waits only for room in the queue.
+cuhold_status cuhold_stream_follow(cuhold_stream stream, cuhold_stream other, uint64_t position);
+
+// Gives 1 if the stream's work before `position` has ended, or else 0. The stream may have been closed since. Never
+// waits, and leaves failed commands for a wait to report.
+cuhold_status cuhold_stream_has_reached(cuhold_stream stream, uint64_t position, uint32_t *out);
+
 // Allocates zeroed memory on the device. A size of 0 is allowed. May wait.
 //
 // When memory is short, it first waits for closed buffers that work is still using. OUT_OF_MEMORY gives the sizes

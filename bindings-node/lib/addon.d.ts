@@ -117,6 +117,9 @@ export interface Addon {
   createEvent(device: bigint): bigint;
   recordEvent(stream: bigint, event: bigint): boolean;
   waitEvent(stream: bigint, event: bigint): boolean;
+  streamPosition(stream: bigint): number | null;
+  follow(stream: bigint, other: bigint, position: number): boolean;
+  hasReached(stream: bigint, position: number): boolean;
   findKernel(module: bigint, name: string): bigint;
   kernelParameters(kernel: bigint): Parameter[] | null;
   kernelProperties(kernel: bigint): KernelProperties;

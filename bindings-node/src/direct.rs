@@ -9,7 +9,7 @@ use napi::{Env, JsError, check_status, sys};
 use napi_derive::napi;
 
 use crate::failure::Result;
-use crate::{calls, job, launch};
+use crate::{calls, job, launch, position};
 
 /// The Node-API callback that converts the arguments and calls the function.
 macro_rules! callback {
@@ -31,6 +31,8 @@ pub fn export(mut exports: Object, env: Env) -> napi::Result<()> {
     let mut add = |name, callback| exports.set_named_property(name, env.create_function::<(), ()>(name, callback)?);
     add("launch", callback!(launch::launch(words)))?;
     add("pollStream", callback!(calls::poll_stream(stream)))?;
+    add("streamPosition", callback!(position::stream_position(stream)))?;
+    add("follow", callback!(position::follow(stream, other, place)))?;
     add("beginTransfer", callback!(calls::begin_transfer(stream, buffer, offset, bytes, upload)))?;
     add("stepTransfer", callback!(calls::step_transfer(transfer, array, bytes, slice_us)))?;
     add("close", callback!(calls::close(handle)))?;

@@ -17,6 +17,7 @@ mod launch;
 mod lifetime;
 mod patience;
 mod pool;
+mod position;
 mod records;
 mod slow_calls;
 mod spoil;

@@ -48,6 +48,11 @@ struct StreamRef : Watchable<cuhold_stream> {
   using Watchable::Watchable;
   void wait(uint32_t timeout_ms = default_timeout_ms) const { check(cuhold_stream_wait(handle_, timeout_ms)); }
   void wait_event(cuhold_event event) const { check(cuhold_stream_wait_event(handle_, event)); }
+  uint64_t position() const { return detail::output<uint64_t>(cuhold_stream_position, handle_); }
+  void follow(cuhold_stream other, uint64_t position) const { check(cuhold_stream_follow(handle_, other, position)); }
+  bool has_reached(uint64_t position) const {
+    return detail::output<uint32_t>(cuhold_stream_has_reached, handle_, position) != 0;
+  }
   void upload(cuhold_buffer to, uint64_t offset, const void *from, uint64_t bytes,
               uint32_t timeout_ms = default_timeout_ms) const {
     check(cuhold_upload(handle_, to, offset, from, bytes, timeout_ms));

@@ -21,6 +21,8 @@ pub mod stream;
 
 pub mod event;
 
+pub mod position;
+
 pub mod memory;
 
 pub mod copy;
@@ -52,6 +54,6 @@ pub mod debug;
 
 pub use self::{
     argument::*, compile::*, copy::*, debug::*, device::*, event::*, handles::*, instance::*, interop::*, job::*,
-    kernel::*, launch::*, memory::*, module::*, pool::*, recovery::*, spoil::*, status::*, stream::*, transfer::*,
-    version::*, watch::*,
+    kernel::*, launch::*, memory::*, module::*, pool::*, position::*, recovery::*, spoil::*, status::*, stream::*,
+    transfer::*, version::*, watch::*,
 };

@@ -39,6 +39,7 @@ pub mod memory;
 pub mod module;
 pub mod peer;
 pub mod pool;
+pub mod position;
 pub mod restart;
 pub mod spoil;
 pub mod stream;

@@ -88,6 +88,35 @@ TEST(events_order_streams_and_a_new_record_leaves_earlier_waits, ANY) {
   finish(gpu.instance);
 }
 
+TEST(a_position_orders_streams_even_after_its_stream_is_closed, ANY) {
+  rig gpu = open_rig();
+  cuhold_stream leader = new_stream(gpu.device), follower = new_stream(gpu.device);
+  cuhold_buffer counter = new_buffer(gpu.device, 4);
+  uint64_t early, late;
+  uint32_t is_reached;
+  OK(add_to(&gpu, leader, counter, 1));
+  OK(cuhold_stream_position(leader, &early));
+  hold held = hold_stream(&gpu, leader);
+  OK(add_to(&gpu, leader, counter, 5));
+  OK(cuhold_stream_position(leader, &late));
+  FAILS(CUHOLD_ERR_INVALID_ARGUMENT, cuhold_stream_follow(follower, leader, late + 1), "before the position");
+  FAILS(CUHOLD_ERR_INVALID_ARGUMENT, cuhold_stream_has_reached(leader, late + 1, &is_reached), "before the position");
+  OK(cuhold_close(leader.id));
+
+  OK(cuhold_stream_follow(follower, leader, early));
+  EQUAL(first_int(follower, counter), 1);
+  OK(cuhold_stream_follow(follower, leader, late));
+  STILL_BUSY(follower);
+  OK(cuhold_stream_has_reached(leader, late, &is_reached));
+  EQUAL(is_reached, 0);
+  release(held);
+  EQUAL(first_int(follower, counter), 6);
+  OK(cuhold_device_wait(gpu.device, PATIENCE_MS));
+  OK(cuhold_stream_has_reached(leader, late, &is_reached));
+  EQUAL(is_reached, 1);
+  finish(gpu.instance);
+}
+
 TEST(elapsed_time_spans_the_kernel_between_two_events, ANY) {
   enum { SPIN_MS = 20 };
   rig gpu = open_rig();
