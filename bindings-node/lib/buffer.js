@@ -7,9 +7,11 @@ const { elementOf, noteElement } = require('./element');
 const { CuholdError, invalid, show } = require('./errors');
 const { Handle, slotOf, streamFor } = require('./handle');
 const { native } = require('./native');
-const { submit } = require('./order');
+const { checkBacklog, checkHandles, submit } = require('./order');
 const { Scalar, bytesOf } = require('./scalars');
-const { transfer, transferAcross } = require('./transfer');
+const { Transfer, transferAcross } = require('./transfer');
+const { promiseOf, refuse } = require('./unawaited');
+const { Work } = require('./usage');
 
 /** @import * as api from './cuhold' */
 /** @import { Slot } from './slot' */
@@ -18,7 +20,10 @@ const TRANSFER_OPTIONS = ['byteOffset', 'stream', ...DEADLINE_OPTIONS];
 const READ_OPTIONS = ['byteLength', ...TRANSFER_OPTIONS];
 const ACROSS_OPTIONS = ['sourceByteOffset', 'sourceStream', ...READ_OPTIONS];
 
-/** @implements {api.DeviceBuffer} */
+/**
+ * Each call reads its options once, before it looks at anything that a getter among them could close or detach.
+ * @implements {api.DeviceBuffer}
+ */
 class DeviceBuffer extends Handle {
   #byteLength;
 
@@ -41,10 +46,23 @@ class DeviceBuffer extends Handle {
    * @param {api.Bytes} data
    * @param {api.TransferOptions} options
    */
-  async write(data, options = {}) {
-    const buffer = slotOf(this, 'buffer');
-    checkOptions(options, TRANSFER_OPTIONS);
-    await transferRange('up', buffer, checkView(data, 'the data'), options, elementOf(data));
+  write(data, options = {}) {
+    let stream;
+    try {
+      checkOptions(options, TRANSFER_OPTIONS);
+      const { byteOffset, timeoutMs, signal } = options;
+      stream = options.stream;
+      const buffer = slotOf(this, 'buffer');
+      const array = checkView(data, 'the data');
+      const range = checkRange(buffer.bytes, byteOffset, array.byteLength);
+      const work = workOn(stream, [buffer], range);
+      const deadline = buffer.gpu.owner.deadline('the write', { timeoutMs, signal });
+      checkAccepts(work);
+      noteElement(buffer, range.bytes, elementOf(data));
+      return new Transfer(work, range, array, deadline).write();
+    } catch (error) {
+      return refuse(this, stream, error);
+    }
   }
 
   /**
@@ -53,9 +71,10 @@ class DeviceBuffer extends Handle {
    * @param {api.TransferOptions} options
    */
   async readInto(target, options = {}) {
-    const buffer = slotOf(this, 'buffer');
     checkOptions(options, TRANSFER_OPTIONS);
-    await transferRange('down', buffer, checkView(target, 'the target'), options);
+    const { byteOffset, stream, timeoutMs, signal } = options;
+    const buffer = slotOf(this, 'buffer');
+    await reading(buffer, checkView(target, 'the target'), { byteOffset, stream, timeoutMs, signal }).run(false);
     return target;
   }
 
@@ -65,10 +84,11 @@ class DeviceBuffer extends Handle {
    * @param {api.ReadOptions} options
    */
   async read(Type, options = {}) {
-    const buffer = slotOf(this, 'buffer');
     checkOptions(options, READ_OPTIONS);
-    const array = newArray(Type, checkRange(buffer.bytes, options.byteOffset, options.byteLength).bytes);
-    await transferRange('down', buffer, checkBytes(array, 'the result'), options);
+    const { byteOffset, byteLength, stream, timeoutMs, signal } = options;
+    const buffer = slotOf(this, 'buffer');
+    const array = newArray(Type, checkRange(buffer.bytes, byteOffset, byteLength).bytes);
+    await reading(buffer, checkBytes(array, 'the result'), { byteOffset, stream, timeoutMs, signal }).run(true);
     return array;
   }
 
@@ -77,17 +97,28 @@ class DeviceBuffer extends Handle {
    * @param {api.FillOptions} options
    */
   fill(value, options = {}) {
-    const buffer = slotOf(this, 'buffer');
     checkOptions(options, ['byteOffset', 'byteLength', 'stream']);
-    const stream = streamFor(buffer, options.stream);
-    const { offset, bytes } = checkRange(buffer.bytes, options.byteOffset, options.byteLength);
+    const { byteOffset, byteLength, stream } = options;
     const pattern = patternOf(value);
+    const buffer = slotOf(this, 'buffer');
+    const { offset, bytes } = checkRange(buffer.bytes, byteOffset, byteLength);
     if (offset % pattern.length !== 0 || bytes % pattern.length !== 0) {
       throw invalid(`${bytes} bytes at offset ${offset} are not a whole number of ${pattern.length}-byte values`);
     }
-    submit([stream, buffer], [], () => native.fill(stream.id, buffer.id, offset, bytes, pattern));
+    const work = workOn(stream, [buffer], { offset, bytes });
+    submit(work, () => native.fill(work.stream.id, buffer.id, offset, bytes, pattern));
     // Zeros are the same in every type.
     if (pattern.some((byte) => byte !== 0)) noteElement(buffer, bytes, elementOf(value));
+  }
+
+  /** @param {api.StreamOptions} options */
+  accept(options = {}) {
+    checkOptions(options, ['stream']);
+    const { stream } = options;
+    const buffer = slotOf(this, 'buffer');
+    // It is ordered as a write is, but has no bytes to spoil.
+    const work = workOn(stream, [buffer], { offset: 0, bytes: 0 });
+    submit(work, () => native.accept(work.stream.id, buffer.id));
   }
 
   /**
@@ -95,16 +126,17 @@ class DeviceBuffer extends Handle {
    * @param {api.CopyOptions} options
    */
   copyFrom(source, options = {}) {
+    checkOptions(options, ['byteOffset', 'sourceByteOffset', 'byteLength', 'stream']);
+    const { byteOffset, sourceByteOffset, byteLength, stream } = options;
     const to = slotOf(this, 'buffer');
     const from = slotOf(source, 'buffer', to);
-    checkOptions(options, ['byteOffset', 'sourceByteOffset', 'byteLength', 'stream']);
-    const stream = streamFor(to, options.stream);
-    const { offset: fromOffset, bytes } = checkRange(from.bytes, options.sourceByteOffset, options.byteLength);
-    const { offset } = checkRange(to.bytes, options.byteOffset, bytes);
+    const { offset: fromOffset, bytes } = checkRange(from.bytes, sourceByteOffset, byteLength);
+    const { offset } = checkRange(to.bytes, byteOffset, bytes);
     if (from === to && Math.abs(offset - fromOffset) < bytes) {
       throw invalid(`the ${bytes} bytes at offsets ${fromOffset} and ${offset} overlap; copy through another buffer`);
     }
-    submit([stream, to], [from], () => native.copy(stream.id, to.id, offset, from.id, fromOffset, bytes));
+    const work = workOn(stream, [to, from], { offset, bytes });
+    submit(work, () => native.copy(work.stream.id, to.id, offset, from.id, fromOffset, bytes));
     noteElement(to, bytes, from.element);
   }
 
@@ -112,35 +144,59 @@ class DeviceBuffer extends Handle {
    * @param {api.DeviceBuffer} source
    * @param {api.CopyAcrossOptions} options
    */
-  async copyAcross(source, options = {}) {
-    const [to, from] = [slotOf(this, 'buffer'), slotOf(source, 'buffer')];
-    checkOptions(options, ACROSS_OPTIONS);
-    if (from === to) throw invalid('both ends are in one buffer; use copyFrom()');
-    const { offset: fromOffset, bytes } = checkRange(from.bytes, options.sourceByteOffset, options.byteLength);
-    const { offset } = checkRange(to.bytes, options.byteOffset, bytes);
-    noteElement(to, bytes, from.element);
-    await transferAcross(
-      { stream: streamFor(to, options.stream), buffer: to, offset },
-      { stream: streamFor(from, options.sourceStream), buffer: from, offset: fromOffset },
-      bytes,
-      to.gpu.owner.deadline('the copy', options),
-    );
+  copyAcross(source, options = {}) {
+    let stream;
+    try {
+      checkOptions(options, ACROSS_OPTIONS);
+      const { byteOffset, sourceByteOffset, byteLength, sourceStream, timeoutMs, signal } = options;
+      stream = options.stream;
+      const [to, from] = [slotOf(this, 'buffer'), slotOf(source, 'buffer')];
+      if (from === to) throw invalid('both ends are in one buffer; use copyFrom()');
+      const { offset: fromOffset, bytes } = checkRange(from.bytes, sourceByteOffset, byteLength);
+      const into = workOn(stream, [to], checkRange(to.bytes, byteOffset, bytes));
+      const outOf = workOn(sourceStream, [from]);
+      const deadline = to.gpu.owner.deadline('the copy', { timeoutMs, signal });
+      checkAccepts(into);
+      checkAccepts(outOf);
+      noteElement(to, bytes, from.element);
+      return promiseOf(into, transferAcross(into, outOf, fromOffset, deadline));
+    } catch (error) {
+      return refuse(this, stream, error);
+    }
   }
 }
 
 /**
- * @param {'up' | 'down'} direction
+ * @param {unknown} stream The `stream` option.
+ * @param {Slot[]} buffers
+ * @param {{ offset: number, bytes: number }} [range] What it replaces of the first.
+ */
+function workOn(stream, buffers, range) {
+  const [buffer] = buffers;
+  const target = range && { buffer, offset: range.offset, bytes: range.bytes };
+  return new Work(streamFor(buffer, stream), stream !== undefined, buffers, target);
+}
+
+/**
+ * Throws unless the stream takes a call. One from before a restart could not even spoil a newer buffer.
+ * @param {Work} work
+ */
+function checkAccepts({ stream, isNamed }) {
+  if (isNamed) checkHandles([stream]);
+  checkBacklog(stream);
+}
+
+/**
  * @param {Slot} buffer
  * @param {ArrayBufferView} array
  * @param {api.TransferOptions} options
- * @param {string} [element] What a write's array holds.
  */
-function transferRange(direction, buffer, array, options, element) {
-  const stream = streamFor(buffer, options.stream);
+function reading(buffer, array, options) {
+  const work = workOn(options.stream, [buffer]);
   const range = checkRange(buffer.bytes, options.byteOffset, array.byteLength);
-  const deadline = buffer.gpu.owner.deadline(direction === 'up' ? 'the write' : 'the read', options);
-  if (direction === 'up') noteElement(buffer, range.bytes, element);
-  return transfer(direction, stream, buffer, range, array, deadline);
+  const deadline = buffer.gpu.owner.deadline('the read', options);
+  checkBacklog(work.stream);
+  return new Transfer(work, range, array, deadline);
 }
 
 /**

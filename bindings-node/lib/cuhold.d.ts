@@ -156,7 +156,7 @@ export interface Device extends Handle {
   /** Compiles CUDA C++ for this GPU in a helper process, or takes it from the disk cache, and loads it. */
   compile(source: string | Bytes, options?: CompileOptions): Promise<Module>;
   alloc(byteLength: number, options?: AllocOptions): Promise<DeviceBuffer>;
-  /** Makes a buffer that holds a copy of `data`. Leave `data` alone until the promise settles. */
+  /** Makes a buffer that holds a copy of `data`. Leave `data` of over 64 KiB alone until the promise settles. */
   upload(data: Bytes, options?: StreamOptions & WaitOptions): Promise<DeviceBuffer>;
   createStream(options?: WaitOptions): Promise<Stream>;
   createEvent(): Event;
@@ -208,7 +208,10 @@ export interface DeviceBuffer extends Handle {
   readonly byteLength: number;
   /** For a kernel's argument: a pointer this far into the buffer. The caller sees to its alignment. */
   at(byteOffset: number): BufferPart;
-  /** Copies all of `data` into the buffer. Leave `data` alone until the promise settles. */
+  /**
+   * Copies all of `data` into the buffer. Leave `data` of over 64 KiB alone until the promise settles. It need not be
+   * awaited: if it fails, later reads of the buffer reject.
+   */
   write(data: Bytes, options?: TransferOptions): Promise<void>;
   /** Copies the buffer, or a range of it, into a new array. */
   read<T extends ArrayBufferView>(type: ArrayType<T>, options?: ReadOptions): Promise<T>;
@@ -216,6 +219,8 @@ export interface DeviceBuffer extends Handle {
   readInto<T extends Bytes>(target: T, options?: TransferOptions): Promise<T>;
   /** Repeats a value: 0, a scalar such as `f32(1)`, or 1, 2, 4 or 8 bytes. */
   fill(value: 0 | Scalar | Bytes, options?: FillOptions): void;
+  /** Takes the contents as they are after the work so far, even if a failure has spoilt them. */
+  accept(options?: StreamOptions): void;
   /** Copies from a buffer of the same GPU. The two ranges must not overlap. */
   copyFrom(source: DeviceBuffer, options?: CopyOptions): void;
   /** Copies from a buffer of any GPU or instance, through host memory, in the order of a stream at each end. */

@@ -12,9 +12,11 @@ const { Handle, openSlotOf, slotOf, streamFor } = require('./handle');
 const { call, make, pollUs } = require('./inbox');
 const { Module } = require('./module');
 const { native } = require('./native');
+const { checkBacklog } = require('./order');
 const { Slot, holding } = require('./slot');
 const { Stream } = require('./stream');
-const { transfer } = require('./transfer');
+const { Transfer, takeIfSmall } = require('./transfer');
+const { Work } = require('./usage');
 const { waitForDevice, waitForStream } = require('./wait');
 
 /** @import * as api from './cuhold' */
@@ -129,8 +131,9 @@ class Device extends Handle {
     const device = slotOf(this, 'device');
     checkOptions(options, STREAM_OPTIONS);
     const deadline = device.gpu.owner.deadline("the GPU's work", options);
-    if (options.stream === undefined) await waitForDevice(device, deadline);
-    else await waitForStream(streamFor(device, options.stream), deadline);
+    const { stream } = options;
+    if (stream === undefined) await waitForDevice(device, deadline);
+    else await waitForStream(streamFor(device, stream), deadline);
   }
 
   /** @param {api.WaitOptions} options */
@@ -169,16 +172,19 @@ class Device extends Handle {
    * @param {api.WaitOptions & api.StreamOptions} options
    */
   async upload(data, options = {}) {
-    const device = slotOf(this, 'device');
-    const array = checkBytes(data, 'the data');
     checkOptions(options, STREAM_OPTIONS);
-    const stream = streamFor(device, options.stream);
-    const deadline = device.gpu.owner.deadline('the upload', options);
+    const { stream: named, timeoutMs, signal } = options;
+    const device = slotOf(this, 'device');
+    const array = takeIfSmall(checkBytes(data, 'the data'));
+    const stream = streamFor(device, named);
+    const deadline = device.gpu.owner.deadline('the upload', { timeoutMs, signal });
     return holding([device, stream], async () => {
       const buffer = await allocate(device, array.byteLength, false, deadline);
       buffer.element = elementOf(data);
       try {
-        await transfer('up', stream, buffer, { offset: 0, bytes: buffer.bytes }, array, deadline);
+        checkBacklog(stream);
+        const target = { buffer, offset: 0, bytes: buffer.bytes };
+        await new Transfer(new Work(stream, named !== undefined, [buffer], target), target, array, deadline).run(true);
       } catch (error) {
         buffer.close();
         throw error;

@@ -5,7 +5,7 @@ const { DEADLINE_OPTIONS } = require('./deadline');
 const { Handle, slotOf, streamFor } = require('./handle');
 const { call, poll, watch } = require('./inbox');
 const { native } = require('./native');
-const { Turn, submit } = require('./order');
+const { Turn, submitEvent } = require('./order');
 const { waitForEvent } = require('./wait');
 
 /** @import * as api from './cuhold' */
@@ -17,7 +17,7 @@ class Event extends Handle {
     const event = slotOf(this, 'event');
     checkOptions(options, ['stream']);
     const stream = streamFor(event, options.stream);
-    submit([stream, event], [], () => native.recordEvent(stream.id, event.id));
+    submitEvent([stream, event], [], () => native.recordEvent(stream.id, event.id));
   }
 
   /** @param {api.WaitOptions} options */

@@ -89,4 +89,4 @@ function streamFor(slot, stream) {
   return stream === undefined ? slot.stream : slotOf(stream, 'stream', slot);
 }
 
-module.exports = { Handle, openSlotOf, slotOf, streamFor };
+module.exports = { Handle, openSlotOf, peek, slotOf, streamFor };

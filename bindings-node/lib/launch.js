@@ -4,10 +4,12 @@ const { buffersIn } = require('./arguments');
 const { checkOptions } = require('./check');
 const { describe, position, putDeclared, refusal } = require('./declared');
 const { invalid, within } = require('./errors');
-const { slotOf, streamFor } = require('./handle');
+const { peek, streamFor } = require('./handle');
 const { native } = require('./native');
 const { defer } = require('./order');
 const pack = require('./pack');
+const { Scalar } = require('./scalars');
+const { Work } = require('./usage');
 
 /** @import { Parameter } from './addon' */
 /** @import { Slot } from './slot' */
@@ -25,7 +27,8 @@ const OPTIONS = [...pack.SHAPE_OPTIONS, 'stream'];
  */
 function launch(kernel, signature, options, args) {
   checkOptions(options, OPTIONS);
-  const stream = streamFor(kernel, options.stream);
+  const named = options.stream;
+  const stream = streamFor(kernel, named);
   checkCount(signature, args.length);
   begin();
   putId(stream.id);
@@ -33,26 +36,56 @@ function launch(kernel, signature, options, args) {
   putShape(options);
   putNumber(args.length);
 
-  let free = stream.last === undefined && kernel.variables?.last === undefined;
   for (let index = 0; index < args.length; index++) {
     const arg = args[index];
     if (typeof arg !== 'object' && putDeclared(signature.parameters?.[index], arg)) continue;
-    if (!putAsGiven(kernel, signature, index, arg)) free = false;
+    putAsGiven(kernel, signature, index, arg);
   }
   const words = end();
-  if (!free || !native.launch(words)) launchLater(stream, kernel, args);
+  if (named === undefined && addsNothing(stream, kernel, args) && native.launch(words)) return;
+  const work = new Work(stream, named !== undefined, slotsOf(kernel, args));
+  if (!work.isHeldUp() && work.follow() && native.launch(words)) work.note();
+  else launchLater(work);
 }
 
 /**
+ * Whether an unnamed launch leaves the order as it is: its stream is the only one, has no backlog, and has just used
+ * the same module and buffers. This spares most launches the making of a Work.
  * @param {Slot} stream
  * @param {Slot} kernel
  * @param {unknown[]} args
  */
-function launchLater(stream, kernel, args) {
+function addsNothing({ span, last, gpu }, kernel, args) {
+  if (span === undefined || last !== undefined || kernel.usage.unnamed !== span || gpu.streams.size > 1) return false;
+  for (let index = 0; index < args.length; index++) {
+    const arg = args[index];
+    if (typeof arg === 'object' && peek(arg)?.usage.unnamed !== span && !(arg instanceof Scalar)) return false;
+  }
+  return true;
+}
+
+/**
+ * The kernel, and the buffers among its checked arguments.
+ * @param {Slot} kernel
+ * @param {unknown[]} args
+ */
+function slotsOf(kernel, args) {
+  const slots = [kernel];
+  for (let index = 0; index < args.length; index++) {
+    const arg = args[index];
+    if (typeof arg !== 'object') continue;
+    const buffer = peek(arg);
+    if (buffer !== undefined) slots.push(buffer);
+    else for (const inner of buffersIn(arg)) slots.push(/** @type {Slot} */ (peek(inner)));
+  }
+  return slots;
+}
+
+/** @param {Work} work */
+function launchLater(work) {
   const copy = pack.copyOfWords();
   native.checkLaunch(copy);
-  const buffers = args.flatMap(buffersIn).map((buffer) => slotOf(buffer, 'buffer'));
-  defer([stream], [kernel, kernel.variables ?? kernel, ...buffers], () => native.launch(copy));
+  defer(work, () => native.launch(copy));
 }
 
 /**
@@ -67,21 +100,19 @@ function checkCount({ name, parameters }, count) {
 }
 
 /**
- * Gives whether its buffers are free of backlogged writes.
  * @param {Slot} kernel
  * @param {Signature} signature
  * @param {number} index
  * @param {unknown} value
  */
 function putAsGiven(kernel, signature, index, value) {
-  let free;
+  let isPacked;
   try {
-    free = putArgument(value, kernel);
+    isPacked = putArgument(value, kernel) !== undefined;
   } catch (error) {
     throw within(position(signature, index), error);
   }
-  if (free === undefined) throw refusal(position(signature, index), signature.parameters?.[index], value);
-  return free;
+  if (!isPacked) throw refusal(position(signature, index), signature.parameters?.[index], value);
 }
 
 module.exports = { launch };

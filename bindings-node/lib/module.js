@@ -8,6 +8,7 @@ const { call, make } = require('./inbox');
 const { launch } = require('./launch');
 const { native } = require('./native');
 const { Slot, holding } = require('./slot');
+const { usagesOfModule } = require('./usage');
 
 /** @import * as api from './cuhold' */
 
@@ -18,13 +19,12 @@ const KINDS = /** @type {const} */ ({ integer: 'integer', float: 'float', opaque
 /** @implements {api.Module} */
 class Module extends Handle {
   #log;
-  #variables;
+  #usages = usagesOfModule();
 
   /** @param {Slot} slot */
   constructor(slot, log = '') {
     super(slot);
     this.#log = log;
-    this.#variables = new Slot('variables', 0n, slot.gpu);
   }
 
   get log() {
@@ -36,7 +36,7 @@ class Module extends Handle {
     const module = slotOf(this, 'module');
     checkType(name ?? null, "a kernel's name", 'string');
     const kernel = new Slot('kernel', native.findKernel(module.id, name), module.gpu, module.stream);
-    kernel.variables = this.#variables;
+    kernel.usage = this.#usages.launches;
     return new Kernel(kernel, name);
   }
 
@@ -54,7 +54,7 @@ class Module extends Handle {
       const id = await make(gpu.owner, deadline, (inbox, ticket) => native.findGlobal(inbox, ticket, module.id, name));
       try {
         const buffer = new Slot('buffer', id, gpu, stream, native.bufferSize(id));
-        buffer.variables = this.#variables;
+        buffer.usage = this.#usages.variables;
         return new DeviceBuffer(buffer);
       } catch (error) {
         native.close(id);

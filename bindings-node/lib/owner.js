@@ -11,6 +11,7 @@ const { Recovery } = require('./recovery');
  * An instance's use of one GPU, which all its Device objects for that GPU share.
  * @typedef {object} Gpu
  * @property {Owner} owner
+ * @property {Set<Slot>} streams Those whose C handles are open.
  * @property {Set<Slot>} backlogged The streams that have a backlog.
  * @property {Map<Slot, unknown>} failures Those that no call has reported yet.
  * @property {Recovery} recovery
@@ -58,7 +59,8 @@ class Owner {
    * @returns {Gpu}
    */
   apart() {
-    return { owner: this, backlogged: new Set(), failures: new Map(), recovery: new Recovery(this) };
+    const recovery = new Recovery(this);
+    return { owner: this, streams: new Set(), backlogged: new Set(), failures: new Map(), recovery };
   }
 
   /**

@@ -31,6 +31,7 @@ export interface WaitOptions {
 }
 
 export interface StreamOptions {
+  /** Without it, the call goes to the default stream, and is ordered with all other work on its buffers. */
   stream?: Stream;
 }
 

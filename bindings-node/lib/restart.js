@@ -5,6 +5,7 @@ const { AsyncLocalStorage } = require('node:async_hooks');
 const { NO_DEADLINE } = require('./deadline');
 const { call } = require('./inbox');
 const { native } = require('./native');
+const { endSpan } = require('./usage');
 const { waitForDevice } = require('./wait');
 
 /** @import { Device, InitOptions } from './cuhold' */
@@ -24,6 +25,7 @@ async function renewStream(device) {
   try {
     // What was backlogged before the loss must fail on the old stream. A wait would succeed on the new one.
     await stream.last;
+    endSpan(stream);
     for (const slot of gpu.failures.keys()) if (slot === device || isStale(slot)) gpu.failures.delete(slot);
     const id = await call(NO_DEADLINE, (inbox, ticket) => native.createStream(inbox, ticket, device.id));
     native.close(stream.id);

@@ -2,9 +2,11 @@
 
 const { CuholdError } = require('./errors');
 const { native } = require('./native');
+const { Usage, endSpan } = require('./usage');
 
 /** @import { Gpu } from './owner' */
-/** @typedef {'device' | 'stream' | 'event' | 'buffer' | 'module' | 'kernel' | 'variables' | 'pool' | 'job'} Kind */
+/** @import { Span } from './usage' */
+/** @typedef {'device' | 'stream' | 'event' | 'buffer' | 'module' | 'kernel' | 'pool' | 'job'} Kind */
 
 /** Every later call reports these by itself. */
 const LASTING = ['CUHOLD_ERR_DEVICE_LOST', 'CUHOLD_ERR_CLOSED', 'CUHOLD_ERR_STALE'];
@@ -18,14 +20,17 @@ const MOST_TOLD_BYTES = 512 << 20;
 class Slot {
   closed = false;
   #holds = 1;
-  /** @type {Promise<void> | undefined} The backlogged call that any later use of this must follow. */
+  #isReleased = false;
+  /** @type {Promise<void> | undefined} For a stream or an event: the backlogged call that any later use follows. */
   last = undefined;
   /** @type {Set<Promise<void>> | undefined} For an event: the backlogged calls that need it to stay where it is. */
   readers = undefined;
   /** For a stream: how many calls are in its backlog. */
   backlog = 0;
-  /** @type {Slot | undefined} For a kernel or a global: what stands in the order for all its module's variables. */
-  variables = undefined;
+  /** @type {Span | undefined} For a stream: its latest calls, if their end is not yet known. */
+  span = undefined;
+  /** For a buffer or a kernel. Kernels and variables have their module's. */
+  usage = new Usage();
   /** @type {string | undefined} For a buffer: the class of typed array that it was filled from, as 'Float64Array'. */
   element = undefined;
 
@@ -44,6 +49,7 @@ class Slot {
     this.stream = stream ?? this;
     this.bytes = bytes;
     stream?.hold();
+    if (kind === 'stream') gpu.streams.add(this);
     if (bytes > 0) native.adjustExternalMemory(Math.min(bytes, MOST_TOLD_BYTES));
   }
 
@@ -52,7 +58,13 @@ class Slot {
   }
 
   release() {
-    if (--this.#holds > 0) return;
+    // A caller's getter may close it between a call's check and that call's hold.
+    if (--this.#holds > 0 || this.#isReleased) return;
+    this.#isReleased = true;
+    if (this.kind === 'stream') {
+      endSpan(this);
+      this.gpu.streams.delete(this);
+    }
     native.close(this.id);
     if (this.bytes > 0) native.adjustExternalMemory(-Math.min(this.bytes, MOST_TOLD_BYTES));
     if (this.stream !== this) this.stream.release();
@@ -72,6 +84,11 @@ class Slot {
   keepFailure(error) {
     if (error instanceof CuholdError && LASTING.includes(error.code)) return;
     if (!this.gpu.failures.has(this)) this.gpu.failures.set(this, error);
+  }
+
+  /** @param {unknown} error A kept failure that has found its caller after all. */
+  dropFailure(error) {
+    if (this.gpu.failures.get(this) === error) this.gpu.failures.delete(this);
   }
 
   /** Throws the failure that was kept, once. */

@@ -4,7 +4,7 @@ const { checkOptions } = require('./check');
 const { DEADLINE_OPTIONS } = require('./deadline');
 const { Handle, slotOf } = require('./handle');
 const { native } = require('./native');
-const { submit } = require('./order');
+const { submitEvent } = require('./order');
 const { nextSlice, sliceLeftUs } = require('./slice');
 const { waitForStream } = require('./wait');
 
@@ -33,7 +33,7 @@ class Stream extends Handle {
   waitEvent(target) {
     const stream = slotOf(this, 'stream');
     const event = slotOf(target, 'event', stream);
-    submit([stream], [event], () => native.waitEvent(stream.id, event.id));
+    submitEvent([stream], [event], () => native.waitEvent(stream.id, event.id));
   }
 }
 

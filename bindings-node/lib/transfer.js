@@ -3,76 +3,139 @@
 const { NO_DEADLINE } = require('./deadline');
 const { call, poll, watch } = require('./inbox');
 const { native } = require('./native');
-const { Turn, checkBacklog } = require('./order');
+const { Turn, spoilInTurn } = require('./order');
 const { nextSlice, sliceLeftUs } = require('./slice');
+const { spoil } = require('./spoil');
+const { promiseOf } = require('./unawaited');
 
 /** @import { Deadline } from './deadline' */
-/** @import { Slot } from './slot' */
-/** @typedef {{ stream: Slot, buffer: Slot, offset: number }} End */
+/** @import { Work } from './usage' */
+
+/** The most that a call takes from its array before it returns. */
+const SMALL_BYTES = 64 << 10;
 
 /**
- * Copies between an array and a buffer, in slices on this thread: no other may touch what a script can take away.
- * @param {'up' | 'down'} direction
- * @param {Slot} stream
- * @param {Slot} buffer
- * @param {{ offset: number, bytes: number }} range
- * @param {ArrayBufferView} array As `checkView` gives it.
- * @param {Deadline} deadline
+ * A copy of a small array, which the caller may then change. A large one is given back.
+ * @param {ArrayBufferView} array
  */
-async function transfer(direction, stream, buffer, { offset, bytes }, array, deadline) {
-  checkBacklog(stream);
-  const turn = direction === 'up' ? new Turn([stream, buffer], []) : new Turn([stream], [buffer]);
-  let id = 0n;
-  let flags = 0;
-  const step = () => {
-    flags = native.stepTransfer(id, array, bytes, sliceLeftUs());
-    if (flags & native.QUEUED) turn.place();
-    return !(flags & native.BLOCKED);
-  };
-  try {
-    if (turn.earlier) await deadline.race(turn.earlier);
-    id = native.beginTransfer(stream.id, buffer.id, offset, bytes, direction === 'up');
-    while (!(flags & native.DONE)) {
-      if (sliceLeftUs() === 0) {
-        await nextSlice();
-        deadline.check();
-      } else if (!poll(step)) {
-        await watch(stream, id, 'done', deadline);
+function takeIfSmall(array) {
+  const { buffer, byteOffset, byteLength } = array;
+  return byteLength > SMALL_BYTES ? array : new Uint8Array(buffer, byteOffset, byteLength).slice();
+}
+
+/** A copy between an array and a buffer, in slices on this thread: no other may touch what a script can take away. */
+class Transfer {
+  #work;
+  #offset;
+  #bytes;
+  #array;
+  #deadline;
+  #turn;
+  #id = 0n;
+  #flags = 0;
+
+  /**
+   * @param {Work} work A write if it has a target, and otherwise a read.
+   * @param {{ offset: number, bytes: number }} range
+   * @param {ArrayBufferView} array As `checkView` gives it.
+   * @param {Deadline} deadline
+   */
+  constructor(work, { offset, bytes }, array, deadline) {
+    this.#work = work;
+    this.#offset = offset;
+    this.#bytes = bytes;
+    this.#array = array;
+    this.#deadline = deadline;
+    this.#turn = Turn.of(work);
+  }
+
+  /**
+   * Writes a caller's array. A small one is taken now. A large one is left alone until the call has returned, even on
+   * an idle stream, so that a program which changes it too soon does not go wrong only under load.
+   */
+  write() {
+    const isSmall = this.#bytes <= SMALL_BYTES;
+    const writing = this.run(isSmall);
+    if (this.#flags & native.DONE) return writing;
+    if (isSmall) this.#array = takeIfSmall(this.#array);
+    return promiseOf(this.#work, writing);
+  }
+
+  /** @param {boolean} mayBeginNow Whether it may touch the array before it returns. */
+  async run(mayBeginNow) {
+    const [work, turn, deadline] = [this.#work, this.#turn, this.#deadline];
+    const { stream, slots, target } = work;
+    let endsTurn = true;
+    try {
+      if (turn.earlier) await deadline.race(turn.earlier);
+      else if (!mayBeginNow) await undefined;
+      while (!work.follow()) await watch(stream, stream.id, 'room', deadline);
+      this.#id = native.beginTransfer(stream.id, slots[0].id, this.#offset, this.#bytes, target !== undefined);
+      while (!(this.#flags & native.DONE)) {
+        if (sliceLeftUs() === 0) {
+          await nextSlice();
+          deadline.check();
+        } else if (!poll(() => this.#step())) {
+          await watch(stream, this.#id, 'done', deadline);
+        }
       }
+    } catch (error) {
+      if (target !== undefined && !(this.#flags & native.QUEUED)) {
+        // Closing a transfer spoils its range too, but cannot say why.
+        endsTurn = this.#id !== 0n;
+        if (endsTurn) spoil(work, error);
+        else spoilInTurn(turn, work, error);
+      }
+      throw error;
+    } finally {
+      native.close(this.#id);
+      if (endsTurn) turn.end();
     }
-    if (direction === 'down') stream.reportFailure();
-  } finally {
-    native.close(id);
-    turn.end();
+  }
+
+  /** Gives false if it must wait for the GPU. */
+  #step() {
+    const before = this.#flags;
+    this.#flags = native.stepTransfer(this.#id, this.#array, this.#bytes, sliceLeftUs());
+    if (this.#flags & ~before & native.QUEUED) {
+      this.#work.note();
+      this.#turn.place();
+    }
+    return !(this.#flags & native.BLOCKED);
   }
 }
 
 /**
  * Copies between GPUs, on the addon's threads.
- * @param {End} to
- * @param {End} from
- * @param {number} bytes
+ * @param {Work} to It has a target.
+ * @param {Work} from
+ * @param {number} fromOffset
  * @param {Deadline} deadline
  */
-async function transferAcross(to, from, bytes, deadline) {
-  checkBacklog(to.stream);
-  checkBacklog(from.stream);
-  const turn = new Turn([...new Set([to.stream, to.buffer, from.stream])], [from.buffer]);
-  const ids = (/** @type {End} */ { stream, buffer, offset }) => ({ stream: stream.id, buffer: buffer.id, offset });
-  /** @type {Promise<unknown> | undefined} It resolves to its failure. */
-  let copy;
+async function transferAcross(to, from, fromOffset, deadline) {
+  const { buffer, offset, bytes } = /** @type {NonNullable<Work['target']>} */ (to.target);
+  const turn = new Turn([...new Set([to.stream, from.stream])], [], [to, from]);
   try {
     if (turn.earlier) await deadline.race(turn.earlier);
-    copy = call(NO_DEADLINE, (...address) => native.copyAcross(...address, ids(to), ids(from), bytes, deadline.leftMs));
-    copy = copy.catch((error) => error);
-    const failure = await deadline.race(copy);
-    if (failure) throw failure;
-    from.stream.reportFailure();
-  } finally {
-    // A signal does not stop the copy, so later calls must still follow it.
-    if (copy) copy.then(() => turn.end());
-    else turn.end();
+    for (const end of [to, from]) {
+      while (!end.follow()) await watch(end.stream, end.stream.id, 'room', deadline);
+    }
+  } catch (error) {
+    spoilInTurn(turn, to, error);
+    throw error;
   }
+  const target = { stream: to.stream.id, buffer: buffer.id, offset };
+  const source = { stream: from.stream.id, buffer: from.slots[0].id, offset: fromOffset };
+  // A signal does not stop the copy, so later calls must still follow it.
+  const copy = call(NO_DEADLINE, (...address) => native.copyAcross(...address, target, source, bytes, deadline.leftMs))
+    .then(() => [to, from].forEach((end) => end.note()))
+    .catch((error) => {
+      spoil(to, error);
+      return error;
+    })
+    .finally(() => turn.end());
+  const failure = await deadline.race(copy);
+  if (failure) throw failure;
 }
 
-module.exports = { transfer, transferAcross };
+module.exports = { Transfer, takeIfSmall, transferAcross };

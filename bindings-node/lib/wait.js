@@ -5,6 +5,7 @@ const { poll, watch } = require('./inbox');
 const { native } = require('./native');
 const { Turn } = require('./order');
 const { nextSlice, sliceLeftUs } = require('./slice');
+const { endSpan } = require('./usage');
 
 /** @import { Deadline } from './deadline' */
 /** @import { Slot } from './slot' */
@@ -18,6 +19,7 @@ const { nextSlice, sliceLeftUs } = require('./slice');
 async function wait(turn, slot, isDone, deadline) {
   try {
     if (turn.earlier) await deadline.race(turn.earlier);
+    endSpan(slot);
     const done = isDone && poll(() => isDone(slot.id)) ? undefined : watch(slot, slot.id, 'done', deadline);
     turn.place();
     if (done) await done;
@@ -34,6 +36,7 @@ async function wait(turn, slot, isDone, deadline) {
  */
 async function waitForStream(stream, deadline) {
   if (stream.last !== undefined) return wait(new Turn([stream], []), stream, native.pollStream, deadline);
+  endSpan(stream);
   // Short work is over before any later call can be made, and so needs no turn.
   if (!poll(() => native.pollStream(stream.id))) return wait(new Turn([stream], []), stream, undefined, deadline);
   if (sliceLeftUs() === 0) await nextSlice();
@@ -54,6 +57,7 @@ function waitForEvent(event, deadline) {
  */
 async function waitForDevice(device, deadline) {
   const { backlogged, failures } = device.gpu;
+  for (const stream of device.gpu.streams) endSpan(stream);
   const placed = wait(new Turn([], [device]), device, native.pollDevice, deadline);
   if (backlogged.size === 0) {
     await placed;

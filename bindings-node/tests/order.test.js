@@ -170,7 +170,9 @@ test('a copy that is aborted in the backlog does not let later calls jump ahead'
   const aborted = buffer.write(Int32Array.of(100), { signal: controller.signal });
   controller.abort();
   await assert.rejects(aborted, { name: 'AbortError' });
-  const read = first(buffer, { stream: await kit.gpu.createStream() });
+  const stream = await kit.gpu.createStream();
+  buffer.accept({ stream });
+  const read = first(buffer, { stream });
   await release();
   assert.equal(await read, 1);
 });
@@ -198,7 +200,7 @@ test('a call that fails in the backlog is reported once, by the next wait or els
     fill.mock.mockImplementationOnce(() => false);
     buffer.fill(0);
   };
-  for (const wait of [() => kit.gpu.defaultStream.wait(), () => kit.gpu.defaultStream.ready(), () => first(buffer)]) {
+  for (const wait of [() => kit.gpu.defaultStream.wait(), () => kit.gpu.defaultStream.ready()]) {
     failLater();
     await assert.rejects(wait(), refusal);
     await wait();

@@ -76,7 +76,7 @@ async function assertComputes(gpu) {
 }
 
 /** Holds up a stream until the function that it gives is called. That checks that the stream was still held. */
-async function block({ gpu, await_flag, set_flag }, stream) {
+async function block({ gpu, await_flag, set_flag }, stream = gpu.defaultStream) {
   const [flags, side] = await Promise.all([gpu.alloc(8), gpu.createStream()]);
   await_flag.launch({ ...ONE, stream }, flags, SPIN_NS);
   return async () => {

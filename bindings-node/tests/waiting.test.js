@@ -35,7 +35,7 @@ test('a wait covers only the work before it', async (t) => {
   const release = await block(kit);
   flood(kit);
   const waits = [kit.gpu.wait(), kit.gpu.defaultStream.wait()];
-  kit.await_flag.launch(ONE, flags, SPIN_NS);
+  kit.await_flag.launch({ ...ONE, stream: kit.gpu.defaultStream }, flags, SPIN_NS);
   await release();
   await Promise.all(waits);
   kit.set_flag.launch({ ...ONE, stream: side }, flags);
@@ -180,6 +180,7 @@ test('a launch that the driver refuses does not cost a backlogged call its place
       spin.launch(ONE, 200e6);
       for (let i = 0; i < 8000; i++) add.launch(ONE, buffer, 1, 1);
       await assert.rejects(gpu.wait(), failure('DRIVER'));
+      buffer.accept();
       assert.deepEqual([...(await buffer.read(Int32Array))], [7999]);
     },
     { env: { CUHOLD_SIM_INJECT: 'cuLaunchKernel:2:701:once' } },

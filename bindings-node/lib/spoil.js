@@ -1,0 +1,41 @@
+'use strict';
+// Tells the library of work that failed before it got there, so that what it was to write is not taken for a result.
+
+const { CuholdError, show } = require('./errors');
+const { native } = require('./native');
+
+/** @import { Work } from './usage' */
+
+/** Any other code would say something false of the read or the wait that reports it. */
+const TELLING = ['CUHOLD_ERR_INVALID_ARGUMENT', 'CUHOLD_ERR_OUT_OF_MEMORY', 'CUHOLD_ERR_DRIVER', 'CUHOLD_ERR_INTERNAL'];
+
+/**
+ * A call's failure, as a later call reports it.
+ * @param {string} what
+ * @param {unknown} cause An error, or a signal's reason.
+ */
+function reportOf(what, cause) {
+  const code = cause instanceof CuholdError && TELLING.includes(cause.code) ? cause.code : 'CUHOLD_ERR_CANCELLED';
+  return new CuholdError(code, `${what} failed: ${cause instanceof Error ? cause.message : show(cause)}`, { cause });
+}
+
+/**
+ * Call it in the work's turn. It never fails.
+ * @param {Work} work
+ * @param {unknown} error
+ */
+function spoil(work, error) {
+  const { stream, slots, target } = work;
+  const isLaunch = slots[0].kind === 'kernel';
+  const { code, message } = reportOf(isLaunch ? 'a launch' : 'a write', error);
+  const ranges = isLaunch ? slots.slice(1).map((buffer) => ({ buffer, offset: 0, bytes: buffer.bytes })) : [];
+  if (target) ranges.push(target);
+  try {
+    for (const { buffer, offset, bytes } of ranges) native.spoil(stream.id, buffer.id, offset, bytes, code, message);
+    work.note();
+  } catch {
+    // The buffer has gone with its device or its instance, which any read of it will say.
+  }
+}
+
+module.exports = { reportOf, spoil };
