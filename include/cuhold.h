@@ -76,7 +76,7 @@
 #define CUHOLD_NO_CACHE 1
 
 // In a launch's flags: all the blocks run at once, so the grid can synchronise. cuhold_kernel_occupancy says how many
-// fit; with more, the driver refuses the launch, and the next wait reports that.
+// fit; a launch of more gives INVALID_ARGUMENT.
 #define CUHOLD_LAUNCH_COOPERATIVE 1
 
 // For a stream or a device: the work submitted so far has finished. For an event: it is reached. For a transfer: a
@@ -328,9 +328,9 @@ typedef struct {
 // The shape of a launch.
 typedef struct {
   size_t struct_size;
-  // Blocks along each axis, each at least 1.
+  // Blocks along each axis, each at least 1. For a kernel with `__block_size__` it counts clusters, as in CUDA.
   uint32_t grid[3];
-  // Threads of a block along each axis, each at least 1.
+  // Threads of a block along each axis, each at least 1. With `__block_size__`, all 1 means as the kernel declares.
   uint32_t block[3];
   // Dynamic shared memory for each block. More than 48 KiB needs nothing else, on a GPU that has it.
   uint32_t shared_bytes;

@@ -106,6 +106,8 @@ test('a launch may be cooperative, or in clusters', async (t) => {
   const { gpu, kernel } = await compiled(t);
   const out = await gpu.alloc(24);
   assert.throws(() => kernel('rotate').launch({ ...ONE, cooperative: 1 }, out), invalid(/cooperative/));
+  const tooLarge = { grid: 100000, block: 256, cooperative: true };
+  assert.throws(() => kernel('rotate').launch(tooLarge, out), invalid(/100000 blocks, but the GPU runs at most \d+ /));
   kernel('rotate').launch({ grid: 3, block: 1, cooperative: true }, out);
   assert.deepEqual([...(await out.read(Int32Array))], [0, 1, 2, 1, 2, 0]);
   if (gpu.properties.computeMajor < 9) return;

@@ -26,6 +26,7 @@ pub mod code {
     pub const UNSUPPORTED_PTX_VERSION: u32 = CUDA_ERROR_UNSUPPORTED_PTX_VERSION as u32;
     pub const NOT_FOUND: u32 = CUDA_ERROR_NOT_FOUND as u32;
     pub const NOT_READY: u32 = CUDA_ERROR_NOT_READY as u32;
+    pub const INVALID_CLUSTER_SIZE: u32 = CUDA_ERROR_INVALID_CLUSTER_SIZE as u32;
     pub const CONTEXT_IS_DESTROYED: u32 = CUDA_ERROR_CONTEXT_IS_DESTROYED as u32;
 
     /// The module image itself was at fault.

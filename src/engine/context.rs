@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use super::call::{call, destroyed, fault};
+use super::convention::Conventions;
 use super::device::Device;
 use super::quiet::Quiet;
 use crate::driver::sys::CUcontext;
@@ -47,6 +48,7 @@ pub struct Context {
     pub(super) device: Device,
     pub info: DeviceInfo,
     pub quiet: Quiet,
+    pub(super) conventions: Arc<Conventions>,
     handle: usize,
     /// A context that is destroyed and made again has the same handle. Only this differs.
     id: u64,
@@ -84,7 +86,8 @@ impl Context {
                 .inspect_err(|_| drop(call!(device.driver, cuDevicePrimaryCtxRelease_v2(device.handle))))?;
         }
         log!(Info, "retained the context of GPU {} ({})", info.ordinal, info.name);
-        Ok(Self { device, info, quiet: Quiet::default(), handle: handle as usize, id, destroyed: false.into() })
+        let (quiet, conventions) = Default::default();
+        Ok(Self { device, info, quiet, conventions, handle: handle as usize, id, destroyed: false.into() })
     }
 
     /// Counts one user fewer. The last one releases the context, unless it is stranded or now another library's.

@@ -1,34 +1,22 @@
 //! Launching kernels: one at a time, or a sequence as a graph.
 
-use std::ffi::c_void;
 use std::ptr;
+use std::sync::Arc;
 
+use super::Context;
 use super::call::call;
-use super::module::{layout, name_of};
+use super::convention::{Call, Conventions};
+use super::module::name_of;
 use crate::driver::Driver;
 use crate::driver::sys::CUlaunchAttributeID::{CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, CU_LAUNCH_ATTRIBUTE_COOPERATIVE};
 use crate::driver::sys::*;
 use crate::model::command::Launch;
 use crate::model::error::{Error, Result, Status};
-use crate::model::parameter::Parameter;
 use crate::model::shape::Shape;
 use crate::os::log::log;
 
 /// A stream keeps the graphs of this many sequences. A job has one for each size of batch.
 const KEPT_GRAPHS: usize = 96;
-
-/// Gives `action` the `extra` argument that passes these parameters, which the driver copies during a call.
-fn packed<T>(parameters: &[u8], action: impl FnOnce(*mut *mut c_void) -> T) -> T {
-    let mut size = parameters.len();
-    let mut extra = [
-        CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT as usize as *mut c_void,
-        parameters.as_ptr().cast_mut().cast(),
-        CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT as usize as *mut c_void,
-        (&raw mut size).cast(),
-        CU_LAUNCH_PARAM_END_AS_INT as usize as *mut c_void,
-    ];
-    action(if parameters.is_empty() { ptr::null_mut() } else { extra.as_mut_ptr() })
-}
 
 fn attributes(shape: Shape) -> Vec<CUlaunchAttribute> {
     let attribute = |id, set: &dyn Fn(&mut CUlaunchAttributeValue)| {
@@ -44,53 +32,72 @@ fn attributes(shape: Shape) -> Vec<CUlaunchAttribute> {
     cluster.into_iter().chain(shape.is_cooperative.then_some(cooperative)).collect()
 }
 
-/// Gives the entries that it took in the driver's queue.
-///
-/// # Safety
-/// The function and the memory that it uses are alive until it has finished, and its parameters were checked.
-pub(super) unsafe fn launch(driver: &'static Driver, stream: CUstream, launch: Launch<'_>) -> Result<u64> {
-    let Launch { function, shape, parameters } = launch;
-    let Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes, .. } = shape;
-    let (function, none) = (function as CUfunction, ptr::null_mut());
-    // SAFETY: the caller's contract, and the attributes outlive the call.
-    let outcome = packed(parameters, |extra| unsafe {
-        if shape.is_plain() {
-            return call!(driver, cuLaunchKernel(function, gx, gy, gz, bx, by, bz, shared_bytes, stream, none, extra));
-        }
-        let mut attributes = attributes(shape);
-        let config = CUlaunchConfig {
-            gridDimX: gx,
-            gridDimY: gy,
-            gridDimZ: gz,
-            blockDimX: bx,
-            blockDimY: by,
-            blockDimZ: bz,
-            sharedMemBytes: shared_bytes,
-            hStream: stream,
-            numAttrs: attributes.len() as u32,
-            attrs: attributes.as_mut_ptr(),
-        };
-        // CUDA documents a cooperative launch only with a pointer to each parameter.
-        let is_whole =
-            |found: &[Parameter]| found.last().map_or(0, |last| last.offset + last.bytes) as usize >= parameters.len();
-        match shape.is_cooperative.then(|| layout(driver, function, is_whole)) {
-            Some(Ok(Some(layout))) if !layout.is_empty() => {
-                let start = parameters.as_ptr().cast_mut();
-                let mut each: Vec<*mut c_void> =
-                    layout.iter().map(|one| start.wrapping_add(one.offset as usize).cast()).collect();
-                call!(driver, cuLaunchKernelEx(&config, function, each.as_mut_ptr(), none))
+/// What it takes to give the driver a launch of one of a context's functions.
+pub(super) struct Launcher {
+    driver: &'static Driver,
+    conventions: Arc<Conventions>,
+}
+
+impl Launcher {
+    pub fn new(context: &Context) -> Self {
+        Self { driver: context.driver(), conventions: context.conventions.clone() }
+    }
+
+    /// Gives the entries that it took in the driver's queue.
+    ///
+    /// # Safety
+    /// The function and the memory that it uses are alive until it has finished, and its parameters were checked.
+    pub unsafe fn launch(&self, stream: CUstream, launch: Launch<'_>) -> Result<u64> {
+        let driver = self.driver;
+        // SAFETY: the caller's contract, and the attributes outlive the call.
+        let outcome = self.conventions.with_call(launch, |Call { function, shape, each, packed }| unsafe {
+            let Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes: shared, .. } = shape;
+            if shape.is_plain() {
+                return call!(driver, cuLaunchKernel(function, gx, gy, gz, bx, by, bz, shared, stream, each, packed));
             }
-            _ => call!(driver, cuLaunchKernelEx(&config, function, none, extra)),
-        }
-    });
-    outcome.check().map_err(|error| {
-        match name_of(driver, function).filter(|_| error.status != Status::DeviceLost) {
-            Some(name) => Error { message: format!("for the kernel {name:?}, {}", error.message), ..error },
-            None => error,
-        }
-    })?;
-    // Parameters take room in the driver's queue too.
-    Ok(1 + parameters.len() as u64 / 128)
+            let mut attributes = attributes(shape);
+            let config = CUlaunchConfig {
+                gridDimX: gx,
+                gridDimY: gy,
+                gridDimZ: gz,
+                blockDimX: bx,
+                blockDimY: by,
+                blockDimZ: bz,
+                sharedMemBytes: shared,
+                hStream: stream,
+                numAttrs: attributes.len() as u32,
+                attrs: attributes.as_mut_ptr(),
+            };
+            call!(driver, cuLaunchKernelEx(&config, function, each, packed))
+        });
+        outcome.check().map_err(|error| {
+            match name_of(driver, launch.function as CUfunction).filter(|_| error.status != Status::DeviceLost) {
+                Some(name) => Error { message: format!("for the kernel {name:?}, {}", error.message), ..error },
+                None => error,
+            }
+        })?;
+        // Parameters take room in the driver's queue too.
+        Ok(1 + launch.parameters.len() as u64 / 128)
+    }
+
+    fn as_node<T>(&self, launch: Launch<'_>, action: impl FnOnce(&CUDA_KERNEL_NODE_PARAMS) -> T) -> T {
+        self.conventions.with_call(launch, |Call { function, shape, each, packed }| {
+            action(&CUDA_KERNEL_NODE_PARAMS {
+                func: function,
+                gridDimX: shape.grid[0],
+                gridDimY: shape.grid[1],
+                gridDimZ: shape.grid[2],
+                blockDimX: shape.block[0],
+                blockDimY: shape.block[1],
+                blockDimZ: shape.block[2],
+                sharedMemBytes: shape.shared_bytes,
+                kernelParams: each,
+                extra: packed,
+                kern: ptr::null_mut(),
+                ctx: ptr::null_mut(),
+            })
+        })
+    }
 }
 
 /// A stream's graphs, latest used first. One serves every sequence of the same functions.
@@ -107,35 +114,16 @@ struct Graph {
     launches: Vec<u8>,
 }
 
-fn as_node<T>(launch: Launch<'_>, action: impl FnOnce(&CUDA_KERNEL_NODE_PARAMS) -> T) -> T {
-    let Shape { grid, block, shared_bytes, .. } = launch.shape;
-    packed(launch.parameters, |extra| {
-        action(&CUDA_KERNEL_NODE_PARAMS {
-            func: launch.function as CUfunction,
-            gridDimX: grid[0],
-            gridDimY: grid[1],
-            gridDimZ: grid[2],
-            blockDimX: block[0],
-            blockDimY: block[1],
-            blockDimZ: block[2],
-            sharedMemBytes: shared_bytes,
-            kernelParams: ptr::null_mut(),
-            extra,
-            kern: ptr::null_mut(),
-            ctx: ptr::null_mut(),
-        })
-    })
-}
-
 impl Graphs {
     /// Issues a `Command::Replay`. Where a graph cannot be had, the kernels are launched in turn, up to a refusal.
     ///
     /// # Safety
-    /// As for `launch`; and the functions stay loaded until `destroy`.
-    pub unsafe fn replay(&mut self, driver: &'static Driver, stream: CUstream, launches: &[u8]) -> Result<u64> {
+    /// As for `Launcher::launch`; and the functions stay loaded until `destroy`.
+    pub unsafe fn replay(&mut self, launcher: &Launcher, stream: CUstream, launches: &[u8]) -> Result<u64> {
+        let driver = launcher.driver;
         // SAFETY: the caller's contract. A graph that `prepare` gave is at the front, and leaves it as it is destroyed.
         unsafe {
-            match self.prepare(driver, launches) {
+            match self.prepare(launcher, launches) {
                 Ok(Some(graph)) => return call!(driver, cuGraphLaunch(graph, stream)).check().map(|()| 1),
                 Ok(None) => {}
                 Err(error) if error.status == Status::DeviceLost => return Err(error),
@@ -144,7 +132,7 @@ impl Graphs {
                     self.0.remove(0).destroy(driver)?;
                 }
             }
-            Launch::each_in(launches).map(|one| launch(driver, stream, one)).sum()
+            Launch::each_in(launches).map(|one| launcher.launch(stream, one)).sum()
         }
     }
 
@@ -152,7 +140,7 @@ impl Graphs {
     ///
     /// # Safety
     /// As for `replay`.
-    unsafe fn prepare(&mut self, driver: &'static Driver, launches: &[u8]) -> Result<Option<CUgraphExec>> {
+    unsafe fn prepare(&mut self, launcher: &Launcher, launches: &[u8]) -> Result<Option<CUgraphExec>> {
         if let Some(graph) = self.0.first().filter(|graph| graph.launches == launches) {
             return Ok(Some(graph.executable as CUgraphExec));
         }
@@ -165,11 +153,11 @@ impl Graphs {
         unsafe {
             if let Some(at) = found {
                 self.0[..=at].rotate_right(1);
-                self.0[0].update(driver, launches)?;
+                self.0[0].update(launcher, launches)?;
             } else {
                 self.0.insert(0, Graph::default());
-                self.0.drain(KEPT_GRAPHS.min(self.0.len())..).try_for_each(|oldest| oldest.destroy(driver))?;
-                self.0[0].build(driver, launches)?;
+                self.0.drain(KEPT_GRAPHS.min(self.0.len())..).try_for_each(|oldest| oldest.destroy(launcher.driver))?;
+                self.0[0].build(launcher, launches)?;
             }
         }
         launches.clone_into(&mut self.0[0].launches);
@@ -189,7 +177,8 @@ impl Graphs {
 impl Graph {
     /// # Safety
     /// As for `Graphs::replay`.
-    unsafe fn build(&mut self, driver: &'static Driver, launches: &[u8]) -> Result<()> {
+    unsafe fn build(&mut self, launcher: &Launcher, launches: &[u8]) -> Result<()> {
+        let driver = launcher.driver;
         let (mut template, mut executable) = (ptr::null_mut(), ptr::null_mut());
         // SAFETY: the caller's contract; each output is writable, and each node follows the one before, if there is one.
         unsafe {
@@ -198,10 +187,11 @@ impl Graph {
             for launch in Launch::each_in(launches) {
                 let (mut node, before) = (ptr::null_mut(), self.nodes.last().map(|&node| node as CUgraphNode));
                 let (first, count) = (before.as_ref().map_or(ptr::null(), ptr::from_ref), before.is_some().into());
-                as_node(launch, |node_is| {
-                    call!(driver, cuGraphAddKernelNode_v2(&mut node, template, first, count, node_is))
-                })
-                .check()?;
+                launcher
+                    .as_node(launch, |node_is| {
+                        call!(driver, cuGraphAddKernelNode_v2(&mut node, template, first, count, node_is))
+                    })
+                    .check()?;
                 self.nodes.push(node as usize);
             }
             call!(driver, cuGraphInstantiateWithFlags(&mut executable, template, 0)).check()?;
@@ -214,15 +204,16 @@ impl Graph {
     ///
     /// # Safety
     /// As for `Graphs::replay`.
-    unsafe fn update(&self, driver: &'static Driver, launches: &[u8]) -> Result<()> {
+    unsafe fn update(&self, launcher: &Launcher, launches: &[u8]) -> Result<()> {
         let pairs = Launch::each_in(launches).zip(Launch::each_in(&self.launches));
         for ((launch, _), &node) in pairs.zip(&self.nodes).filter(|((new, old), _)| new != old) {
             let (graph, node) = (self.executable as CUgraphExec, node as CUgraphNode);
             // SAFETY: the caller's contract, and the node is this graph's.
-            as_node(launch, |node_is| unsafe {
-                call!(driver, cuGraphExecKernelNodeSetParams_v2(graph, node, node_is))
-            })
-            .check()?;
+            launcher
+                .as_node(launch, |node_is| unsafe {
+                    call!(launcher.driver, cuGraphExecKernelNodeSetParams_v2(graph, node, node_is))
+                })
+                .check()?;
         }
         Ok(())
     }

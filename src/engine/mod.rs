@@ -4,11 +4,13 @@
 
 mod call;
 mod context;
+mod convention;
 mod device;
 mod launch;
 mod memory;
 mod module;
 mod quiet;
+mod residency;
 mod stream;
 mod timeline;
 

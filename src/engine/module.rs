@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_void};
-use std::ptr;
+use std::{env, ptr};
 
-use super::Context;
 use super::call::{Outcome, call};
+use super::{Context, residency};
 use crate::driver::sys::CUfunction_attribute::{self, *};
 use crate::driver::sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
 use crate::driver::sys::{CUfunction, CUmodule};
 use crate::driver::{Driver, code};
 use crate::gate::{self, Moment};
+use crate::model::declared;
 use crate::model::device::version_name;
 use crate::model::error::{Error, Result, error, fail};
 use crate::model::image::Image;
@@ -40,7 +41,10 @@ pub fn load(context: &Context, terminated: &[u8]) -> Result<(u64, Vec<Kernel>)> 
     }
     outcome.check()?;
     match kernels(context, module, image) {
-        Ok(kernels) => Ok((module as u64, kernels)),
+        Ok(kernels) => {
+            context.conventions.add(context.driver(), module as u64, &kernels);
+            Ok((module as u64, kernels))
+        }
         Err(error) => {
             // SAFETY: the module was loaded above, and no one else knows of it.
             let _ = unsafe { unload(context, module as u64) };
@@ -54,6 +58,8 @@ pub fn load(context: &Context, terminated: &[u8]) -> Result<(u64, Vec<Kernel>)> 
 /// # Safety
 /// `load` gave the module, it has not been unloaded, and no queued work uses it.
 pub unsafe fn unload(context: &Context, module: u64) -> Result<()> {
+    // First, as another thread's load may be given the same handles as soon as they are free.
+    context.conventions.forget(module);
     // SAFETY: the caller's contract.
     unsafe { call!(context.driver(), cuModuleUnload(module as CUmodule)) }.check()
 }
@@ -116,15 +122,18 @@ fn refusal(context: &Context, image: Image<'_>, outcome: &Outcome, log: &CStr) -
 
 fn kernels(context: &Context, module: CUmodule, image: Image<'_>) -> Result<Vec<Kernel>> {
     let driver = context.driver();
-    let mut entries: BTreeMap<String, Entry> = image.entries().into_iter().map(|e| (e.name.clone(), e)).collect();
-    let functions = match enumerate(driver, module)? {
-        Some(functions) => functions,
-        None if entries.is_empty() && matches!(image, Image::Fatbin(_)) => fail!(
+    let is_jit_forced = env::var_os("CUDA_FORCE_PTX_JIT").is_some_and(|value| value == "1");
+    let entries = declared::entries(image, context.info.compute, is_jit_forced);
+    let functions = match (enumerate(driver, module)?, &entries) {
+        (Some(functions), _) => functions,
+        (None, Some(entries)) => look_up(driver, module, entries.iter().map(|entry| &entry.name))?,
+        (None, None) => fail!(
             Unsupported,
-            "a driver older than CUDA 12.4 cannot list the kernels of a compressed fatbin; load PTX or a cubin instead"
+            "the fatbin's code for this GPU cannot be read, and a driver older than CUDA 12.4 cannot list its kernels; \
+            load PTX or a cubin instead"
         ),
-        None => look_up(driver, module, entries.keys())?,
     };
+    let mut entries: BTreeMap<String, Entry> = entries.into_iter().flatten().map(|e| (e.name.clone(), e)).collect();
     let attribute = |function, which: CUfunction_attribute| {
         let mut value = 0;
         // SAFETY: the function is loaded, and the output is writable.
@@ -148,8 +157,8 @@ fn kernels(context: &Context, module: CUmodule, image: Image<'_>) -> Result<Vec<
         // SAFETY: the function is loaded.
         unsafe { call!(driver, cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most)) }
             .unless(code::INVALID_VALUE)?;
-        let mut required_cluster = None;
-        if context.info.compute[0] >= 9 && attribute(function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)? != 0 {
+        let (mut required_cluster, has_clusters) = (None, context.info.compute[0] >= 9);
+        if has_clusters && attribute(function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)? != 0 {
             required_cluster = Some([
                 attribute(function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)?,
                 attribute(function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT)?.max(1),
@@ -158,6 +167,10 @@ fn kernels(context: &Context, module: CUmodule, image: Image<'_>) -> Result<Vec<
         }
         Ok(Kernel {
             required_cluster,
+            needs_cluster: has_clusters && attribute(function, CU_FUNC_ATTRIBUTE_CLUSTER_SIZE_MUST_BE_SET)? != 0,
+            max_cluster_blocks: entry.max_cluster_blocks.filter(|&bound| bound > 0),
+            grid_counts_clusters: entry.grid_counts_clusters,
+            residency: None,
             static_shared_bytes,
             registers: attribute(function, CU_FUNC_ATTRIBUTE_NUM_REGS)?,
             local_bytes: attribute(function, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES)?,
@@ -170,7 +183,10 @@ fn kernels(context: &Context, module: CUmodule, image: Image<'_>) -> Result<Vec<
             max_dynamic_shared_bytes: attribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?,
         })
     };
-    functions.into_iter().map(describe).collect()
+    let mut kernels = functions.into_iter().map(describe).collect::<Result<Vec<Kernel>>>()?;
+    // SAFETY: each function is loaded.
+    unsafe { residency::measure(context, &mut kernels) }?;
+    Ok(kernels)
 }
 
 /// Loads every function that the driver lists, if it can list them.
@@ -214,7 +230,7 @@ fn look_up<'a>(
 }
 
 /// The driver marks the end only with an error, which compute-sanitizer reports. `is_whole` may tell it sooner.
-pub(super) fn layout(
+fn layout(
     driver: &'static Driver,
     function: CUfunction,
     is_whole: impl Fn(&[Parameter]) -> bool,

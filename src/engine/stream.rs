@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Context;
 use super::call::call;
-use super::launch::{Graphs, launch};
+use super::launch::{Graphs, Launcher};
 use super::timeline::Timeline;
 use crate::driver::sys::CUevent_flags::{self, CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING};
 use crate::driver::sys::CUstream_flags::CU_STREAM_NON_BLOCKING;
@@ -24,6 +24,7 @@ use crate::os::trace::Track;
 pub struct Stream {
     driver: &'static Driver,
     handle: usize,
+    launcher: Launcher,
     progress: Mutex<Progress>,
     graphs: Mutex<Graphs>,
     timeline: Option<Box<Mutex<Timeline>>>,
@@ -68,7 +69,8 @@ impl Stream {
         let driver = context.driver();
         let handle = create_stream(driver)? as usize;
         let timeline = track.map(|track| Box::new(Timeline::new(driver, handle, track).into()));
-        let stream = Self { driver, handle, progress: Mutex::default(), graphs: Mutex::default(), timeline };
+        let launcher = Launcher::new(context);
+        let stream = Self { driver, handle, launcher, progress: Mutex::default(), graphs: Mutex::default(), timeline };
         let begun = stream.timeline.iter().try_for_each(|timeline| lock(timeline).begin());
         // SAFETY: no one else has seen the stream.
         begun.inspect_err(|_| drop(unsafe { stream.destroy() })).map(|()| stream)
@@ -123,8 +125,8 @@ impl Stream {
         // SAFETY: the caller's contract.
         let outcome = unsafe {
             match command {
-                Command::Launch(one, _) => return launch(driver, stream, one),
-                Command::Replay(launches) => return lock(&self.graphs).replay(driver, stream, launches),
+                Command::Launch(one, _) => return self.launcher.launch(stream, one),
+                Command::Replay(launches) => return lock(&self.graphs).replay(&self.launcher, stream, launches),
                 Command::Fill { to, bytes, value, value_bytes } => return self.fill(to, bytes, value, value_bytes),
                 Command::Upload { to, from, bytes } => {
                     call!(driver, cuMemcpyHtoDAsync_v2(to, from as *const c_void, bytes as usize, stream))

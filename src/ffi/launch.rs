@@ -10,7 +10,7 @@ use crate::model::shape::Shape;
 use crate::runtime::launch;
 
 /// In a launch's flags: all the blocks run at once, so the grid can synchronise. cuhold_kernel_occupancy says how many
-/// fit; with more, the driver refuses the launch, and the next wait reports that.
+/// fit; a launch of more gives INVALID_ARGUMENT.
 pub const CUHOLD_LAUNCH_COOPERATIVE: u32 = 1;
 
 /// The shape of a launch.
@@ -18,9 +18,9 @@ pub const CUHOLD_LAUNCH_COOPERATIVE: u32 = 1;
 #[derive(Clone, Copy, Debug)]
 pub struct cuhold_launch_config {
     pub struct_size: usize,
-    /// Blocks along each axis, each at least 1.
+    /// Blocks along each axis, each at least 1. For a kernel with `__block_size__` it counts clusters, as in CUDA.
     pub grid: [u32; 3],
-    /// Threads of a block along each axis, each at least 1.
+    /// Threads of a block along each axis, each at least 1. With `__block_size__`, all 1 means as the kernel declares.
     pub block: [u32; 3],
     /// Dynamic shared memory for each block. More than 48 KiB needs nothing else, on a GPU that has it.
     pub shared_bytes: u32,

@@ -11,6 +11,8 @@ use super::room::reserve;
 const COMPRESSION: usize = 0xf000;
 const LZ4: usize = 0x2000;
 const ZSTANDARD: usize = 0x8000;
+const FOR_ONE_ARCHITECTURE: usize = 0x10_0000;
+const FOR_ONE_FAMILY: usize = 0x20_0000;
 /// A header is not believed if it says that its member unpacks to more than this.
 const MAX_UNPACKED_BYTES: usize = 1 << 30;
 
@@ -27,6 +29,8 @@ pub struct Member<'a> {
     pub format: Format,
     /// 90 for sm_90 or compute_90.
     pub architecture: u32,
+    /// The letter of sm_90a or sm_100f.
+    pub suffix: Option<char>,
     compression: usize,
     header: &'a [u8],
     payload: &'a [u8],
@@ -47,7 +51,12 @@ pub fn members(fatbin: &[u8]) -> Option<Vec<Member<'_>>> {
             _ => Format::Other,
         };
         let (architecture, flags) = (field(header, 28, 4)? as u32, field(header, 40, 8)?);
-        members.push(Member { format, architecture, compression: flags & COMPRESSION, header, payload });
+        let suffix = match flags & (FOR_ONE_ARCHITECTURE | FOR_ONE_FAMILY) {
+            0 => None,
+            FOR_ONE_FAMILY => Some('f'),
+            _ => Some('a'),
+        };
+        members.push(Member { format, architecture, suffix, compression: flags & COMPRESSION, header, payload });
     }
     Some(members)
 }

@@ -2,6 +2,8 @@
 
 pub mod argument;
 pub mod command;
+pub mod cubin;
+pub mod declared;
 pub mod device;
 pub mod error;
 pub mod fatbin;
@@ -11,6 +13,7 @@ pub mod note;
 pub mod parameter;
 pub mod pointers;
 pub mod ptx;
+pub mod residency;
 pub mod room;
 pub mod shape;
 pub mod signature;

@@ -13,6 +13,8 @@ pub struct Entry {
     pub name: String,
     pub parameters: Option<Vec<Parameter>>,
     pub required_block: Option<[u32; 3]>,
+    pub max_cluster_blocks: Option<u32>,
+    pub grid_counts_clusters: bool,
 }
 
 /// The ISA version that the text declares, such as "8.0".
@@ -35,10 +37,12 @@ pub fn entries(text: &[u8]) -> Vec<Entry> {
     while tokens.any(|token| token == b".entry") {
         let Some(name) = tokens.next() else { break };
         let parameters = if tokens.next_if_eq(&&b"("[..]).is_some() { parameters(&mut tokens) } else { Some(vec![]) };
-        let mut entry = Entry { name: String::from_utf8_lossy(name).into_owned(), parameters, required_block: None };
+        let mut entry = Entry { name: String::from_utf8_lossy(name).into_owned(), parameters, ..Entry::default() };
         while let Some(token) = tokens.next() {
             match token {
                 b".reqntid" => entry.required_block = dimensions(&mut tokens),
+                b".maxclusterrank" => entry.max_cluster_blocks = tokens.next().and_then(number),
+                b".blocksareclusters" => entry.grid_counts_clusters = true,
                 b".pragma" => drop(tokens.any(|token| token == b";")),
                 b";" => break, // Only a declaration.
                 b"{" => {
@@ -181,7 +185,8 @@ mod tests {
     fn comments_strings_and_declarations_define_nothing() {
         let text = b"// .entry a() {\r\n/* .entry b() { */ .file 1 \"x/.entry c() {\"\n.version 8.10\n\
             .extern .entry d(); .func e() {} .visible .entry f() .pragma \"nounroll\"; .reqntid 32, 2 { }";
-        let only = Entry { name: "f".into(), parameters: Some(vec![]), required_block: Some([32, 2, 1]) };
+        let only =
+            Entry { name: "f".into(), parameters: Some(vec![]), required_block: Some([32, 2, 1]), ..Entry::default() };
         assert_eq!(entries(text), [only]);
         assert_eq!(version(text).unwrap(), "8.10");
     }

@@ -5,7 +5,7 @@ use super::error::{Result, fail};
 use super::signature::Kernel;
 
 /// The most blocks in a cluster that every GPU with clusters allows. A queue gives each side one byte.
-const MAX_CLUSTER_BLOCKS: u64 = 8;
+const MAX_CLUSTER_BLOCKS: u32 = 8;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Shape {
@@ -16,12 +16,33 @@ pub struct Shape {
     pub is_cooperative: bool,
 }
 
+fn volume([x, y, z]: [u32; 3]) -> u128 {
+    u128::from(x) * u128::from(y) * u128::from(z)
+}
+
 impl Shape {
     pub fn is_plain(&self) -> bool {
         self.cluster.is_none() && !self.is_cooperative
     }
 
+    /// Refuses what the driver would.
     pub fn check(&self, kernel: &Kernel, device: &DeviceInfo) -> Result<()> {
+        self.check_sizes(kernel, device)?;
+        let block = self.block;
+        // CUDA has a `__block_size__` kernel launched with a block of 1, which stands for the declared one.
+        let stands_in = || kernel.grid_counts_clusters && block == [1; 3];
+        if let Some(required) = kernel.required_block.filter(|&required| required != block && !stands_in()) {
+            fail!(InvalidArgument, "the block is {block:?}, but the kernel {:?} requires {required:?}", kernel.name);
+        }
+        if self.is_plain() && kernel.required_cluster.is_none() && !kernel.needs_cluster {
+            return Ok(());
+        }
+        self.check_groups(kernel, device)
+    }
+
+    /// The part of `check` that asks only whether anything is empty or too large.
+    #[inline(always)]
+    pub fn check_sizes(&self, kernel: &Kernel, device: &DeviceInfo) -> Result<()> {
         let &Self { ref grid, ref block, shared_bytes, .. } = self;
         let name = &kernel.name;
         for (noun, sizes, limits) in [("grid", grid, &device.max_grid), ("block", block, &device.max_block)] {
@@ -32,12 +53,9 @@ impl Shape {
                 );
             }
         }
-        let (threads, limit) = (block.iter().map(|&size| u128::from(size)).product::<u128>(), kernel.max_block_threads);
+        let (threads, limit) = (volume(*block), kernel.max_block_threads);
         if threads > limit.into() {
             fail!(InvalidArgument, "the block {block:?} has {threads} threads, but the kernel {name:?} allows {limit}");
-        }
-        if let Some(required) = kernel.required_block.filter(|required| required != block) {
-            fail!(InvalidArgument, "the block is {block:?}, but the kernel {name:?} requires {required:?}");
         }
         if shared_bytes > kernel.max_dynamic_shared_bytes {
             let limit = kernel.max_dynamic_shared_bytes;
@@ -46,32 +64,80 @@ impl Shape {
                 "{shared_bytes} bytes of shared memory are asked for, but the kernel {name:?} allows {limit}"
             );
         }
-        self.cluster.or(kernel.required_cluster).map_or(Ok(()), |cluster| self.check_cluster(cluster, kernel, device))
+        Ok(())
     }
 
+    /// For blocks that run together: in clusters, or as a whole grid.
     #[inline(never)]
-    fn check_cluster(&self, cluster: [u32; 3], kernel: &Kernel, device: &DeviceInfo) -> Result<()> {
-        let (name, grid, [major, minor]) = (&kernel.name, self.grid, device.compute);
-        if major < 9 {
-            fail!(Unsupported, "clusters need compute capability 9.0, but the GPU has {major}.{minor}");
-        }
-        if let Some(required) = kernel.required_cluster.filter(|&required| required != cluster) {
-            fail!(InvalidArgument, "the cluster is {cluster:?}, but the kernel {name:?} requires {required:?}");
-        }
-        if !(1..=MAX_CLUSTER_BLOCKS)
-            .contains(&cluster.iter().fold(1, |all: u64, &size| all.saturating_mul(size.into())))
-        {
-            fail!(
+    fn check_groups(&self, kernel: &Kernel, device: &DeviceInfo) -> Result<()> {
+        let blocks = match self.cluster.or(kernel.required_cluster) {
+            Some(cluster) => {
+                check_cluster(cluster, kernel, device)?;
+                self.grid_in_blocks(cluster, kernel, device)?
+            }
+            None if kernel.needs_cluster => fail!(
                 InvalidArgument,
-                "the cluster {cluster:?} for the kernel {name:?} must have 1 to {MAX_CLUSTER_BLOCKS} blocks"
-            );
+                "the kernel {:?} has __cluster_dims__ with no sizes, so the launch must give a cluster",
+                kernel.name
+            ),
+            None => self.grid,
+        };
+        if self.is_cooperative { self.check_cooperative(volume(blocks), kernel) } else { Ok(()) }
+    }
+
+    /// Checks the grid against its cluster.
+    fn grid_in_blocks(&self, cluster: [u32; 3], kernel: &Kernel, device: &DeviceInfo) -> Result<[u32; 3]> {
+        let (name, grid, axes) = (&kernel.name, self.grid, [0, 1, 2]);
+        if kernel.grid_counts_clusters {
+            let limits = axes.map(|axis| device.max_grid[axis] / cluster[axis]);
+            if axes.iter().any(|&axis| grid[axis] > limits[axis]) {
+                fail!(
+                    InvalidArgument,
+                    "the grid {grid:?} for the kernel {name:?} must be at most {limits:?}, \
+                    since with __block_size__ it counts clusters of {cluster:?} blocks"
+                );
+            }
+            return Ok(axes.map(|axis| grid[axis] * cluster[axis]));
         }
-        if grid.iter().zip(cluster).any(|(blocks, size)| blocks % size != 0) {
+        if axes.iter().any(|&axis| grid[axis] % cluster[axis] != 0) {
             fail!(
                 InvalidArgument,
                 "the grid {grid:?} for the kernel {name:?} is not a multiple of its cluster {cluster:?}"
             );
         }
+        Ok(grid)
+    }
+
+    fn check_cooperative(&self, blocks: u128, kernel: &Kernel) -> Result<()> {
+        let (name, shared_bytes) = (&kernel.name, self.shared_bytes);
+        let Some(residency) = &kernel.residency else {
+            fail!(Unsupported, "the GPU has no cooperative launches; split the kernel {name:?} where it synchronises");
+        };
+        let threads = volume(kernel.required_block.unwrap_or(self.block)) as u32;
+        let limit = residency.blocks(threads, shared_bytes);
+        if blocks > limit.into() {
+            fail!(
+                InvalidArgument,
+                "the cooperative grid for the kernel {name:?} has {blocks} blocks, but the GPU runs at most {limit} \
+                at once with {threads} threads and {shared_bytes} bytes of dynamic shared memory each; \
+                launch fewer, and have each do more"
+            );
+        }
         Ok(())
     }
+}
+
+fn check_cluster(cluster: [u32; 3], kernel: &Kernel, device: &DeviceInfo) -> Result<()> {
+    let (name, [major, minor]) = (&kernel.name, device.compute);
+    if major < 9 {
+        fail!(Unsupported, "clusters need compute capability 9.0, but the GPU has {major}.{minor}");
+    }
+    if let Some(required) = kernel.required_cluster.filter(|&required| required != cluster) {
+        fail!(InvalidArgument, "the cluster is {cluster:?}, but the kernel {name:?} requires {required:?}");
+    }
+    let limit = kernel.max_cluster_blocks.map_or(MAX_CLUSTER_BLOCKS, |bound| bound.min(MAX_CLUSTER_BLOCKS));
+    if !(1..=limit.into()).contains(&volume(cluster)) {
+        fail!(InvalidArgument, "the cluster {cluster:?} for the kernel {name:?} must have 1 to {limit} blocks");
+    }
+    Ok(())
 }

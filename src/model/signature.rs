@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::parameter::Parameter;
+use super::residency::Residency;
 
 /// The most bytes of parameters that any driver accepts.
 pub const MAX_PARAMETER_BYTES: u32 = 32_764;
@@ -19,6 +20,14 @@ pub struct Kernel {
     pub max_block_threads: u32,
     pub max_dynamic_shared_bytes: u32,
     pub required_cluster: Option<[u32; 3]>,
+    /// It cannot be launched without clusters, though it may leave their size to the launch.
+    pub needs_cluster: bool,
+    /// The third of its `__launch_bounds__`.
+    pub max_cluster_blocks: Option<u32>,
+    /// It has `__block_size__`, so a launch's grid counts clusters, where others' count blocks.
+    pub grid_counts_clusters: bool,
+    /// `None` on a GPU that has no cooperative launches.
+    pub residency: Option<Residency>,
     pub registers: u32,
     pub static_shared_bytes: u32,
     pub local_bytes: u32,

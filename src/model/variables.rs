@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use object::elf::{FileHeader64, SHT_SYMTAB, STT_OBJECT};
-use object::read::elf::{FileHeader, Sym};
+use object::read::elf::FileHeader;
 use object::{LittleEndian as LE, read};
 
 use super::fatbin::{self, Format};

@@ -37,14 +37,11 @@ pub fn occupancy(id: u64, threads: u32, shared_bytes: u32) -> Result<(u32, u32)>
     let instance = Instance::of(id, Kind::Kernel)?;
     Question { instance, id, deadline: &instance.deadline()?, what: "the driver to answer", region: None }.ask(
         |scope| {
-            let kernel = Kernel { required_cluster: None, required_block: None, ..scope.kernel_info(id)?.clone() };
-            let required = scope
-                .kernel_info(id)?
-                .required_block
-                .map(|block| block.iter().fold(1, |all: u32, &size| all.saturating_mul(size)));
+            let kernel = &scope.kernel_info(id)?.clone();
+            let required = kernel.required_block.map(|block| block.into_iter().fold(1, u32::saturating_mul));
             let threads = required.filter(|_| threads == 0).unwrap_or(threads);
             let shape = Shape { grid: [1; 3], block: [threads.max(1), 1, 1], shared_bytes, ..Shape::default() };
-            shape.check(&kernel, &scope.link.info)?;
+            shape.check_sizes(kernel, &scope.link.info)?;
             Ok(Poll::Ready(Request::Occupancy { function: kernel.function, threads, shared_bytes }))
         },
         |_, reply| match reply {

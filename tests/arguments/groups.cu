@@ -9,6 +9,24 @@ extern "C" __global__ void rotate(unsigned *values) {
   if (threadIdx.x == 0) values[gridDim.x + blockIdx.x] = values[(blockIdx.x + 1) % gridDim.x];
 }
 
+// These three differ in what limits the blocks that are resident.
+extern "C" __global__ void with_many_registers(volatile unsigned *values) {
+  unsigned kept[90];
+#pragma unroll
+  for (int i = 0; i < 90; i++) kept[i] = values[i];
+#pragma unroll
+  for (int i = 0; i < 90; i++) values[i] = kept[89 - i];
+}
+
+extern "C" __global__ void with_static_shared(unsigned *values) {
+  __shared__ unsigned tile[2345];
+  tile[threadIdx.x] = values[threadIdx.x];
+  __syncthreads();
+  values[threadIdx.x] = tile[values[0]];
+}
+
+extern "C" __global__ void __launch_bounds__(100) with_odd_bounds(unsigned *values) { values[threadIdx.x] = 1; }
+
 #if __CUDA_ARCH__ >= 900
 // Each block reads the shared memory of the next in its cluster.
 __device__ static void read_neighbour(unsigned *out) {

@@ -57,20 +57,83 @@ TEST(a_block_may_have_all_the_shared_memory_and_no_more, ANY) {
   finish(gpu.instance);
 }
 
-TEST(a_cooperative_grid_synchronises_and_too_large_a_one_is_reported_once, ANY) {
+TEST(a_cooperative_grid_synchronises_and_too_large_a_one_is_refused_by_the_call, ANY) {
   rig gpu = open_rig();
   cuhold_kernel rotate = new_kernel(compile_file(&gpu, "groups.cu"), "rotate");
   uint32_t most = blocks_of(rotate, 32, 0), blocks = simulated ? 6 : most, expected[blocks];
   cuhold_buffer values = new_buffer(gpu.device, 8 * (most + 1));
   cuhold_launch_config config = cuhold_launch_1d(32 * (most + 1), 32);
   config.flags = CUHOLD_LAUNCH_COOPERATIVE;
-  OK(cuhold_launch(gpu.stream, rotate, &config, ARGS(cuhold_arg_buffer(values))));
-  FAILS(CUHOLD_ERR_DRIVER, cuhold_stream_wait(gpu.stream, PATIENCE_MS), "\"rotate\"", "COOPERATIVE_LAUNCH_TOO_LARGE");
+  INVALID(cuhold_launch(gpu.stream, rotate, &config, ARGS(cuhold_arg_buffer(values))), "\"rotate\"",
+          text("has %u blocks", most + 1), text("at most %u ", most));
 
   config.grid[0] = blocks;
   for (uint32_t i = 0; i < blocks; i++) expected[i] = 100 + (i + 1) % blocks;
   OK(cuhold_launch(gpu.stream, rotate, &config, ARGS(cuhold_arg_buffer(values))));
   check_contents(gpu.stream, values, sizeof expected, expected, sizeof expected);
+  finish(gpu.instance);
+}
+
+// Whether the call takes a cooperative grid of as many blocks as the driver says are resident, and refuses one more.
+static bool has_exact_limit(const rig *gpu, cuhold_kernel kernel, uint32_t threads, uint32_t shared_bytes) {
+  cuhold_launch_config config = cuhold_launch_1d(threads * blocks_of(kernel, threads, shared_bytes), threads);
+  config.shared_bytes = shared_bytes, config.flags = CUHOLD_LAUNCH_COOPERATIVE;
+  cuhold_status at_limit = cuhold_launch_check(gpu->stream, kernel, &config, ARGS(cuhold_arg_null()));
+  config.grid[0]++;
+  cuhold_status past_limit = cuhold_launch_check(gpu->stream, kernel, &config, ARGS(cuhold_arg_null()));
+  if (at_limit == CUHOLD_OK && past_limit == CUHOLD_ERR_INVALID_ARGUMENT) return true;
+  fprintf(stderr, "%u threads and %u shared bytes: the driver says %u blocks. %s\n", threads, shared_bytes,
+          config.grid[0] - 1, past_limit == CUHOLD_OK ? "One more was taken" : cuhold_last_error());
+  return false;
+}
+
+// The most dynamic shared memory with which this many blocks of one thread are resident.
+static uint32_t most_shared_for(cuhold_kernel kernel, uint32_t blocks) {
+  uint32_t enough = 0, too_much = info_of(kernel).max_dynamic_shared_bytes + 1;
+  while (too_much - enough > 1) {
+    uint32_t middle = (enough + too_much) / 2;
+    if (blocks_of(kernel, 1, middle) >= blocks)
+      enough = middle;
+    else
+      too_much = middle;
+  }
+  return enough;
+}
+
+TEST(the_limit_of_a_cooperative_grid_is_the_drivers_for_any_block_and_shared_memory, ANY) {
+  rig gpu = open_rig();
+  cuhold_module module = compile_file(&gpu, "groups.cu");
+  const char *names[] = {"rotate", "with_many_registers", "with_static_shared", "with_odd_bounds"};
+  uint32_t multiprocessors = properties_of(gpu.device).multiprocessors;
+  for (size_t i = 0; i < COUNT(names); i++) {
+    cuhold_kernel kernel = new_kernel(module, names[i]);
+    cuhold_kernel_info info = info_of(kernel);
+    for (uint32_t threads = 1; threads <= info.max_block_threads; threads++)
+      CHECK(has_exact_limit(&gpu, kernel, threads, 0));
+    // Each side of each size at which a multiprocessor holds one block fewer.
+    for (uint32_t blocks = blocks_of(kernel, 1, 0); blocks > 0; blocks -= multiprocessors) {
+      uint32_t bytes = most_shared_for(kernel, blocks);
+      for (uint32_t threads = 1; threads <= info.max_block_threads; threads += 97) {
+        CHECK(has_exact_limit(&gpu, kernel, threads, bytes));
+        CHECK(bytes == info.max_dynamic_shared_bytes || has_exact_limit(&gpu, kernel, threads, bytes + 1));
+      }
+    }
+  }
+  finish(gpu.instance);
+}
+
+TEST(a_cooperative_launch_is_checked_without_the_driver, SIM) {
+  rig gpu = open_rig();
+  cuhold_launch_config config = cuhold_launch_1d(100000, 1);
+  config.flags = CUHOLD_LAUNCH_COOPERATIVE;
+  int64_t before = sim_count("calls:cuOccupancyMaxActiveBlocksPerMultiprocessor");
+  hold held = hold_stream(&gpu, gpu.stream);
+  INVALID(cuhold_launch(gpu.stream, gpu.nothing, &config, NULL, 0), "at most 4224 ");
+  config.grid[0] = 4224;
+  OK(cuhold_launch(gpu.stream, gpu.nothing, &config, NULL, 0));
+  release(held);
+  OK(cuhold_stream_wait(gpu.stream, PATIENCE_MS));
+  EQUAL(sim_count("calls:cuOccupancyMaxActiveBlocksPerMultiprocessor"), before);
   finish(gpu.instance);
 }
 

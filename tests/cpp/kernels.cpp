@@ -99,9 +99,8 @@ void check_shapes(const Rig &rig, cuhold::ModuleRef module) {
   const auto fit = resources.occupancy(32, most);
   CHECK(fit.threads == 32 && fit.blocks == rig.gpu.properties().multiprocessors);
   CHECK(resources.occupancy().threads > 32);
-  rig.stream.launch(resources, cuhold::LaunchConfig(fit.blocks + 1, 32).with_shared(most).cooperative(), out);
-  CHECK(cuhold_stream_wait(rig.stream, cuhold::default_timeout_ms) != CUHOLD_OK);
-  CHECK(strstr(cuhold_last_error(), "COOPERATIVE_LAUNCH_TOO_LARGE"));
+  const auto too_many = cuhold::LaunchConfig(fit.blocks + 1, 32).with_shared(most).cooperative();
+  THROWS(CUHOLD_ERR_INVALID_ARGUMENT, "at most", rig.stream.launch(resources, too_many, out));
 }
 
 } // namespace

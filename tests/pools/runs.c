@@ -82,11 +82,11 @@ TEST(a_cooperative_step_and_a_clustered_one_run, ANY) {
   EQUAL(word_from(job, RUN(OUTPUT(4))), 7);
 
   const uint32_t too_many[] = {100000, 1, 1, 2, 1, 1};
-  OK(cuhold_job_submit(job, RUN(OUTPUT(4), .grids = too_many, .grid_count = 2), PATIENCE_MS, &refused));
-  FAILS(CUHOLD_ERR_DRIVER, cuhold_ticket_wait(refused, PATIENCE_MS), "COOPERATIVE_LAUNCH_TOO_LARGE");
+  FAILS(CUHOLD_ERR_INVALID_ARGUMENT,
+        cuhold_job_submit(job, RUN(OUTPUT(4), .grids = too_many, .grid_count = 2), PATIENCE_MS, &refused), "at most");
   EQUAL(word_from(job, RUN(OUTPUT(4))), 7);
   EQUAL(member_health(f.pool, 0).restarts, 0);
-  EQUAL(info_of(f.pool).failed, 1);
+  EQUAL(info_of(f.pool).failed, 0);
   close_farm(&f);
 }
 

@@ -128,7 +128,8 @@ static void use_cuda_12_0(void *path) {
   FAILS(CUHOLD_ERR_INVALID_ARGUMENT, launch(gpu.stream, gpu.add, 1, NULL, 0), "add");
   FAILS(CUHOLD_ERR_INVALID_ARGUMENT, cuhold_module_kernel(gpu.module, "absent", &kernel), "await_flag");
   kernel = new_kernel(new_module(gpu.device, MEAN_FATBIN), "mean");
-  FAILS(CUHOLD_ERR_UNSUPPORTED, cuhold_kernel_parameter_count(kernel, &count), "12.4");
+  OK(cuhold_kernel_parameter_count(kernel, &count));
+  EQUAL(count, 4);
   check_mean(gpu.device, gpu.stream, kernel);
   new_handles(&gpu);
   // The release is the first launch of its kernel, which would stall had the load not prepared it.

@@ -43,8 +43,20 @@ impl Function {
         RESIDENT_BLOCKS.min(RESIDENT_THREADS / threads.next_multiple_of(32)).min(RESIDENT_SHARED / shared)
     }
 
-    /// Checks a launch's shape, and gives it the cluster that the kernel requires.
+    /// The shape in blocks and threads, for a kernel that is launched by its number of clusters.
+    fn in_blocks(&self, shape: Shape) -> Shape {
+        let (true, Some(block), Some(cluster)) =
+            (self.kernel.blocks_are_clusters, self.kernel.required_block, self.kernel.required_cluster)
+        else {
+            return shape;
+        };
+        let grid = [0, 1, 2].map(|axis| shape.grid[axis].saturating_mul(cluster[axis]));
+        Shape { grid, block: if shape.block == [1; 3] { block } else { shape.block }, ..shape }
+    }
+
+    /// Checks a launch's shape, and completes it with what the kernel declares.
     pub fn admit(&self, shape: Shape) -> Result<Shape> {
+        let shape = self.in_blocks(shape);
         let Shape { grid, block, dynamic_shared, .. } = shape;
         let within = |shape: [u32; 3], most: [u32; 3]| shape.iter().zip(most).all(|(n, most)| (1..=most).contains(n));
         let volume = |shape: [u32; 3]| shape.into_iter().map(u64::from).fold(1, u64::saturating_mul);
@@ -58,7 +70,7 @@ impl Function {
         let cluster = shape.cluster.or(self.kernel.required_cluster);
         let most = if self.large_clusters { MAX_CLUSTER } else { MAX_PORTABLE_CLUSTER };
         let fits = |cluster: [u32; 3]| {
-            volume(cluster) <= most
+            volume(cluster) <= most.min(self.kernel.max_cluster_blocks.into())
                 && (0..3).all(|axis| grid[axis].is_multiple_of(cluster[axis]))
                 && self.kernel.required_cluster.is_none_or(|required| required == cluster)
         };

@@ -62,6 +62,9 @@ pub struct Kernel {
     pub required_block: Option<[u32; 3]>,
     pub needs_cluster: bool,
     pub required_cluster: Option<[u32; 3]>,
+    pub max_cluster_blocks: u32,
+    /// A launch's grid counts clusters, and its block may be given as 1.
+    pub blocks_are_clusters: bool,
     /// Bytes of static shared memory.
     pub shared: usize,
     /// The `sm_` number that the module names.

@@ -10,17 +10,22 @@ use super::program::{Kernel, Routine, Space};
 use super::variable::{Variable, shared};
 use super::{MAX_LOCAL, decode};
 
-/// A list in parentheses, if there is one. Its items go after the `used` bytes of the body's parameter space.
+/// Where a kernel's parameters start in their bank of constant memory, on sm_90.
+const PARAMETERS_IN_BANK: usize = 0x210;
+
+/// A list in parentheses, if there is one. Its items go after the `used` bytes of the body's parameter space, and are
+/// aligned as if that space began at the address `start`.
 fn parameters<'a>(
     tokens: &mut Tokens<'a>,
     body: &mut Body<'a, '_>,
+    start: usize,
     used: &mut usize,
     limit: usize,
 ) -> Parsed<Vec<Range<usize>>> {
     let parameter = |tokens: &mut Tokens<'a>| {
         tokens.expect(".param")?;
         let variable = Variable::parse(tokens)?;
-        let offset = variable.place(used, limit)?;
+        let offset = variable.place_from(start, used, limit)?;
         body.declare(variable.name.into(), Symbol::Variable(body.parameter_space, offset as u64));
         Ok(offset..*used)
     };
@@ -38,11 +43,13 @@ pub fn kernel<'a>(
     let mut body = Body::new(names, Space::Param);
     let mut kernel = Kernel {
         name: CString::new(tokens.name()?).map_err(|error| error.to_string())?,
-        parameters: parameters(tokens, &mut body, &mut 0, limit)?,
+        parameters: parameters(tokens, &mut body, PARAMETERS_IN_BANK, &mut 0, limit)?,
         max_threads: u32::MAX,
         required_block: None,
         needs_cluster: false,
         required_cluster: None,
+        max_cluster_blocks: u32::MAX,
+        blocks_are_clusters: false,
         shared,
         target,
         routine: Routine::default(),
@@ -57,11 +64,16 @@ pub fn kernel<'a>(
             }
             ".explicitcluster" => kernel.needs_cluster = true,
             ".reqnctapercluster" => kernel.required_cluster = Some(shape(tokens)?),
+            ".maxclusterrank" => kernel.max_cluster_blocks = tokens.count()? as u32,
+            ".blocksareclusters" => kernel.blocks_are_clusters = true,
             ".minnctapersm" | ".maxnreg" => _ = tokens.count()?,
             ".pragma" => tokens.skip_declaration()?,
             other if other.starts_with('.') => return Err(unsupported(other)),
             other => return Err(syntax_error(other)),
         }
+    }
+    if kernel.blocks_are_clusters && (kernel.required_block.is_none() || kernel.required_cluster.is_none()) {
+        return Err("Directive .blocksareclusters requires .reqntid and .reqnctapercluster".into());
     }
     statements(tokens, &mut body, Some(&mut kernel.shared))?;
     Ok(Kernel { routine: body.finish()?, ..kernel })
@@ -70,9 +82,9 @@ pub fn kernel<'a>(
 /// What follows `.func`. `None` for a prototype.
 pub fn function<'a>(tokens: &mut Tokens<'a>, names: &Names<'a>) -> Parsed<Option<Routine>> {
     let (mut body, mut used) = (Body::new(names, Space::Local), 0);
-    let result = parameters(tokens, &mut body, &mut used, MAX_LOCAL)?.pop().unwrap_or_default();
+    let result = parameters(tokens, &mut body, 0, &mut used, MAX_LOCAL)?.pop().unwrap_or_default();
     tokens.name()?;
-    let parameters = parameters(tokens, &mut body, &mut used, MAX_LOCAL)?;
+    let parameters = parameters(tokens, &mut body, 0, &mut used, MAX_LOCAL)?;
     tokens.eat(".noreturn");
     if tokens.eat(";") {
         return Ok(None);

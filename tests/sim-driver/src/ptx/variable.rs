@@ -43,7 +43,12 @@ impl<'a> Variable<'a> {
 
     /// Places the variable after the `used` bytes of a space, and gives its offset.
     pub fn place(&self, used: &mut usize, limit: usize) -> Parsed<usize> {
-        let offset = used.next_multiple_of(self.align);
+        self.place_from(0, used, limit)
+    }
+
+    /// The same, for a space that begins at the address `start`.
+    pub fn place_from(&self, start: usize, used: &mut usize, limit: usize) -> Parsed<usize> {
+        let offset = (start + *used).next_multiple_of(self.align) - start;
         *used = offset.saturating_add(self.size.ok_or_else(|| format!("Array '{}' has no size", self.name))?);
         if *used > limit {
             return Err(format!("Variable '{}' does not fit in its state space ({limit:#x} bytes max)", self.name));
