@@ -62,15 +62,38 @@
 // The transfer needs the GPU to advance first. A watch on it says when to step again.
 #define CUHOLD_TRANSFER_BLOCKED 4
 
-// A parameter of which only the size is known: a struct, or any parameter from a cubin or fatbin that cuhold did not
-// compile.
+// Any other parameter: a struct, a `__nv_bfloat16`, or one of which only the size is known.
 #define CUHOLD_PARAMETER_OPAQUE 0
 
-// An integer of either sign or, at 8 bytes, a pointer: PTX does not tell them apart.
+// An integer of either sign or, at 8 bytes, a pointer.
 #define CUHOLD_PARAMETER_INTEGER 1
 
 // A floating-point number.
 #define CUHOLD_PARAMETER_FLOAT 2
+
+// What an array holds. This one is for bytes or a mixture, and suits every pointer. Of the others, integers of one
+// size suit each other, and U16 suits the floats of 2 bytes.
+#define CUHOLD_ELEMENT_ANY 0
+
+#define CUHOLD_ELEMENT_I16 1
+
+#define CUHOLD_ELEMENT_U16 2
+
+#define CUHOLD_ELEMENT_I32 3
+
+#define CUHOLD_ELEMENT_U32 4
+
+#define CUHOLD_ELEMENT_I64 5
+
+#define CUHOLD_ELEMENT_U64 6
+
+#define CUHOLD_ELEMENT_F16 7
+
+#define CUHOLD_ELEMENT_BF16 8
+
+#define CUHOLD_ELEMENT_F32 9
+
+#define CUHOLD_ELEMENT_F64 10
 
 // In a compile's flags: neither read nor write the disk cache.
 #define CUHOLD_NO_CACHE 1
@@ -268,6 +291,11 @@ typedef struct {
   uint32_t registers;
 } cuhold_kernel_info;
 
+// A sequence of launches, described once and run many times.
+typedef struct {
+  uint64_t id;
+} cuhold_job;
+
 // A kernel's argument. Made only by `cuhold_arg_*`.
 typedef struct {
   uint64_t opaque[3];
@@ -279,6 +307,14 @@ typedef struct {
   // Anything but a struct or a job's scalar.
   cuhold_arg value;
 } cuhold_field;
+
+// A part of a struct that cuhold lays out.
+typedef struct {
+  // As in the kernel's source; or NULL for all of a struct's members, which are then taken in order.
+  const char *name;
+  // Anything but a job's scalar.
+  cuhold_arg value;
+} cuhold_member;
 
 // A header in memory. It is found before any file.
 typedef struct {
@@ -425,11 +461,6 @@ typedef struct {
   const cuhold_arg *args;
   size_t count;
 } cuhold_step;
-
-// A sequence of launches, described once and run many times.
-typedef struct {
-  uint64_t id;
-} cuhold_job;
 
 // Bytes of the caller's.
 typedef struct {
@@ -847,10 +878,22 @@ cuhold_status cuhold_kernel_occupancy(cuhold_kernel kernel,
                                       uint32_t *out_threads,
                                       uint32_t *out_blocks);
 
+// Says which CUHOLD_ELEMENT_* type the buffer holds, until the next upload, copy or fill into it. Meanwhile
+// cuhold_arg_buffer is refused for a pointer to another type. Never waits.
+cuhold_status cuhold_buffer_set_element(cuhold_buffer buffer, uint32_t element);
+
+// Gives INVALID_ARGUMENT if a step passes `buffer` for a pointer to another type than this CUHOLD_ELEMENT_*. `buffer`
+// is from cuhold_arg_input, _output, _scratch or _constant. Never waits.
+cuhold_status cuhold_job_check_element(cuhold_job job, cuhold_arg buffer, uint32_t element);
+
 // A buffer, for a pointer parameter.
 cuhold_arg cuhold_arg_buffer(cuhold_buffer buffer);
 
-// A pointer `offset` bytes into a buffer, at most to its end. The caller sees to its alignment.
+// A buffer that holds this CUHOLD_ELEMENT_* type, and so is refused for a pointer to another.
+cuhold_arg cuhold_arg_buffer_of(cuhold_buffer buffer, uint32_t element);
+
+// A pointer `offset` bytes into a buffer, at most to its end. The caller sees to its alignment. It suits a pointer to
+// any type, whatever the buffer holds, and an integer of 8 bytes too.
 cuhold_arg cuhold_arg_buffer_at(cuhold_buffer buffer, uint64_t offset);
 
 // A null pointer.
@@ -880,11 +923,14 @@ cuhold_arg cuhold_arg_u32(uint32_t value);
 // A `long long`.
 cuhold_arg cuhold_arg_i64(int64_t value);
 
-// An `unsigned long long` or a `size_t`.
+// An `unsigned long long` or a `size_t`; or an address, for a pointer.
 cuhold_arg cuhold_arg_u64(uint64_t value);
 
 // The `__half` nearest to `value`.
 cuhold_arg cuhold_arg_f16(float value);
+
+// The `__nv_bfloat16` nearest to `value`.
+cuhold_arg cuhold_arg_bf16(float value);
 
 // A `float`.
 cuhold_arg cuhold_arg_f32(float value);
@@ -892,11 +938,15 @@ cuhold_arg cuhold_arg_f32(float value);
 // A `double`.
 cuhold_arg cuhold_arg_f64(double value);
 
-// A struct by value: a copy of `bytes` bytes, with each of `fields` written over it. A buffer among them is ordered
-// like any argument. `fields` may be NULL when `count` is 0.
-//
-// Both pointers are read by the call that gets the argument, and must stay valid until then.
-cuhold_arg cuhold_arg_struct(const void *value, size_t bytes, const cuhold_field *fields, size_t count);
+// A number of the type that the kernel declares. It is refused if an integer cannot hold it exactly, or it is 2^53 or
+// more there; if a float would overflow; for a pointer; and if the type is not known.
+cuhold_arg cuhold_arg_number(double value);
+
+// An integer of the size and sign that the kernel declares, if that holds it.
+cuhold_arg cuhold_arg_integer(int64_t value);
+
+// cuhold_arg_integer, for values up to 2^64 - 1.
+cuhold_arg cuhold_arg_unsigned(uint64_t value);
 
 // In a job: a pointer to the run's input with this index.
 cuhold_arg cuhold_arg_input(uint32_t index);
@@ -912,6 +962,23 @@ cuhold_arg cuhold_arg_constant(uint32_t index);
 
 // In a job: the run's scalar with this index.
 cuhold_arg cuhold_arg_scalar(uint32_t index);
+
+// A struct by value: a copy of `bytes` bytes, with each of `fields` written over it. A buffer among them is ordered
+// like any argument. `fields` may be NULL when `count` is 0.
+//
+// Both pointers are read by the call that gets the argument, and must stay valid until then.
+cuhold_arg cuhold_arg_struct(const void *value, size_t bytes, const cuhold_field *fields, size_t count);
+
+// A struct by value, for a host that does not have its layout: cuhold puts each member where the compiler did. All
+// must be given, or one of each union.
+//
+// If the kernel's image does not have the layout, the members are taken in order, and refused if they could lie in
+// two ways. `members` and what it points to must stay valid until the call that gets the argument.
+cuhold_arg cuhold_arg_members(const cuhold_member *members, size_t count);
+
+// In a struct: `bytes` bytes of numbers of one CUHOLD_ELEMENT_* type, for an array or a vector. They must stay valid
+// until the call that gets the argument.
+cuhold_arg cuhold_arg_array(const void *data, size_t bytes, uint32_t element);
 
 // Compiles CUDA C++ with NVRTC, for the architecture that the options must name. Needs no GPU or driver. May wait.
 //

@@ -17,7 +17,7 @@ use crate::os::log::log;
 use crate::os::{helper, path_variable, private, variable};
 
 /// Changes whenever an entry's layout or meaning does within a release.
-const FORMAT: &[u8] = b"1";
+const FORMAT: &[u8] = b"2";
 const DEFAULT_LIMIT_MIB: u64 = 256;
 const MAX_ENTRIES: usize = 8192;
 const NAME_LENGTH: usize = 64;

@@ -1,12 +1,14 @@
 //! CUDA C++ to module images. Only a helper process loads NVRTC; the host finds it, and keeps the cache.
 
 mod cache;
+mod dwarf;
 mod includes;
 mod log;
 mod nvrtc;
 mod search;
 mod serve;
 mod target;
+mod types;
 
 use std::borrow::Cow;
 use std::ffi::{CString, OsString};

@@ -178,6 +178,7 @@ fn kernels(context: &Context, module: CUmodule, image: Image<'_>) -> Result<Vec<
             name,
             function: function as u64,
             parameters: parameters.map(Into::into),
+            declared: <_>::default(),
             required_block: entry.required_block,
             max_block_threads: attribute(function, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
             max_dynamic_shared_bytes: attribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?,

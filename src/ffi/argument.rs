@@ -1,13 +1,13 @@
 //! Kernels' arguments.
 
-use std::ffi::c_void;
-use std::ptr::with_exposed_provenance;
-
-use super::boundary::{input_array, input_bytes};
+use super::boundary::input_array;
 use super::cuhold_buffer;
-use crate::model::argument::{Argument, Arguments, Given, MAX_ARGUMENTS, Role, Struct, TYPES, Target, Type};
+use super::element::read_element;
+use super::structs::Decoder;
+use crate::model::argument::{Argument, Arguments, Given, MAX_ARGUMENTS, Pointer, Role, Target};
+use crate::model::element::Element;
 use crate::model::error::{Result, fail};
-use crate::model::signature::MAX_PARAMETER_BYTES;
+use crate::model::value::{Type, Value};
 
 /// A kernel's argument. Made only by `cuhold_arg_*`.
 #[repr(C)]
@@ -16,25 +16,19 @@ pub struct cuhold_arg {
     pub opaque: [u64; 3],
 }
 
-/// A part of a struct that cuhold fills in, such as a pointer to a buffer.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct cuhold_field {
-    pub offset: usize,
-    /// Anything but a struct or a job's scalar.
-    pub value: cuhold_arg,
-}
-
 /// The low half of an argument's first word. It is unlikely that an uninitialised argument has one of these.
 const VALUE: u32 = 0x6375_6801;
 const BUFFER: u32 = VALUE + 1;
-const STRUCT: u32 = VALUE + 2;
+pub(super) const STRUCT: u32 = VALUE + 2;
 const OF_JOB: u32 = VALUE + 3;
 const SCALAR: u32 = VALUE + 4;
+const PART: u32 = VALUE + 5;
+pub(super) const MEMBERS: u32 = VALUE + 6;
+pub(super) const ARRAY: u32 = VALUE + 7;
 const ROLES: [Role; 4] = [Role::Input, Role::Output, Role::Scratch, Role::Constant];
 
 impl cuhold_arg {
-    fn new(tag: u32, detail: u32, first: u64, second: u64) -> Self {
+    pub(super) fn new(tag: u32, detail: u32, first: u64, second: u64) -> Self {
         Self { opaque: [u64::from(tag) | u64::from(detail) << 32, first, second] }
     }
 
@@ -46,72 +40,57 @@ impl cuhold_arg {
         Self::new(OF_JOB, role as u32, index.into(), 0)
     }
 
-    fn as_value(&self) -> Option<(Type, u64)> {
+    fn as_value(&self) -> Option<Value> {
         let [head, bits, _] = self.opaque;
-        TYPES.get((head >> 32) as usize).filter(|_| head as u32 == VALUE).map(|&(of, ..)| (of, bits))
+        Type::from_number((head >> 32) as u32).filter(|_| head as u32 == VALUE).map(|of| Value { of, bits })
     }
 
-    fn as_buffer(&self) -> Option<Target> {
+    fn as_buffer(&self) -> Option<Pointer> {
         let [head, id, offset] = self.opaque;
-        (head as u32 == BUFFER).then_some(Target::Buffer { id, offset })
+        let holds = match head as u32 {
+            BUFFER => Some(Element::from_number((head >> 32) as u32)?),
+            PART => None,
+            _ => return None,
+        };
+        Some(Pointer { target: Target::Buffer { id, offset }, holds })
     }
 
-    /// # Safety
-    /// A struct's memory is still as `cuhold_arg_struct` was given it, and stays so during `'a`.
-    unsafe fn decode<'a>(&self) -> Result<Argument<'a>> {
-        if let Some((of, bits)) = self.as_value() {
-            return Ok(Argument::Value(of, bits));
-        }
-        if let Some(target) = self.as_buffer() {
-            return Ok(Argument::Pointer(target));
+    /// Any argument that does not point to the host's memory.
+    pub(super) fn decode_plain<'a>(&self) -> Result<Argument<'a>> {
+        if let Some(argument) = self.as_value().map(Argument::Value).or(self.as_buffer().map(Argument::Pointer)) {
+            return Ok(argument);
         }
         let [head, first, _] = self.opaque;
         let detail = (head >> 32) as usize;
+        if head as u32 == BUFFER {
+            read_element(detail as u32)?;
+        }
         Ok(match head as u32 {
-            OF_JOB if detail < ROLES.len() => Argument::Pointer(Target::Job(ROLES[detail], first as u32)),
+            OF_JOB if detail < ROLES.len() => {
+                let target = Target::Job(ROLES[detail], first as u32);
+                Argument::Pointer(Pointer { target, holds: Some(Element::Any) })
+            }
             SCALAR => Argument::Scalar(first as u32),
-            // SAFETY: the caller's contract.
-            STRUCT => Argument::Struct(unsafe { self.decode_struct() }?),
             _ => fail!(InvalidArgument, "it was not made by a cuhold_arg_* function"),
         })
     }
-
-    /// # Safety
-    /// As for `decode`.
-    unsafe fn decode_struct<'a>(&self) -> Result<Box<Struct<'a>>> {
-        let [head, value, fields] = self.opaque.map(|word| word as usize);
-        let (bytes, count) = (head >> 32 & 0xffff, head >> 48);
-        if !(1..=MAX_PARAMETER_BYTES as usize).contains(&bytes) {
-            fail!(InvalidArgument, "a struct must have 1 to {MAX_PARAMETER_BYTES} bytes");
-        }
-        // SAFETY: the caller's contract.
-        unsafe {
-            let decode = |field: &cuhold_field| match field.value.opaque[0] as u32 {
-                STRUCT => fail!(InvalidArgument, "a field is a struct; give its own fields instead"),
-                _ => Ok((field.offset, field.value.decode()?)),
-            };
-            let fields = input_array(with_exposed_provenance(fields), count, MAX_ARGUMENTS, "fields")?;
-            let bytes = input_bytes(with_exposed_provenance(value), bytes as u64, "value")?;
-            Ok(Box::new(Struct { bytes, fields: fields.iter().map(decode).collect::<Result<_>>()? }))
-        }
-    }
 }
 
-/// An argument for which `decode`'s contract holds.
+/// An argument that points only to memory which stays valid and unchanged during `'a`.
 struct Vouched<'a>(&'a cuhold_arg);
 
 impl<'a> Given<'a> for Vouched<'a> {
-    fn as_value(&self) -> Option<(Type, u64)> {
+    fn as_value(&self) -> Option<Value> {
         self.0.as_value()
     }
 
-    fn as_buffer(&self) -> Option<Target> {
+    fn as_buffer(&self) -> Option<Pointer> {
         self.0.as_buffer()
     }
 
     fn read(&self) -> Result<Argument<'a>> {
         // SAFETY: only `arguments` makes one, under its caller's contract.
-        unsafe { self.0.decode() }
+        unsafe { Decoder::new().decode(self.0, 0) }
     }
 }
 
@@ -129,13 +108,20 @@ pub(super) unsafe fn arguments<'a>(
 /// A buffer, for a pointer parameter.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_arg_buffer(buffer: cuhold_buffer) -> cuhold_arg {
-    cuhold_arg_buffer_at(buffer, 0)
+    cuhold_arg_buffer_of(buffer, Element::Any as u32)
 }
 
-/// A pointer `offset` bytes into a buffer, at most to its end. The caller sees to its alignment.
+/// A buffer that holds this CUHOLD_ELEMENT_* type, and so is refused for a pointer to another.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuhold_arg_buffer_of(buffer: cuhold_buffer, element: u32) -> cuhold_arg {
+    cuhold_arg::new(BUFFER, element, buffer.id, 0)
+}
+
+/// A pointer `offset` bytes into a buffer, at most to its end. The caller sees to its alignment. It suits a pointer to
+/// any type, whatever the buffer holds, and an integer of 8 bytes too.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_arg_buffer_at(buffer: cuhold_buffer, offset: u64) -> cuhold_arg {
-    cuhold_arg::new(BUFFER, 0, buffer.id, offset)
+    cuhold_arg::new(PART, 0, buffer.id, offset)
 }
 
 /// A null pointer.
@@ -192,7 +178,7 @@ pub extern "C" fn cuhold_arg_i64(value: i64) -> cuhold_arg {
     cuhold_arg::value(Type::I64, value as u64)
 }
 
-/// An `unsigned long long` or a `size_t`.
+/// An `unsigned long long` or a `size_t`; or an address, for a pointer.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_arg_u64(value: u64) -> cuhold_arg {
     cuhold_arg::value(Type::U64, value)
@@ -202,6 +188,12 @@ pub extern "C" fn cuhold_arg_u64(value: u64) -> cuhold_arg {
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_arg_f16(value: f32) -> cuhold_arg {
     cuhold_arg::value(Type::F16, half::f16::from_f32(value).to_bits().into())
+}
+
+/// The `__nv_bfloat16` nearest to `value`.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuhold_arg_bf16(value: f32) -> cuhold_arg {
+    cuhold_arg::value(Type::BF16, half::bf16::from_f32(value).to_bits().into())
 }
 
 /// A `float`.
@@ -216,19 +208,23 @@ pub extern "C" fn cuhold_arg_f64(value: f64) -> cuhold_arg {
     cuhold_arg::value(Type::F64, value.to_bits())
 }
 
-/// A struct by value: a copy of `bytes` bytes, with each of `fields` written over it. A buffer among them is ordered
-/// like any argument. `fields` may be NULL when `count` is 0.
-///
-/// Both pointers are read by the call that gets the argument, and must stay valid until then.
+/// A number of the type that the kernel declares. It is refused if an integer cannot hold it exactly, or it is 2^53 or
+/// more there; if a float would overflow; for a pointer; and if the type is not known.
 #[unsafe(no_mangle)]
-pub extern "C" fn cuhold_arg_struct(
-    value: *const c_void,
-    bytes: usize,
-    fields: *const cuhold_field,
-    count: usize,
-) -> cuhold_arg {
-    let detail = bytes.min(0xffff) | count.min(0xffff) << 16;
-    cuhold_arg::new(STRUCT, detail as u32, value.expose_provenance() as u64, fields.expose_provenance() as u64)
+pub extern "C" fn cuhold_arg_number(value: f64) -> cuhold_arg {
+    cuhold_arg::value(Type::PlainNumber, value.to_bits())
+}
+
+/// An integer of the size and sign that the kernel declares, if that holds it.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuhold_arg_integer(value: i64) -> cuhold_arg {
+    cuhold_arg::value(Type::PlainSigned, value as u64)
+}
+
+/// cuhold_arg_integer, for values up to 2^64 - 1.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuhold_arg_unsigned(value: u64) -> cuhold_arg {
+    cuhold_arg::value(Type::PlainUnsigned, value)
 }
 
 /// In a job: a pointer to the run's input with this index.

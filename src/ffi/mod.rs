@@ -35,7 +35,12 @@ pub mod module;
 
 pub mod kernel;
 
+pub mod element;
+
 pub mod argument;
+
+pub mod structs;
+
 pub mod compile;
 
 pub mod launch;
@@ -53,7 +58,7 @@ pub mod interop;
 pub mod debug;
 
 pub use self::{
-    argument::*, compile::*, copy::*, debug::*, device::*, event::*, handles::*, instance::*, interop::*, job::*,
-    kernel::*, launch::*, memory::*, module::*, pool::*, position::*, recovery::*, spoil::*, status::*, stream::*,
-    transfer::*, version::*, watch::*,
+    argument::*, compile::*, copy::*, debug::*, device::*, element::*, event::*, handles::*, instance::*, interop::*,
+    job::*, kernel::*, launch::*, memory::*, module::*, pool::*, position::*, recovery::*, spoil::*, status::*,
+    stream::*, structs::*, transfer::*, version::*, watch::*,
 };

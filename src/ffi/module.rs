@@ -8,10 +8,9 @@ use crate::model::error::Result;
 use crate::model::parameter::{Class, Parameter};
 use crate::runtime::module;
 
-/// A parameter of which only the size is known: a struct, or any parameter from a cubin or fatbin that cuhold did not
-/// compile.
+/// Any other parameter: a struct, a `__nv_bfloat16`, or one of which only the size is known.
 pub const CUHOLD_PARAMETER_OPAQUE: u32 = 0;
-/// An integer of either sign or, at 8 bytes, a pointer: PTX does not tell them apart.
+/// An integer of either sign or, at 8 bytes, a pointer.
 pub const CUHOLD_PARAMETER_INTEGER: u32 = 1;
 /// A floating-point number.
 pub const CUHOLD_PARAMETER_FLOAT: u32 = 2;
@@ -91,10 +90,10 @@ pub(super) unsafe fn give_parameter(
     unsafe {
         output(out_kind, "out_kind").map(drop).and(output(out_bytes, "out_bytes").map(drop))?;
         let parameter = find()?;
-        out_kind.write(match parameter.class {
-            Class::Opaque => CUHOLD_PARAMETER_OPAQUE,
+        out_kind.write(match parameter.class.in_ptx() {
             Class::Integer => CUHOLD_PARAMETER_INTEGER,
             Class::Float => CUHOLD_PARAMETER_FLOAT,
+            _ => CUHOLD_PARAMETER_OPAQUE,
         });
         out_bytes.write(parameter.bytes);
     }

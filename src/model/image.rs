@@ -7,6 +7,7 @@ use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, read};
 
 use super::error::{Error, Result, error, fail};
+use super::fatbin::{self, Format, Member};
 use super::ptx::{self, Entry};
 use super::room::copy_of;
 use super::text;
@@ -36,7 +37,7 @@ impl<'a> Image<'a> {
             return Ok(Self::Cubin(bytes));
         }
         if bytes.starts_with(FATBIN_MAGIC) {
-            for member in members(bytes).ok_or_else(|| damaged("fatbin", "a member runs past its end"))? {
+            for member in uncompressed(bytes).ok_or_else(|| damaged("fatbin", "a member runs past its end"))? {
                 if let Self::Cubin(cubin) = member {
                     check_elf(cubin).map_err(|why| damaged("fatbin", &why))?;
                 }
@@ -88,9 +89,12 @@ impl<'a> Image<'a> {
         match self {
             Self::Ptx(text) => ptx::entries(text),
             Self::Cubin(bytes) => kernel_symbols(bytes).unwrap_or_default().into_iter().map(named).collect(),
-            Self::Fatbin(bytes) => {
-                members(bytes).into_iter().flatten().flat_map(Self::entries).map(|entry| named(entry.name)).collect()
-            }
+            Self::Fatbin(bytes) => uncompressed(bytes)
+                .into_iter()
+                .flatten()
+                .flat_map(Self::entries)
+                .map(|entry| named(entry.name))
+                .collect(),
         }
     }
 }
@@ -143,29 +147,19 @@ fn kernel_symbols(bytes: &[u8]) -> read::Result<Vec<String>> {
 }
 
 /// A fatbin's uncompressed members, or `None` if any member is out of bounds.
-///
-/// The file's header has its own size at byte 6 and the size of the rest at byte 8. Each member's header has its kind
-/// at byte 0, its own size at 4, the payload's size at 8 and flags at 40.
-fn members(bytes: &[u8]) -> Option<Vec<Image<'_>>> {
-    const PTX: usize = 1;
-    const COMPRESSED: usize = 0xf000;
-    let field = |bytes: &[u8], at: usize, size: usize| {
-        Some(bytes.get(at..at + size)?.iter().rfold(0, |value, &byte| value << 8 | usize::from(byte)))
+fn uncompressed<'a>(bytes: &'a [u8]) -> Option<Vec<Image<'a>>> {
+    let image = |member: Member<'a>| match member.uncompressed()? {
+        payload if payload.starts_with(ELF_MAGIC) => Some(Image::Cubin(payload)),
+        payload => (member.format == Format::Ptx).then_some(Image::Ptx(payload)),
     };
-    let mut rest = bytes.get(field(bytes, 6, 2).filter(|&size| size >= 16)?..)?.get(..field(bytes, 8, 8)?)?;
-    let mut members = Vec::new();
-    while !rest.is_empty() {
-        let (header, payload);
-        (header, rest) = rest.split_at_checked(field(rest, 4, 4)?)?;
-        (payload, rest) = rest.split_at_checked(field(header, 8, 8)?)?;
-        if field(header, 40, 8)? & COMPRESSED != 0 {
-            continue;
-        }
-        if payload.starts_with(ELF_MAGIC) {
-            members.push(Image::Cubin(payload));
-        } else if field(header, 0, 2)? == PTX {
-            members.push(Image::Ptx(payload));
-        }
-    }
-    Some(members)
+    Some(fatbin::members(bytes)?.into_iter().filter_map(image).collect())
+}
+
+/// The kernels of a fatbin's PTX for the oldest GPU, compressed or not. Other images give none.
+pub fn entries_beside(bytes: &[u8]) -> Vec<Entry> {
+    let mut members = bytes.starts_with(FATBIN_MAGIC).then(|| fatbin::members(bytes)).flatten().unwrap_or_default();
+    members.retain(|member| member.format == Format::Ptx);
+    let oldest = members.iter().map(|member| member.architecture).min();
+    members.retain(|member| Some(member.architecture) == oldest);
+    members.iter().filter_map(Member::contents).flat_map(|text| ptx::entries(&text)).collect()
 }

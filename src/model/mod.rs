@@ -2,15 +2,20 @@
 
 pub mod argument;
 pub mod command;
+pub mod ctype;
 pub mod cubin;
 pub mod declared;
 pub mod device;
+pub mod element;
 pub mod error;
 pub mod fatbin;
+mod fields;
 pub mod id;
 pub mod image;
+pub mod mangled;
 pub mod note;
 pub mod parameter;
+mod place;
 pub mod pointers;
 pub mod ptx;
 pub mod residency;
@@ -18,6 +23,9 @@ pub mod room;
 pub mod shape;
 pub mod signature;
 pub mod text;
+pub mod types;
+pub mod uses;
+pub mod value;
 pub mod variables;
 
 /// The library and the `cuhold` program work together only if theirs are the same.

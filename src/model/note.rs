@@ -1,4 +1,4 @@
-//! The line that ends a compiled image, and says what a cubin cannot: parameters' types, and instantiations' names.
+//! The line that ends a compiled image, and says what a cubin cannot: parameters' names and types, and instantiations.
 //!
 //! People store these images, so every later release must read what this one writes. docs/compiling.md has the format.
 
@@ -7,10 +7,13 @@ use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
 
+use super::ctype::Declaration;
 use super::error::{Result, error, fail};
+use super::mangled;
 use super::parameter::{Class, Parameter};
 use super::ptx::Entry;
 use super::signature::Kernel;
+use super::types::{StoredType, Table, class_of, kind_of};
 
 const START: &str = "// cuhold-note ";
 /// Added fields leave it as it is, since readers ignore them.
@@ -22,6 +25,16 @@ pub struct Note {
     kernels: BTreeMap<String, Signature>,
     /// From an instantiation to its mangled name.
     names: BTreeMap<String, String>,
+    declared: Declared,
+}
+
+/// What the source says of the kernels' parameters.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Declared {
+    pub types: Vec<StoredType>,
+    /// Each parameter's name, and the index of its type.
+    pub kernels: BTreeMap<String, Vec<(String, usize)>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -31,18 +44,14 @@ struct Signature {
     block: Option<[u32; 3]>,
 }
 
-const KINDS: [(Class, &str); 3] = [(Class::Opaque, "opaque"), (Class::Integer, "integer"), (Class::Float, "float")];
-
 impl Note {
-    pub fn new(entries: Vec<Entry>, names: BTreeMap<String, String>) -> Self {
-        let stored = |Parameter { offset, bytes, class }| {
-            (offset, bytes, KINDS.iter().find(|kind| kind.0 == class).unwrap_or(&KINDS[0]).1.to_owned())
-        };
+    pub fn new(entries: Vec<Entry>, names: BTreeMap<String, String>, declared: Declared) -> Self {
+        let stored = |Parameter { offset, bytes, class }| (offset, bytes, kind_of(class));
         let signature = |entry: Entry| {
             let parameters = entry.parameters.map(|all| all.into_iter().map(stored).collect());
             (entry.name, Signature { parameters, block: entry.required_block })
         };
-        Self { kernels: entries.into_iter().map(signature).collect(), names }
+        Self { kernels: entries.into_iter().map(signature).collect(), names, declared }
     }
 
     pub fn append_to(&self, mut image: Vec<u8>) -> Vec<u8> {
@@ -72,10 +81,28 @@ impl Note {
         Ok((code, serde_json::from_str(json).map_err(damaged)?))
     }
 
+    /// Takes the signatures from PTX that came with the code, as in a fatbin, for kernels that have none yet.
+    pub fn learn(&mut self, entries: Vec<Entry>) {
+        for (name, signature) in Self::new(entries, BTreeMap::new(), Declared::default()).kernels {
+            self.kernels.entry(name).or_insert(Signature { block: None, ..signature });
+        }
+    }
+
     /// Completes what the driver said of a module's kernels. They are sorted by name, before and after.
     pub fn apply(&self, kernels: &mut Vec<Kernel>) {
+        let table = Table::new(&self.declared.types);
         for kernel in kernels.iter_mut() {
-            self.kernels.get(&kernel.name).into_iter().for_each(|signature| signature.apply(kernel));
+            if let Some(signature) = self.kernels.get(&kernel.name) {
+                signature.apply(kernel);
+            }
+            let declare =
+                |(name, of): &(String, usize)| Some(Declaration { name: (**name).into(), of: table.get(*of)? });
+            let noted = self.declared.kernels.get(&kernel.name).and_then(|all| all.iter().map(declare).collect());
+            if !noted.is_some_and(|noted| kernel.declare(noted))
+                && let Some(mangled) = mangled::declarations(&kernel.name)
+            {
+                kernel.declare(mangled);
+            }
         }
         let find = |name: &String| kernels.binary_search_by(|kernel| kernel.name.cmp(name)).ok();
         let alias =
@@ -91,7 +118,7 @@ impl Signature {
         kernel.required_block = kernel.required_block.or(self.block);
         let Some(stored) = &self.parameters else { return };
         let noted = stored.iter().map(|(offset, bytes, kind)| {
-            let class = KINDS.iter().find(|known| known.1 == kind).unwrap_or(&KINDS[0]).0;
+            let class = Some(class_of(kind)).filter(|&class| class == class.in_ptx()).unwrap_or(Class::Opaque);
             Parameter { offset: *offset, bytes: *bytes, class }
         });
         match &kernel.parameters {
@@ -141,7 +168,7 @@ mod tests {
 
     #[test]
     fn a_name_that_is_not_ascii_survives_in_a_note_that_is() {
-        let image = Note::new(vec![], [("größe<𝑥>".into(), "_Z".into())].into()).append_to(vec![]);
+        let image = Note::new(vec![], [("größe<𝑥>".into(), "_Z".into())].into(), Declared::default()).append_to(vec![]);
         assert!(image.is_ascii() && Note::split(&image).unwrap().1.names.contains_key("größe<𝑥>"));
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::ctype::Declaration;
 use super::parameter::Parameter;
 use super::residency::Residency;
 
@@ -16,6 +17,9 @@ pub struct Kernel {
     pub function: u64,
     /// `None` when neither the image nor the driver can say. Shared, as a kernel is copied for each of its names.
     pub parameters: Option<Arc<[Parameter]>>,
+    /// One for each parameter, or none. The host adds them.
+    #[serde(skip)]
+    pub declared: Arc<[Declaration]>,
     pub required_block: Option<[u32; 3]>,
     pub max_block_threads: u32,
     pub max_dynamic_shared_bytes: u32,

@@ -17,6 +17,7 @@ pub mod socket;
 pub mod streaming;
 pub mod thread;
 pub mod trace;
+pub mod twin;
 
 use std::ffi::OsString;
 use std::os::fd::AsRawFd;

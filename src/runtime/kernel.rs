@@ -7,6 +7,7 @@ use super::requests::{Question, channel_of, unexpected};
 use super::table::{Buffer, Object};
 use super::wait::Poll;
 use crate::model::command::{Reply, Request};
+use crate::model::element::Element;
 use crate::model::error::Result;
 use crate::model::id::Kind;
 use crate::model::shape::Shape;
@@ -26,6 +27,11 @@ pub fn global(id: u64, name: &[u8]) -> Result<u64> {
             scope.insert(Object::Buffer(Buffer::new(address, bytes, Some(module))))
         },
     )
+}
+
+/// Notes what a buffer holds, for the check of the arguments that it is passed as.
+pub fn set_element(id: u64, element: Element) -> Result<()> {
+    with(id, Kind::Buffer, |scope| scope.buffer(id).map(|buffer| buffer.element = element))
 }
 
 pub fn describe<T>(id: u64, read: impl FnOnce(&Kernel) -> T) -> Result<T> {

@@ -62,10 +62,11 @@ fn prepare<'a>(
         owners.push(Thing::Module(module.handle));
     }
     lay_out(kernel, arguments, parameters, |gap, at| {
-        let Gap::Pointer(Target::Buffer { id, offset }, access) = gap else {
+        let Gap::Pointer(Target::Buffer { id, offset }, access, wanted) = gap else {
             fail!(InvalidArgument, "it stands for something of a job's, and so is only for cuhold_job_create");
         };
         let Object::Buffer(buffer) = scope.look(id, Kind::Buffer)? else { unreachable!("it is a buffer's id") };
+        buffer.element.check(wanted)?;
         if let Some(mark) = buffer.written().filter(|mark| mark.stream != stream) {
             after.push(mark);
         }

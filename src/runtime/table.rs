@@ -11,6 +11,7 @@ use super::ids::{Ids, missing};
 use super::pool;
 use super::transfer::Transfer;
 use crate::model::command::{Mark, Thing};
+use crate::model::element::Element;
 use crate::model::error::{Result, fail};
 use crate::model::id::{self, IdHasher, Kind};
 use crate::model::signature::Kernel;
@@ -71,13 +72,15 @@ pub struct Buffer {
     pub zeroed: Option<Mark>,
     /// The host has asked for its address.
     pub is_exposed: bool,
+    /// What the host has said that it holds, since the latest copy or fill into it.
+    pub element: Element,
     /// For a module's variable.
     pub owner: Option<Arc<Module>>,
 }
 
 impl Buffer {
     pub fn new(address: u64, bytes: u64, owner: Option<Arc<Module>>) -> Self {
-        Self { address, bytes, written: None, zeroed: None, is_exposed: false, owner }
+        Self { address, bytes, written: None, zeroed: None, is_exposed: false, element: Element::Any, owner }
     }
 
     /// What the executor holds its memory as.
@@ -92,6 +95,7 @@ impl Buffer {
     }
 
     pub fn set_written(&mut self, mark: Mark) {
+        self.element = Element::Any;
         match &self.owner {
             Some(module) => *lock(module.written.get_or_init(|| mark.into())) = mark,
             None => self.written = Some(mark),

@@ -9,14 +9,16 @@ use super::seat::Loss;
 use super::ticket::{Claim, Ticket};
 use super::variable::Values;
 use super::{Handle, Lease, find, lease_of};
-use crate::model::argument::{Argument, Arguments, Gap, Given, Role, Target, lay_out};
+use crate::model::argument::{Arguments, Gap, Role, Target, lay_out};
 use crate::model::device::DeviceInfo;
+use crate::model::element::Element;
 use crate::model::error::{Bytes, Error, Result, error, fail};
 use crate::model::id::Kind;
 use crate::model::parameter::Parameter;
 use crate::model::room::reserve;
 use crate::model::shape::Shape;
 use crate::model::signature::Kernel;
+use crate::model::uses::{Use, put_scalar};
 use crate::os::lock;
 use crate::os::streaming::{prefetch, prefetch_for_writing};
 use crate::runtime::module;
@@ -39,8 +41,10 @@ pub struct Job {
     pub(super) steps: Vec<Step>,
     /// How many inputs, outputs and scratch buffers a run has.
     counts: [usize; 3],
-    /// Each scalar's parameter, unless no step takes it.
-    scalars: Vec<Option<Parameter>>,
+    /// For each scalar, the steps that take it and at which offset.
+    scalars: Vec<Vec<(usize, usize)>>,
+    /// Each pointer to a known type: its buffer, that type, its step and its offset.
+    typed: Vec<((Role, u32), Element, usize, usize)>,
     /// The limits of one of the members.
     device: DeviceInfo,
     /// Its runs may go in batches.
@@ -126,8 +130,8 @@ pub fn create<'a>(pool: u64, steps: impl Iterator<Item = Result<(String, Shape, 
     schedule.check()?;
     let device = schedule.seats.iter().find_map(|seat| seat.info.clone()).unwrap_or_default();
     let serial = lease.0.instance.ids.serial()?;
-    let (counts, scalars, is_brief) = Default::default();
-    let mut job = Job { lease: lease.clone(), serial, steps: Vec::new(), counts, scalars, device, is_brief };
+    let (counts, scalars, typed, is_brief) = Default::default();
+    let mut job = Job { lease: lease.clone(), serial, steps: Vec::new(), counts, scalars, typed, device, is_brief };
     for (index, step) in steps.enumerate() {
         step.and_then(|(name, shape, arguments)| job.add(&schedule, &name, shape, arguments))
             .map_err(in_step(index))?;
@@ -167,40 +171,45 @@ impl Job {
         shape.check(&kernel, &self.device)?;
         let (mut parameters, mut gaps) = (Vec::new(), Vec::new());
         lay_out(&kernel, arguments, &mut parameters, |gap, offset| {
-            gaps.push((offset, self.blank(schedule, gap)?));
+            gaps.push((offset, self.blank(schedule, gap, &kernel, offset)?));
             Ok(0)
         })?;
         self.steps.push(Step { module, kernel, shape, parameters, gaps });
         Ok(())
     }
 
-    fn blank(&mut self, schedule: &Schedule, gap: Gap) -> Result<Blank> {
+    fn blank(&mut self, schedule: &Schedule, gap: Gap, kernel: &Kernel, offset: usize) -> Result<Blank> {
+        if let Gap::Pointer(Target::Job(role, index), _, wanted) = gap {
+            self.typed.push(((role, index), wanted, self.steps.len(), offset));
+        }
         match gap {
-            Gap::Pointer(Target::Buffer { .. }, _) => {
+            Gap::Pointer(Target::Buffer { .. }, ..) => {
                 fail!(
                     InvalidArgument,
                     "a device's buffer does not survive a restart; use cuhold_pool_constant or an input"
                 )
             }
-            Gap::Pointer(Target::Job(Role::Constant, number), _) => match schedule.assets.get(&number) {
+            Gap::Pointer(Target::Job(Role::Constant, number), ..) => match schedule.assets.get(&number) {
                 Some(asset) if matches!(asset.recipe, Recipe::Constant(_)) && *lock(&asset.verdict) == Some(Ok(())) => {
                     Ok(Blank::Constant(number))
                 }
                 _ => fail!(InvalidArgument, "the pool has no constant with the index {number}"),
             },
-            Gap::Pointer(Target::Job(_, index), _) | Gap::Scalar(index, _) if index as usize >= MAX_INDEXES => {
+            Gap::Pointer(Target::Job(_, index), ..) | Gap::Scalar(index) if index as usize >= MAX_INDEXES => {
                 fail!(InvalidArgument, "its index is {index}, but a job may have {MAX_INDEXES} of each kind")
             }
-            Gap::Pointer(Target::Job(role, index), _) => {
+            Gap::Pointer(Target::Job(role, index), ..) => {
                 self.counts[role as usize] = self.counts[role as usize].max(index as usize + 1);
                 Ok(Blank::Buffer(role, index as usize))
             }
-            Gap::Scalar(index, parameter) => {
-                self.scalars.resize(self.scalars.len().max(index as usize + 1), None);
-                let first = *self.scalars[index as usize].get_or_insert(parameter);
-                if (first.bytes, first.class) != (parameter.bytes, parameter.class) {
-                    fail!(InvalidArgument, "scalar {index} is {parameter} here, but {first} earlier in the job");
+            Gap::Scalar(index) => {
+                self.scalars.resize(self.scalars.len().max(index as usize + 1), Vec::new());
+                let uses = &mut self.scalars[index as usize];
+                if let Some(&(step, at)) = uses.first() {
+                    let first = Use::new(self.steps.get(step).map_or(kernel, |step| &step.kernel), at);
+                    Use::new(kernel, offset).check_shared(first, index)?;
                 }
+                uses.push((self.steps.len(), offset));
                 Ok(Blank::Scalar(index as usize))
             }
         }
@@ -239,24 +248,30 @@ impl Job {
             fail!(InvalidArgument, "the job has {} scalars, but the run has {}", self.scalars.len(), scalars.len());
         }
         let (mut bytes, mut bounds) = (Vec::new(), Vec::from_iter((scalars.len() > 0).then_some(0)));
-        for (index, (scalar, parameter)) in scalars.zip(&self.scalars).enumerate() {
-            let mut write = |scalar: Argument<'_>| {
-                parameter.iter().try_for_each(|&parameter| scalar.check(parameter))?;
-                let at = bytes.len();
-                bytes.resize(at + scalar.bytes(), 0);
-                scalar.write(&mut bytes, at, &mut |_, _| fail!(InvalidArgument, "a scalar cannot be or hold a buffer"))
-            };
-            let written = scalar.read().map_err(|why| why.after(format_args!(": "))).and_then(&mut write);
-            written.map_err(|why| why.after(format_args!("scalar {index}")))?;
+        for (index, (scalar, uses)) in scalars.zip(&self.scalars).enumerate() {
+            let uses = uses.iter().map(|&(step, at)| Use::new(&self.steps[step].kernel, at));
+            put_scalar(scalar, uses, &mut bytes).map_err(|why| why.after(format_args!("scalar {index}")))?;
             bounds.push(bytes.len());
         }
         Ok((bytes, bounds))
     }
 }
 
+fn job_of(id: u64) -> Result<Arc<Job>> {
+    find(id, Kind::Job, |handle| if let Handle::Job(job) = handle { Some(job.clone()) } else { None })
+}
+
+/// Checks what one of a job's buffers holds against each pointer that it is passed for.
+pub fn check_element(id: u64, role: Role, index: u32, holds: Element) -> Result<()> {
+    let job = job_of(id)?;
+    job.typed.iter().filter(|pointer| pointer.0 == (role, index)).try_for_each(|&(_, wanted, step, at)| {
+        Use::new(&job.steps[step].kernel, at).check_buffer((role, index), holds, wanted).map_err(in_step(step))
+    })
+}
+
 pub fn submit<'a, A: Arguments<'a>>(id: u64, timeout_ms: u32, given: Submission<'a, A>) -> Result<u64> {
     given.inputs.iter().for_each(|input| prefetch(input.as_ptr(), input.len()));
-    let job = find(id, Kind::Job, |handle| if let Handle::Job(job) = handle { Some(job.clone()) } else { None })?;
+    let job = job_of(id)?;
     let (lease, deadline) = (job.lease.clone(), Deadline::new(timeout_ms)?);
     if ![0, job.steps.len()].contains(&given.grids.len()) {
         fail!(InvalidArgument, "the job has {} steps, but the run has {} grids", job.steps.len(), given.grids.len());

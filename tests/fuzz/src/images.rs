@@ -55,9 +55,9 @@ fn kernel(entry: &Entry) -> Kernel {
 /// PTX that declares just this entry.
 fn declaration(entry: &Entry) -> String {
     let declare = |&Parameter { offset, bytes, class }| match class {
-        Class::Opaque => format!(".param .align {} .b8 p[{bytes}]", offset.max(1)),
         Class::Integer => format!(".param .align {} .u{} p", offset.max(1), bytes * 8),
         Class::Float => format!(".param .align {} .f{} p", offset.max(1), bytes * 8),
+        _ => format!(".param .align {} .b8 p[{bytes}]", offset.max(1)),
     };
     let parameters: Vec<_> = entry.parameters.iter().flatten().map(declare).collect();
     let block = entry.required_block.map(|[x, y, z]| format!(".reqntid {x}, {y}, {z}"));
@@ -133,7 +133,12 @@ fn walk_fatbin(bytes: &[u8]) {
 pub fn note_seeds() -> Vec<Vec<u8>> {
     let names = [("mean<größe>", "mean"), ("d", "mean"), ("x", "y")].map(|(name, to)| (name.into(), to.into()));
     let entries = [PTX, HEADS].into_iter().flat_map(ptx::entries).collect();
-    vec![Note::new(entries, names.into()).append_to(b"code".into())]
+    let declared = r#"{"types": [{"name": "int", "bytes": 4, "kind": "signed"},
+        {"name": "int[2]", "bytes": 8, "kind": "struct", "of": 0},
+        {"name": "S", "bytes": 8, "kind": "struct", "members": [["a", 0, 1, null], ["b", 4, 0, [1, 3]]]},
+        {"name": "const float *", "bytes": 8, "kind": "const pointer", "to": "f32"}],
+        "kernels": {"mean": [["a", 3], ["b", 3], ["c", 0], ["d", 0]]}}"#;
+    vec![Note::new(entries, names.into(), serde_json::from_str(declared).unwrap()).append_to(b"code".into())]
 }
 
 pub fn note(input: &[u8]) {

@@ -1,0 +1,73 @@
+//! The parameters that take what a job's runs give, and checking each run against them.
+
+use super::argument::{Argument, Given, Role, in_argument};
+use super::element::Element;
+use super::error::{Error, Result, error, fail};
+use super::parameter::Class;
+use super::place::{Place, Writer, after_colon};
+use super::signature::Kernel;
+
+/// The parameter of a step's kernel that has a gap in it.
+#[derive(Clone, Copy)]
+pub struct Use<'k> {
+    kernel: &'k Kernel,
+    index: usize,
+}
+
+impl<'k> Use<'k> {
+    /// `at` is a gap's offset, from `lay_out`.
+    pub fn new(kernel: &'k Kernel, at: usize) -> Self {
+        let known = kernel.parameters.as_deref().unwrap_or_default();
+        Self { kernel, index: known.partition_point(|it| (it.offset + it.bytes) as usize <= at) }
+    }
+
+    fn explain(self, error: Error) -> Error {
+        in_argument(error, self.kernel, self.index, self.kernel.parameters.as_deref().map_or(0, <[_]>::len))
+    }
+
+    /// Checks what a run's buffer holds against what the pointer in the gap points to.
+    pub fn check_buffer(self, (role, index): (Role, u32), holds: Element, wanted: Element) -> Result<()> {
+        if holds.suits(wanted) {
+            return Ok(());
+        }
+        let role = format!("{role:?}").to_lowercase();
+        let cure = "give that type or, if this is meant, the same memory as bytes";
+        Err(self.explain(error!(InvalidArgument, " points to {wanted}, but {role} {index} holds {holds}; {cure}")))
+    }
+
+    fn place(self) -> Place<'k> {
+        Place::of_parameter(self.kernel, self.index).expect("a scalar is only for a known parameter").moved_to(0)
+    }
+
+    /// Refuses two parameters that no one scalar could suit.
+    pub fn check_shared(self, earlier: Self, scalar: u32) -> Result<()> {
+        let (here, first) = (self.place(), earlier.place());
+        let classes = [here.class.in_ptx(), first.class.in_ptx()];
+        if here.bytes != first.bytes || classes[0] != classes[1] && !classes.contains(&Class::Opaque) {
+            fail!(InvalidArgument, "scalar {scalar} is {here} here, but {first} earlier in the job");
+        }
+        Ok(())
+    }
+}
+
+/// Appends the bytes of a run's scalar, which each parameter that takes it must read in the same way.
+pub fn put_scalar<'a, 'k>(scalar: impl Given<'a>, uses: impl Iterator<Item = Use<'k>>, to: &mut Vec<u8>) -> Result<()> {
+    let mut refuse = |_, _| fail!(InvalidArgument, "a scalar cannot be or hold a buffer");
+    let (argument, start) = (scalar.read().map_err(after_colon)?, to.len());
+    if let Argument::Pointer(_) = argument {
+        fail!(InvalidArgument, ": a scalar cannot be or hold a buffer");
+    }
+    for taker in uses {
+        let (place, at) = (taker.place(), to.len());
+        let explain = |why| taker.explain(why).after(format_args!(", as "));
+        to.resize(at + place.bytes as usize, 0);
+        Writer { to: &mut to[at..], fill: &mut refuse }.put(&argument, &place).map_err(explain)?;
+        if at > start {
+            if to[start..at] != to[at..] {
+                return Err(explain(error!(InvalidArgument, " would be other bytes than earlier in the job")));
+            }
+            to.truncate(at);
+        }
+    }
+    Ok(())
+}
