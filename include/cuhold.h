@@ -664,9 +664,8 @@ cuhold_status cuhold_stream_create(cuhold_device device, cuhold_stream *out);
 // Waits for the work submitted to the stream before this call.
 //
 // If a command failed, such as a launch that the driver refused, the first wait or watch that covers it reports that,
-// once, and the commands after it still run. While a later failure is also unreported, waits that end between the two
-// report it as well. What it could have written is spoilt: see cuhold_buffer_accept. If the driver refuses a copy, a
-// fill or an event, the device is lost.
+// once, and the commands after it still run. What it could have written is spoilt: see cuhold_buffer_accept. If the
+// driver refuses a copy, a fill or an event, the device is lost.
 cuhold_status cuhold_stream_wait(cuhold_stream stream, uint32_t timeout_ms);
 
 // Sets how long a launch, fill, event call or copy between buffers waits for room when the stream's queue is full. A
@@ -685,7 +684,8 @@ cuhold_status cuhold_event_record(cuhold_event event, cuhold_stream stream);
 // Makes later work in the stream start only after the event is reached. The caller does not wait for the event.
 cuhold_status cuhold_stream_wait_event(cuhold_stream stream, cuhold_event event);
 
-// Waits until the event is reached.
+// Waits until the event is reached. It reports failed commands as cuhold_stream_wait does. Those since the stream's
+// previous event it reports every time, unless a wait had reported them before it was recorded.
 cuhold_status cuhold_event_wait(cuhold_event event, uint32_t timeout_ms);
 
 // Waits until both events are reached, and gives the milliseconds from `start` to `end` by the GPU's clock. Both must

@@ -3,7 +3,9 @@
 //! An executor serves one instance on one GPU. Its service thread answers requests, some of which may block. Its
 //! feeder threads issue the streams' commands and report their completion, and make no call that can block.
 
+mod board;
 mod channel;
+mod failures;
 mod feeder;
 mod hold;
 mod local;

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::note::Refusal;
+use super::failures::Failures;
 use super::vigil::Vigil;
 use crate::model::command::append;
 use crate::model::error::{Result, error, fail};
@@ -67,10 +67,10 @@ pub struct Header {
     /// The end of the latest `Command::Call` that the feeder has come to, and of the latest that has returned.
     pub reached: Counter,
     pub(super) released: AtomicU64,
-    pub refusal: Refusal,
     /// Its row in the timeline, or 0.
     pub(super) track: AtomicU64,
     pub vigil: Vigil,
+    pub refusal: Failures,
 }
 
 pub struct Queue(Arc<Mapping>);

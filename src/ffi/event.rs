@@ -27,7 +27,8 @@ pub extern "C" fn cuhold_stream_wait_event(stream: cuhold_stream, event: cuhold_
     boundary("cuhold_stream_wait_event", || event::precede(event.id, stream.id))
 }
 
-/// Waits until the event is reached.
+/// Waits until the event is reached. It reports failed commands as cuhold_stream_wait does. Those since the stream's
+/// previous event it reports every time, unless a wait had reported them before it was recorded.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_event_wait(event: cuhold_event, timeout_ms: u32) -> cuhold_status {
     boundary("cuhold_event_wait", || event::wait(event.id, timeout_ms))

@@ -18,9 +18,8 @@ pub unsafe extern "C" fn cuhold_stream_create(device: cuhold_device, out: *mut c
 /// Waits for the work submitted to the stream before this call.
 ///
 /// If a command failed, such as a launch that the driver refused, the first wait or watch that covers it reports that,
-/// once, and the commands after it still run. While a later failure is also unreported, waits that end between the two
-/// report it as well. What it could have written is spoilt: see cuhold_buffer_accept. If the driver refuses a copy, a
-/// fill or an event, the device is lost.
+/// once, and the commands after it still run. What it could have written is spoilt: see cuhold_buffer_accept. If the
+/// driver refuses a copy, a fill or an event, the device is lost.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_stream_wait(stream: cuhold_stream, timeout_ms: u32) -> cuhold_status {
     boundary("cuhold_stream_wait", || stream::wait(stream.id, timeout_ms))

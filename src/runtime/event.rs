@@ -23,7 +23,8 @@ pub fn record(event: u64, stream: u64) -> Result<()> {
         let pushed = scope.link.push(number, &[], Some(Command::Stamp(stamp)));
         if let Poll::Ready(()) = pushed {
             scope.link.requests.live.add(Thing::Stamp(stamp));
-            *scope.event(event)? = Some(Recording { stamp, mark: scope.link.mark(number) });
+            let (mark, since) = scope.link.mark_event(number);
+            *scope.event(event)? = Some(Recording { stamp, mark, since });
             if let Some(earlier) = earlier {
                 scope.link.bury(Thing::Stamp(earlier.stamp), &[earlier.mark]);
             }

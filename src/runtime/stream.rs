@@ -56,13 +56,16 @@ pub fn wait(id: u64, timeout_ms: u32) -> Result<()> {
     wait_for(id, Kind::Stream, timeout_ms)
 }
 
-/// The work that a wait on a device, a stream or an event covers.
-pub(super) fn marks_of(scope: &mut Scope<'_>, id: u64) -> Result<Vec<Mark>> {
-    match Kind::of(id) {
-        Some(Kind::Device) => Ok(scope.link.mark_unreported()),
-        Some(Kind::Event) => Ok(scope.event(id)?.iter().map(|recording| recording.mark).collect()),
-        _ => scope.stream(id).map(|stream| stream.number).map(|number| vec![scope.link.mark(number)]),
-    }
+/// The work that a wait on a device, a stream or an event covers, and the position for `Link::check_since`.
+pub(super) fn marks_of(scope: &mut Scope<'_>, id: u64) -> Result<(Vec<Mark>, u64)> {
+    Ok(match Kind::of(id) {
+        Some(Kind::Device) => (scope.link.mark_unreported(), u64::MAX),
+        Some(Kind::Event) => scope.event(id)?.map(|event| (vec![event.mark], event.since)).unwrap_or_default(),
+        _ => {
+            let number = scope.stream(id)?.number;
+            (vec![scope.link.mark(number)], u64::MAX)
+        }
+    })
 }
 
 /// The wait goes on if the handle is closed meanwhile, or its instance begins to shut down: the work still finishes.
@@ -71,10 +74,10 @@ pub(super) fn wait_for(id: u64, kind: Kind, timeout_ms: u32) -> Result<()> {
     let deadline = Deadline::new(timeout_ms)?;
     let mut state = instance.lock();
     let mut scope = state.scope(id)?;
-    let (key, marks) = (scope.link.key, marks_of(&mut scope, id)?);
+    let (key, (marks, since)) = (scope.link.key, marks_of(&mut scope, id)?);
     let blockers: Vec<_> = marks.iter().map(|&mark| scope.link.blocker(Wait::Mark(mark))).collect();
     drop(state);
     blockers.iter().try_for_each(|blocker| blocker.wait(&deadline, "the GPU's work to finish"))?;
     let mut state = instance.lock();
-    state.links.get_mut(&key).map_or(Ok(()), |link| marks.iter().try_for_each(|&mark| link.check_refusal(mark)))
+    state.links.get_mut(&key).map_or(Ok(()), |link| marks.iter().try_for_each(|&mark| link.check_since(since, mark)))
 }

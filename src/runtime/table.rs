@@ -63,6 +63,8 @@ pub struct Stream {
 pub struct Recording {
     pub stamp: u64,
     pub mark: Mark,
+    /// Where its own work begins, whose failure every wait on it reports.
+    pub since: u64,
 }
 
 pub struct Buffer {

@@ -49,8 +49,9 @@ pub struct Watches {
 struct Watch {
     /// The marks to wait for after the present one.
     further: Vec<Mark>,
-    /// `Some` if it reports refused commands, as a wait would.
-    verdict: Option<Result<()>>,
+    /// `Some` if it reports failed commands, as a wait would, with the position for `Link::check_since`.
+    since: Option<u64>,
+    verdict: Result<()>,
     action: Action,
 }
 
@@ -99,12 +100,12 @@ pub fn call(id: u64, when: When, action: Action) -> Result<u64> {
     };
     let instance = Instance::of(id, kind)?;
     let mut state = instance.lock();
-    let (key, mut further, reports) = if let When::Lost | When::Restarted = when {
+    let (key, mut further, since) = if let When::Lost | When::Restarted = when {
         let stream = if let When::Lost = when { LOSS } else { RESTART };
-        (state.device(id)?.0.key, vec![Mark { stream, position: 0 }], false)
+        (state.device(id)?.0.key, vec![Mark { stream, position: 0 }], None)
     } else {
         let mut scope = state.scope(id)?;
-        awaited(&mut scope, id, kind, when).map(|(marks, reports)| (scope.link.key, marks, reports))?
+        awaited(&mut scope, id, kind, when).map(|(marks, since)| (scope.link.key, marks, since))?
     };
     let link = state.link(key);
     if link.watches.notifier.is_none() {
@@ -114,7 +115,7 @@ pub fn call(id: u64, when: When, action: Action) -> Result<u64> {
     let (mark, ordinal) = (further.pop().unwrap_or(Mark { stream: CLOCK, position: 0 }), link.ordinal);
     let watch = state.table.insert(Entry { link: key, ordinal, object: Object::Watch(mark) })?;
     let link = state.link(key);
-    link.watches.waiting.insert((mark, watch), Watch { further, verdict: reports.then_some(Ok(())), action });
+    link.watches.waiting.insert((mark, watch), Watch { further, since, verdict: Ok(()), action });
     link.ring_at(mark);
     Ok(watch)
 }
@@ -126,20 +127,20 @@ pub fn signal(id: u64, when: When) -> Result<(u64, OwnedFd)> {
     Ok((call(id, when, Box::new(fire))?, descriptor))
 }
 
-/// The marks to wait for, and whether to report refused commands.
-fn awaited(scope: &mut Scope<'_>, id: u64, kind: Kind, when: When) -> Result<(Vec<Mark>, bool)> {
+/// The marks to wait for, and the watch's `since`.
+fn awaited(scope: &mut Scope<'_>, id: u64, kind: Kind, when: When) -> Result<(Vec<Mark>, Option<u64>)> {
     if kind == Kind::Transfer {
         let mark = scope.transfer(id)?.as_ref().and_then(|transfer| transfer.waits_for).map(|wait| match wait {
             Wait::Mark(mark) => mark,
             Wait::Answer | Wait::Retry => Mark { stream: CLOCK, position: Time::after(RETRY).0 },
         });
-        return Ok((mark.into_iter().collect(), false));
+        return Ok((mark.into_iter().collect(), None));
     }
-    let mut marks = marks_of(scope, id)?;
+    let (mut marks, since) = marks_of(scope, id)?;
     if let When::Room = when {
         marks.iter_mut().for_each(|mark| mark.position = mark.position.saturating_sub(CAPACITY / 2));
     }
-    Ok((marks, matches!(when, When::Done)))
+    Ok((marks, matches!(when, When::Done).then_some(since)))
 }
 
 fn notify(instance: &Instance, key: u64, channel: &Channel) {
@@ -182,7 +183,9 @@ fn take_due(state: &mut State, key: u64) -> Option<(Action, Result<()>)> {
         let due = if health.is_ok() { find_due(link) } else { link.watches.first_from(0) };
         let (mark, id) = due.filter(|(mark, _)| mark.stream != RESTART)?;
         let mut watch = link.watches.waiting.remove(&(mark, id))?;
-        watch.verdict = watch.verdict.map(|verdict| verdict.and_then(|()| link.check_refusal(mark)));
+        if let (Some(since), Ok(())) = (watch.since, &watch.verdict) {
+            watch.verdict = link.check_since(since, mark);
+        }
         // At shutdown the handle has gone before the watch.
         match watch.further.pop().filter(|_| health.is_ok()) {
             Some(next) => {
@@ -191,7 +194,7 @@ fn take_due(state: &mut State, key: u64) -> Option<(Action, Result<()>)> {
             }
             None => {
                 let _ = state.table.close(id);
-                return Some((watch.action, health.and(watch.verdict.unwrap_or(Ok(())))));
+                return Some((watch.action, health.and(watch.verdict)));
             }
         }
     }

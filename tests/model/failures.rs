@@ -72,15 +72,23 @@ impl Model {
                 self.expect_report(ids[0], source);
             }
             Download => return self.at(ids[1]).verdict.allows(status),
-            // A wait may also report a failure that is queued while it waits, and a later wait may report that again.
+            // A wait takes its mark first and reports last, and another's calls may come between.
             Wait(Stream) | Watch if rivals.iter().any(|rival| matches!(rival, Launch | CopyToPinned)) => {
-                let due = std::mem::replace(&mut self.at(ids[0]).verdict, Verdict::Unknown);
-                return status.is_some() || due.allows(None);
+                return std::mem::replace(&mut self.at(ids[0]).verdict, Verdict::Unknown).allows(status);
             }
             Wait(Stream) | Watch => {
                 return std::mem::replace(&mut self.at(ids[0]).verdict, Verdict::Sound).allows(status);
             }
-            Wait(kind @ (Device | Event)) => return self.report_any(first.home, status, kind == Device),
+            Wait(Device) => return self.report_any(first.home, status),
+            // An event keeps reporting the failures that were unreported when it was recorded, if they are its own.
+            Record => {
+                let is_raced = rivals.iter().any(|rival| matches!(rival, Wait(_) | Watch));
+                self.at(ids[1]).verdict = if is_raced { Verdict::Unknown } else { first.verdict.or(Verdict::Sound) };
+            }
+            Wait(Event) if status.is_some() => {
+                self.report_any(first.home, status);
+                return first.verdict.allows(status);
+            }
             _ => {}
         }
         status.is_none()
@@ -107,13 +115,13 @@ impl Model {
         stream.verdict = stream.verdict.then(verdict);
     }
 
-    /// A wait that reports one failure of the GPU's streams, if it covers any. It may cover them all.
-    fn report_any(&mut self, home: Home, status: Option<cuhold_status>, covers_all: bool) -> bool {
+    /// A wait that reports one failure of the GPU's streams, if it covers any.
+    fn report_any(&mut self, home: Home, status: Option<cuhold_status>) -> bool {
         let is_its = |it: &&mut Handle| it.kind == Kind::Stream && it.home == home && !it.is_stale;
         let mut due: Vec<_> = self.handles.values_mut().filter(is_its).map(|it| &mut it.verdict).collect();
         due.retain(|verdict| **verdict != Verdict::Sound);
         match status {
-            None => !covers_all || due.iter().all(|verdict| verdict.allows(None)),
+            None => due.iter().all(|verdict| verdict.allows(None)),
             Some(_) => {
                 let is_due = due.iter().any(|verdict| verdict.allows(status));
                 due.into_iter().for_each(|verdict| *verdict = Verdict::Unknown);

@@ -258,6 +258,33 @@ TEST(a_copy_to_pinned_memory_is_reported_by_a_wait_and_spoils_what_is_uploaded_b
   finish(b.gpu.instance);
 }
 
+TEST(the_event_after_each_copy_to_pinned_memory_gives_that_copys_outcome, ANY) {
+  enum { REQUESTS = 60 };
+  bench b = open_bench();
+  cuhold_pinned pinned = new_pinned(b.gpu.device, 4 * REQUESTS);
+  cuhold_event copied[REQUESTS];
+  for (int i = 0; i < REQUESTS; i++) {
+    cuhold_buffer out = new_int(&b);
+    run(b.first, i % 3 ? b.next : b.greedy, new_int(&b), out);
+    OK(cuhold_download_pinned(b.first, out, 0, pinned, 4 * i, 4));
+    OK(cuhold_event_record(copied[i] = new_event(b.gpu.device), b.first));
+  }
+  // All have failed before any is reported. The second round of waits finds every failure reported already.
+  first_int(b.first, new_int(&b));
+  for (int i = 0; i < 2 * REQUESTS; i++) {
+    if (i % 3) OK(cuhold_event_wait(copied[i % REQUESTS], PATIENCE_MS));
+    else FAILS(REFUSED, cuhold_event_wait(copied[i % REQUESTS], PATIENCE_MS), CAUSE);
+  }
+  OK(cuhold_stream_wait(b.first, PATIENCE_MS));
+
+  // One that is recorded after the report has no part in the failure.
+  new_spoilt(&b, 4);
+  FAILS(REFUSED, cuhold_stream_wait(b.first, PATIENCE_MS), CAUSE);
+  OK(cuhold_event_record(copied[0], b.first));
+  OK(cuhold_event_wait(copied[0], PATIENCE_MS));
+  finish(b.gpu.instance);
+}
+
 TEST(a_copy_across_from_a_spoilt_buffer_fails_and_spoils_its_target, ANY) {
   bench b = open_bench();
   rig other = open_rig();

@@ -110,10 +110,10 @@ impl Link {
             self.channel.record().forget(thing);
         }
         if let Thing::Stream(number) = thing
-            && let Some(mut stream) = self.streams.remove(&number)
+            && let Some(stream) = self.streams.remove(&number)
         {
-            let refusal = stream.writer.queue.refusal.take(&mut stream.reported, stream.writer.tail());
-            self.unreported = self.unreported.take().or(refusal.map(|error| (number, error)));
+            let failure = stream.writer.queue.refusal.between(stream.reported, stream.writer.tail());
+            self.unreported = self.unreported.take().or(failure.map(|error| (number, error)));
             self.lane_load[lane_of(number)] -= 1;
             stream.leases.into_iter().for_each(|(_, extent)| self.staging.free(extent));
             stream.graves.into_iter().for_each(|(_, thing)| self.release(thing));

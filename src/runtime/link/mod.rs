@@ -2,6 +2,7 @@
 
 mod failed;
 mod graves;
+mod reports;
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,7 +14,7 @@ use self::failed::Failed;
 use crate::executor::{Channel, LANES, Queue, Writer, encode, lane_of};
 use crate::model::command::{Command, HOUSE_STREAM, Mark, Request, Thing};
 use crate::model::device::DeviceInfo;
-use crate::model::error::{Error, Result, error, lost};
+use crate::model::error::{Error, Result, error};
 use crate::os::clock::Time;
 use crate::os::thread::{self, Thread};
 use crate::runtime::guest::Guest;
@@ -54,7 +55,7 @@ pub struct Link {
     /// The streams that may have unfinished work, graves or leases.
     busy: Vec<u64>,
     lane_load: [usize; LANES],
-    /// The first refusal that a destroyed stream had not reported, and that stream's number.
+    /// The first failure that a destroyed stream had not reported, and that stream's number.
     unreported: Option<(u64, Error)>,
     failed: FxHashMap<Thing, Failed>,
     /// Kept for their capacity: the records being pushed, and the parts of a launch.
@@ -70,8 +71,9 @@ struct Stream {
     is_marked: bool,
     /// Marks of other streams that this one already follows.
     follows: Vec<Mark>,
-    /// How far refused commands have been reported.
+    /// How far failed commands have been reported, and where the latest event was recorded.
     reported: u64,
+    latest_event: u64,
     /// What is released as the stream passes each position. A thing goes when its last grave does.
     graves: VecDeque<(u64, Arc<Remains>)>,
     leases: VecDeque<(u64, Extent)>,
@@ -141,8 +143,17 @@ impl Link {
         self.channel.record().streams.insert(number, (id, queue.clone()));
         let (follows, graves, leases) = Default::default();
         let writer = Writer::new(queue);
-        let stream =
-            Stream { writer, commands: 0, is_busy: false, is_marked: false, follows, reported: 0, graves, leases };
+        let stream = Stream {
+            writer,
+            commands: 0,
+            is_busy: false,
+            is_marked: false,
+            follows,
+            reported: 0,
+            latest_event: 0,
+            graves,
+            leases,
+        };
         self.streams.insert(number, stream);
         self.lane_load[lane_of(number)] += 1;
     }
@@ -227,18 +238,6 @@ impl Link {
         (0..self.busy.len()).map(|at| self.mark(self.busy[at])).collect()
     }
 
-    /// Like `mark_all`, with the finished streams that have a refusal to report.
-    pub fn mark_unreported(&mut self) -> Vec<Mark> {
-        let is_due = |stream: &Stream| {
-            let queue = &stream.writer.queue;
-            queue.done.get() < stream.writer.tail() || queue.refusal.latest() > stream.reported
-        };
-        let due: Vec<u64> =
-            self.streams.iter().filter(|(_, stream)| is_due(stream)).map(|(&number, _)| number).collect();
-        let closed = self.unreported.as_ref().map(|&(number, _)| number);
-        due.into_iter().chain(closed).map(|number| self.mark(number)).collect()
-    }
-
     /// Each stream with unfinished work: its number, its queue, and how many commands are unfinished.
     pub fn unfinished(&self) -> impl Iterator<Item = (u64, &Arc<Queue>, u64)> {
         self.busy.iter().filter_map(|&number| {
@@ -262,37 +261,6 @@ impl Link {
         if self.arm(mark) {
             self.channel.progress.ring();
         }
-    }
-
-    /// Whether the mark has finished, and a wait has reported every failure before it.
-    pub fn is_reported(&self, mark: Mark) -> bool {
-        match self.streams.get(&mark.stream) {
-            Some(Stream { writer, reported, .. }) => {
-                self.has_finished(mark) && writer.queue.refusal.latest().min(mark.position) <= *reported
-            }
-            None => self.unreported.as_ref().is_none_or(|&(number, _)| number != mark.stream),
-        }
-    }
-
-    /// Loses the device if the stream's progress cannot be true.
-    pub fn check_progress(&self, number: u64) -> Result<()> {
-        if self.streams.get(&number).is_some_and(|Stream { writer, .. }| writer.queue.done.get() > writer.tail()) {
-            self.channel.lose(&lost("its executor reported the end of work that it was never given"));
-            return self.channel.check();
-        }
-        Ok(())
-    }
-
-    /// Fails, once, if a command failed before a mark that has finished.
-    pub fn check_refusal(&mut self, mark: Mark) -> Result<()> {
-        self.check_progress(mark.stream)?;
-        let refusal = match self.streams.get_mut(&mark.stream) {
-            Some(Stream { writer, reported, .. }) => writer.queue.refusal.take(reported, mark.position),
-            None => self.unreported.take_if(|(number, _)| *number == mark.stream).map(|(_, error)| error),
-        };
-        refusal.map_or(Ok(()), |Error { status, message }| {
-            Err(Error { status, message: format!("a command queued earlier failed: {message}") })
-        })
     }
 
     pub fn blocker(&self, wait: Wait) -> Blocker {

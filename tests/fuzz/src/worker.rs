@@ -4,7 +4,8 @@
 
 use std::sync::Arc;
 
-use crate::executor::channel::{Board, Envelope, Side};
+use crate::executor::board::Board;
+use crate::executor::channel::{Envelope, Side};
 use crate::executor::post::Post;
 use crate::executor::{Channel, Queue, Writer, encode};
 use crate::model::command::{Command, HOUSE_STREAM, Launch, OPEN, Reply, Request, Thing};
