@@ -53,6 +53,16 @@ TEST(a_set_that_fails_on_one_member_is_seen_on_none, SIM) {
   close_farm(&f);
 }
 
+TEST(a_set_outlasts_the_loss_of_a_member_that_is_looking_for_the_variable, SIM) {
+  farm f = open_farm(NULL, POOL());
+  cuhold_job reader = new_reader(&f, "a", 1);
+  sim_inject("cuModuleGetGlobal_v2", 1, 0, CUHOLD_SIM_KILL);
+  OK(set_gain(&f, 5));
+  check_gain(reader, 5);
+  EQUAL(member_health(f.pool, 0).restarts, 1);
+  close_farm(&f);
+}
+
 TEST(a_set_that_times_out_on_one_member_is_seen_on_none, SIM) {
   farm f = open_farm(OPTIONS(.call_timeout_ms = 5000), POOL(.workers_per_gpu = 2));
   cuhold_job reader = new_reader(&f, "a", 1);

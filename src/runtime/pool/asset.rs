@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::globals::{Globals, absent, upload};
 use super::lease_of;
 use super::seat::Phase;
-use crate::model::error::{Error, Result, error};
+use crate::model::error::{Error, Result, Status, error};
 use crate::model::id::Kind;
 use crate::model::room::copy_of;
 use crate::model::signature::Kernel;
@@ -91,6 +91,10 @@ fn add_by(pool: u64, recipe: Recipe, deadline: &Deadline) -> Result<u32> {
 impl Asset {
     /// Says whether the asset's caller is still waiting, and so takes the failure.
     pub(super) fn refuse(&self, why: &Error) -> bool {
+        // Looking for a variable cannot cause a loss, so the member just looks again after its restart.
+        if why.status == Status::DeviceLost && matches!(self.recipe, Recipe::Variable { .. }) {
+            return false;
+        }
         lock(&self.verdict).get_or_insert_with(|| Err(why.clone())).is_err()
     }
 
