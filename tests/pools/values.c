@@ -86,6 +86,22 @@ TEST(a_member_that_cannot_take_a_value_runs_nothing_with_the_old_one, SIM) {
   close_farm(&f);
 }
 
+TEST(a_death_at_any_driver_call_among_sets_gives_no_run_another_value, SIM) {
+  for (uint64_t nth = 1; nth < 90; nth += 3) {
+    farm f = open_farm(NULL, POOL(.workers_per_gpu = 2, .in_flight = 2));
+    cuhold_job reader = new_reader(&f, "a", 1);
+    cuhold_ticket tickets[12];
+    sim_inject(NULL, nth, 0, nth % 2 ? CUHOLD_SIM_KILL : CUHOLD_SIM_FAULT);
+    for (uint32_t i = 0; i < COUNT(tickets); i++) {
+      if (i > 0 && i % 3 == 0) OK(set_gain(&f, INITIAL + i / 3));
+      tickets[i] = start_reading(reader);
+    }
+    for (uint32_t i = 0; i < COUNT(tickets); i++) EQUAL(word_of(tickets[i]), INITIAL + i / 3);
+    sim_release();
+    close_farm(&f);
+  }
+}
+
 typedef struct {
   cuhold_job reader;
   atomic_int thread;
