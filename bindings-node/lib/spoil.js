@@ -20,7 +20,7 @@ function reportOf(what, cause) {
 }
 
 /**
- * Call it in the work's turn. It never fails.
+ * Call it in the work's turn.
  * @param {Work} work
  * @param {unknown} error
  */
@@ -30,12 +30,14 @@ function spoil(work, error) {
   const { code, message } = reportOf(isLaunch ? 'a launch' : 'a write', error);
   const ranges = isLaunch ? slots.slice(1).map((buffer) => ({ buffer, offset: 0, bytes: buffer.bytes })) : [];
   if (target) ranges.push(target);
-  try {
-    for (const { buffer, offset, bytes } of ranges) native.spoil(stream.id, buffer.id, offset, bytes, code, message);
-    work.note();
-  } catch {
-    // The buffer has gone with its device or its instance, which any read of it will say.
+  for (const { buffer, offset, bytes } of ranges) {
+    try {
+      native.spoil(stream.id, buffer.id, offset, bytes, code, message);
+    } catch {
+      // The buffer has gone, which any read of it will say.
+    }
   }
+  work.note();
 }
 
 module.exports = { reportOf, spoil };

@@ -142,6 +142,7 @@ test('taking an array away in the middle of a copy fails that copy alone', async
       if (resizable) memory.resize(8);
       else detach(memory);
       await Promise.all([release(), refused]);
+      buffer.accept();
     }
   }
   await buffer.write(Int32Array.of(7));

@@ -38,6 +38,24 @@ test('a read that names no stream follows a launch that names one, even one that
   }
 });
 
+test("the launches of a GPU's only stream are ordered with streams that have gone, and are yet to come", async (t) => {
+  const kit = await setUp(t);
+  const { gpu, add, spin } = kit;
+  const [buffer, other, gone] = await Promise.all([gpu.alloc(4), gpu.alloc(4), gpu.createStream()]);
+  spin.launch({ ...ONE, stream: gone }, 50e6);
+  buffer.fill(i32(1), { stream: gone });
+  spin.launch({ ...ONE, stream: gone }, 50e6);
+  kit.scale.launch({ ...ONE, stream: gone }, buffer.at(0), 0, 1);
+  gone.close();
+  add.launch(ONE, other, 1, 1);
+  add.launch(ONE, buffer, 7, 1);
+  spin.launch(ONE, 50e6);
+  add.launch(ONE, other, 1, 1);
+  const stream = await gpu.createStream();
+  assert.equal(await first(other, { stream }), 2);
+  assert.equal(await first(buffer), 7);
+});
+
 test('any two calls on a buffer keep their order if either names no stream, placed or backlogged', async (t) => {
   const kit = await setUp(t);
   const { gpu, add } = kit;

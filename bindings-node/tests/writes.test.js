@@ -99,6 +99,26 @@ test('a write that nobody awaits on a lost device ends nothing, and a read says 
   await gpu.wait();
 });
 
+test("a write that nobody awaits during a restart spoils the hook's buffer, and does not fail the hook", async (t) => {
+  let table, finish, made;
+  let restores = 0;
+  const isMade = new Promise((resolve) => (made = resolve));
+  const restore = async (gpu) => {
+    restores++;
+    table = await gpu.alloc(4);
+    await new Promise((resolve) => ((finish = resolve), made()));
+  };
+  const { gpu } = await isolated(t, { restore });
+  gpu.abort();
+  const restarted = gpu.restart({ timeoutMs: 20_000 });
+  await isMade;
+  table.write(Int32Array.of(1));
+  finish();
+  await restarted;
+  assert.equal(restores, 1);
+  await assertSpoilt(table, 'CANCELLED', /being restarted/);
+});
+
 test('a copy that nobody awaits from a lost device spoils its target', async (t) => {
   const [here, there] = [await setUp(t), await isolated(t)];
   const [to, from] = await Promise.all([here.gpu.alloc(4), there.gpu.alloc(4)]);
