@@ -5,7 +5,8 @@ const assert = require('node:assert/strict');
 const { test } = require('node:test');
 const { i32, struct } = require('../..');
 const { slotOf } = require('../lib/handle');
-const { LARGE, ONE, PTX, block, failure, flood, isolated, setUp, until, useCompiler } = require('./support');
+const { LARGE, ONE, PTX, SIMULATED_ONLY } = require('./support');
+const { block, failure, flood, isolated, setUp, until, useCompiler } = require('./support');
 
 useCompiler();
 
@@ -122,7 +123,13 @@ test('a call does not wait for what a stream was given after its buffer had been
   const kit = await setUp(t);
   const { gpu, add } = kit;
   const [buffer, stream, event] = [await gpu.alloc(4), await gpu.createStream(), gpu.createEvent()];
-  const waits = [() => stream.wait(), () => gpu.wait(), () => (event.record({ stream }), event.wait())];
+  const whenIdle = () => until(() => gpu.health().busyStreams === 0, 'the GPU is idle');
+  const waits = [
+    () => stream.wait(),
+    () => whenIdle().then(() => stream.wait()),
+    () => gpu.wait(),
+    () => (event.record({ stream }), event.wait()),
+  ];
   for (const [index, wait] of waits.entries()) {
     add.launch({ ...ONE, stream }, buffer, 1, 1);
     await wait();
@@ -163,7 +170,8 @@ test('the order is kept after a restart', async (t) => {
   assert.equal(await first(buffer), 7);
 });
 
-test('a buffer forgets the streams that have finished with it, and no others', async (t) => {
+// On a real GPU, one of so many streams may share a hardware queue with the one that is held.
+test('a buffer forgets the streams that have finished with it, and no others', SIMULATED_ONLY, async (t) => {
   const kit = await setUp(t);
   const [buffer, held] = await Promise.all([kit.gpu.alloc(4), kit.gpu.createStream()]);
   const release = await block(kit, held);

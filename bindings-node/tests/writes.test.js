@@ -70,7 +70,7 @@ test("a getter among a call's options may make calls, and close or detach what t
   await assert.rejects(buffer.write(array, doing('byteOffset', detach)), failure('INVALID_ARGUMENT', /its memory/));
 
   // These all hold the default stream, which must outlive them.
-  for (let i = 0; i < 10; i++) {
+  for (let i = 0; i < 100; i++) {
     const doomed = await gpu.alloc(4);
     const Closing = class extends Int32Array {
       constructor(length) {
