@@ -2,11 +2,12 @@
 // Runs once. A pool's calls take their arrays' bytes, and their place among the sets of variables, when they are made.
 
 const assert = require('node:assert/strict');
+const fs = require('node:fs');
 const os = require('node:os');
 const { test } = require('node:test');
-const { ONE, cuhold, failure, pooled } = require('./support');
+const { ONE, cuhold, failure, pooled, until } = require('./support');
 
-const { input, output, scalar, u64 } = cuhold;
+const { input, output, scalar } = cuhold;
 const invalid = (message) => failure('INVALID_ARGUMENT', message);
 const HEADER = '.version 8.0 .target sm_52 .address_size 64';
 /** A module whose kernel gives the first word of its variable. */
@@ -19,7 +20,7 @@ const SUM = `${HEADER} .visible .entry sum(.param .u64 to, .param .u64 from, .pa
   ld.param.u64 %a, [to]; st.global.u32 [%a], %r0; ret; }`;
 
 async function setUp(t, poolOptions, options) {
-  const kit = await pooled(poolOptions, options);
+  const kit = await pooled(poolOptions, { mode: 'isolated', ...options });
   const { cuda, pool } = kit;
   t.after(() => (pool.cancel(), cuda.shutdown({ timeoutMs: 0 }).catch(() => cuda.shutdown())));
   const word = async (job, more) => (await job.run({ outputs: [new Int32Array(1)], ...more }))[0][0];
@@ -32,9 +33,20 @@ async function setUp(t, poolOptions, options) {
   const summing = pool.createJob([{ kernel: 'sum', ...ONE, args: [output(0), input(0), scalar(0), scalar(1)] }]);
   const sum = (array, more) => word(summing, { inputs: [array], scalars: [0, 0], ...more });
   const set = (value, more) => pool.setGlobal('gain', Int32Array.of(value), more);
-  /** A run that keeps its place in the queue for a while. */
-  const pause = () => pool.createJob([{ kernel: 'spin', ...ONE, args: [u64(1e8)] }]).run();
+  /** Stops the worker, with one run in the queue. Gives a function that lets it go on, and gives that run. */
+  const pause = async () => {
+    const { workerPid } = pool.health()[0];
+    process.kill(workerPid, 'SIGSTOP');
+    await until(() => hasStopped(workerPid), 'the worker has stopped');
+    const run = kit.echo(0);
+    return () => (process.kill(workerPid, 'SIGCONT'), run);
+  };
   return { ...kit, gain: await reader('a'), reader, set, summing, sum, pause };
+}
+
+function hasStopped(pid) {
+  const threads = fs.readdirSync(`/proc/${pid}/task`);
+  return threads.every((thread) => /\) T /.test(fs.readFileSync(`/proc/${pid}/task/${thread}/stat`, 'utf8')));
 }
 
 for (const mode of ['in-process', 'isolated']) {
@@ -77,12 +89,9 @@ test('a set that is refused in the backlog does not hold up the calls behind it'
 });
 
 test('a set that times out or is aborted never takes effect', async (t) => {
-  const { pool, gain, set } = await setUp(t, { queueLimit: 1 }, { mode: 'isolated' });
+  const { gain, set, pause } = await setUp(t, { queueLimit: 1 });
   for (const value of [1, 2]) {
-    const { workerPid } = pool.health()[0];
-    process.kill(workerPid, 'SIGSTOP');
-    const controller = new AbortController();
-    const runs = [gain()];
+    const [resume, controller, runs] = [await pause(), new AbortController(), []];
     // At first the sets wait for the member to find the variable, and then for this run to be placed.
     if (value === 2) runs.push(gain());
     const sets = [set(8, { timeoutMs: 20 }), set(9, { signal: controller.signal })];
@@ -90,7 +99,7 @@ test('a set that times out or is aborted never takes effect', async (t) => {
     await assert.rejects(sets[0], failure('TIMEOUT'));
     controller.abort(new Error('enough'));
     await assert.rejects(sets[1], /enough/);
-    process.kill(workerPid, 'SIGCONT');
+    await resume();
     assert.deepEqual(new Set([...(await Promise.all(runs)), await gain()]), new Set([value]));
     await set(2);
   }
@@ -98,10 +107,11 @@ test('a set that times out or is aborted never takes effect', async (t) => {
 
 test('a set in the backlog outlasts cancel(), close() and the start of a shutdown', async (t) => {
   const { cuda, pool, gain, set, pause } = await setUp(t, { queueLimit: 1 });
-  const cancelled = [pause(), gain()].map((run) => assert.rejects(run, failure('CANCELLED')));
-  const calls = [set(2)];
+  const resume = await pause();
+  const [backlogged, calls] = [gain(), [set(2)]];
   assert.equal(pool.describe().backlog, 1);
   pool.cancel();
+  const cancelled = [resume(), backlogged].map((run) => assert.rejects(run, failure('CANCELLED')));
   calls.push(gain(), set(3));
   pool.close();
   await cuda.shutdown();
@@ -111,26 +121,26 @@ test('a set in the backlog outlasts cancel(), close() and the start of a shutdow
 
 for (const bytes of [4, 64 << 10, (64 << 10) + 4, 1 << 20]) {
   test(`runs take their bytes from one array of ${bytes} at the call, whether the pool is idle or busy`, async (t) => {
-    const { pool, sum, pause } = await setUp(t, { queueLimit: 4, inFlight: 1 });
-    const [array, paused] = [new Int32Array(bytes / 4), pause()];
+    const { pool, sum, pause } = await setUp(t, { queueLimit: 4 });
+    const [array, resume] = [new Int32Array(bytes / 4), await pause()];
     const expected = Array.from({ length: 40 }, (_, i) => i >> 1);
     const runs = expected.map((value) => ((array[0] = value), sum(array)));
-    assert(pool.describe().backlog > 0);
+    assert.equal(pool.describe().backlog, 37);
     structuredClone(0, { transfer: [array.buffer] });
+    await resume();
     assert.deepEqual(await Promise.all(runs), expected);
-    await paused;
   });
 }
 
 test("a run in the backlog has its own copy of its lists, and of a Buffer's bytes", async (t) => {
   const { summing, pause } = await setUp(t, { queueLimit: 1 });
-  const paused = pause();
+  const resume = await pause();
   const options = { inputs: [Buffer.from([1, 0, 0, 0])], outputs: [4], scalars: [20, 100], grids: [[1]] };
   const run = summing.run(options);
   options.inputs[0][0] = options.scalars[0] = options.grids[0][0] = 0;
   for (const list of Object.values(options)) list.length = 0;
+  await resume();
   assert.deepEqual(await run, [Uint8Array.of(121, 0, 0, 0)]);
-  await paused;
 });
 
 test("the backlog's copies are limited, and runs with the same bytes share one", async (t) => {
@@ -138,26 +148,25 @@ test("the backlog's copies are limited, and runs with the same bytes share one",
   const { pool, sum, pause } = await setUp(t, { queueLimit: 1 });
   const array = new Int32Array(1 << 18);
   for (let round = 0; round < 2; round++) {
-    const paused = pause();
+    const resume = await pause();
     const expected = [...Array(20).fill(1), 2, 3, 4];
     const runs = expected.map((value) => ((array[0] = value), sum(array)));
     await assert.rejects(sum(array), failure('OUT_OF_MEMORY', /4194304 bytes of arrays; await pool.ready/));
-    await pool.ready();
+    await Promise.all([resume(), pool.ready()]);
     assert.deepEqual(await Promise.all(runs), expected);
-    await paused;
   }
 });
 
 test('a constant takes its bytes at the call', async (t) => {
   const { pool, pause } = await setUp(t);
   const array = new Int32Array(1);
-  const paused = pause();
-  const constants = await Promise.all([1, 2].map((value) => ((array[0] = value), pool.constant(array))));
-  for (const [index, constant] of constants.entries()) {
+  const resume = await pause();
+  const constants = [1, 2].map((value) => ((array[0] = value), pool.constant(array)));
+  await resume();
+  for (const [index, constant] of (await Promise.all(constants)).entries()) {
     const job = pool.createJob([{ kernel: 'sum', ...ONE, args: [output(0), constant, 0, 0] }]);
     assert.deepEqual(await job.run({ outputs: [new Int32Array(1)] }), [Int32Array.of(index + 1)]);
   }
-  await paused;
 });
 
 /** Has `action` run whenever the property is read. */
@@ -168,7 +177,7 @@ function hooked(object, key, action) {
 
 test('a getter that closes the job, or takes an array away, fails that call alone', async (t) => {
   const { pool, summing, echo, pause } = await setUp(t, { queueLimit: 1 });
-  const before = [pause(), echo(1)];
+  const [resume, before] = [await pause(), echo(1)];
   const closing = { inputs: [Int32Array.of(1)], outputs: [4], scalars: hooked([0, 0], 0, () => summing.close()) };
   await assert.rejects(summing.run(closing), failure('CLOSED'));
   for (const call of [(...all) => pool.constant(...all), (...all) => pool.setGlobal('gain', ...all)]) {
@@ -176,7 +185,7 @@ test('a getter that closes the job, or takes an array away, fails that call alon
     const detach = () => array.length > 0 && structuredClone(0, { transfer: [array.buffer] });
     await assert.rejects(call(array, hooked({ timeoutMs: 60_000 }, 'timeoutMs', detach)), invalid(/detached/));
   }
-  await Promise.all(before);
+  await Promise.all([resume(), before]);
   assert.equal(await echo(2), 2);
   assert.equal(pool.valid, true);
 });
