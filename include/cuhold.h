@@ -856,8 +856,8 @@ cuhold_status cuhold_module_kernel(cuhold_module module, const char *name, cuhol
 
 // How many parameters the kernel has. Never waits.
 //
-// UNSUPPORTED for a kernel from a cubin or fatbin that cuhold did not compile, under a driver older than CUDA 12.4,
-// which cannot say. Such a kernel can be launched, but its arguments are not checked.
+// UNSUPPORTED if neither the image nor the driver can say, which may be so for a strange cubin under a driver older
+// than CUDA 12.4. Such a kernel can be launched, but its arguments are not checked.
 cuhold_status cuhold_kernel_parameter_count(cuhold_kernel kernel, size_t *out);
 
 // The `CUHOLD_PARAMETER_*` kind and the size of the parameter at `index`, counted from 0. Never waits.

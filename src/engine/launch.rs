@@ -180,7 +180,7 @@ impl Graph {
     unsafe fn build(&mut self, launcher: &Launcher, launches: &[u8]) -> Result<()> {
         let driver = launcher.driver;
         let (mut template, mut executable) = (ptr::null_mut(), ptr::null_mut());
-        // SAFETY: the caller's contract; each output is writable, and each node follows the one before, if there is one.
+        // SAFETY: the caller's contract; each output is writable, and each node but the first follows the one before.
         unsafe {
             call!(driver, cuGraphCreate(&mut template, 0)).check()?;
             self.template = template as usize;
@@ -209,11 +209,10 @@ impl Graph {
         for ((launch, _), &node) in pairs.zip(&self.nodes).filter(|((new, old), _)| new != old) {
             let (graph, node) = (self.executable as CUgraphExec, node as CUgraphNode);
             // SAFETY: the caller's contract, and the node is this graph's.
-            launcher
-                .as_node(launch, |node_is| unsafe {
-                    call!(launcher.driver, cuGraphExecKernelNodeSetParams_v2(graph, node, node_is))
-                })
-                .check()?;
+            let set = |node_is: &CUDA_KERNEL_NODE_PARAMS| unsafe {
+                call!(launcher.driver, cuGraphExecKernelNodeSetParams_v2(graph, node, node_is))
+            };
+            launcher.as_node(launch, set).check()?;
         }
         Ok(())
     }

@@ -53,8 +53,8 @@ pub unsafe extern "C" fn cuhold_module_kernel(
 
 /// How many parameters the kernel has. Never waits.
 ///
-/// UNSUPPORTED for a kernel from a cubin or fatbin that cuhold did not compile, under a driver older than CUDA 12.4,
-/// which cannot say. Such a kernel can be launched, but its arguments are not checked.
+/// UNSUPPORTED if neither the image nor the driver can say, which may be so for a strange cubin under a driver older
+/// than CUDA 12.4. Such a kernel can be launched, but its arguments are not checked.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuhold_kernel_parameter_count(kernel: cuhold_kernel, out: *mut usize) -> cuhold_status {
     boundary("cuhold_kernel_parameter_count", || {

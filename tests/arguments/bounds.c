@@ -121,6 +121,15 @@ static void check_job(const rig *gpu, const char *path) {
 
 TEST(a_step_of_a_job_is_checked_and_launched_as_its_kernel_declares, ANY) { for_each_image(check_job); }
 
+// The driver marks the end with an error, which compute-sanitizer reports.
+TEST(a_load_of_a_cubin_never_asks_for_a_parameter_past_the_last, SIM) {
+  rig gpu = open_rig();
+  int64_t before = sim_count("calls:cuFuncGetParamInfo");
+  new_module(gpu.device, MEAN_FATBIN);
+  EQUAL(sim_count("calls:cuFuncGetParamInfo") - before, 4);
+  finish(gpu.instance);
+}
+
 #define ALIGNED "tests/arguments/aligned.ptx"
 
 static void pass_aligned_parameters(void) {

@@ -8,7 +8,7 @@ use crate::model::note::Note;
 use crate::model::parameter::{Class, Parameter};
 use crate::model::ptx::{self, Entry};
 use crate::model::signature::Kernel;
-use crate::model::text;
+use crate::model::{cubin, text, variables};
 
 const PTX: &[u8] = include_bytes!("../../../kernels/mean.ptx");
 const CUBIN: &[u8] = include_bytes!("../../kernels/mean.cubin");
@@ -75,6 +75,10 @@ pub fn binary(input: &[u8]) {
         Image::Cubin(bytes) => walk_elf(bytes),
         Image::Fatbin(bytes) => walk_fatbin(bytes),
         Image::Ptx(_) => return,
+    }
+    if let Image::Cubin(bytes) = image {
+        assert!(cubin::entries(bytes).iter().map(kernel).all(|kernel| kernel.is_sound()));
+        assert!(variables::constants(image).concat().chars().count() <= input.len());
     }
     let names: usize = image.entries().iter().map(|entry| entry.name.chars().count()).sum();
     assert!(names <= 4 * input.len(), "{names} characters of names");
