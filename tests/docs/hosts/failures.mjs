@@ -1,0 +1,11 @@
+import assert from 'node:assert/strict';
+import { init } from 'cuhold';
+
+const gpu = await init().open(0);
+const module = await gpu.compile(`extern "C" __global__ void copy(const float *x, float *y) { *y = *x; }`);
+const [kernel, shape] = [module.kernel('copy'), { grid: 1, block: 1 }];
+const [x, y] = [await gpu.alloc(4), await gpu.alloc(4)];
+await assert.rejects(x.write(Float32Array.of(1), { signal: AbortSignal.abort() }));
+
+// SAMPLE y.fill(0)
+assert.deepEqual(await y.read(Float32Array), Float32Array.of(0));
