@@ -278,6 +278,11 @@ typedef struct {
   uint64_t id;
 } cuhold_kernel;
 
+// Devices that share the runs of jobs, and recover by themselves.
+typedef struct {
+  uint64_t id;
+} cuhold_pool;
+
 // A kernel's attributes.
 typedef struct {
   size_t struct_size;
@@ -432,11 +437,6 @@ typedef struct {
   // A run fails when it has lost its device this many times while running alone. 0: 3.
   uint32_t tries;
 } cuhold_pool_options;
-
-// Devices that share the runs of jobs, and recover by themselves.
-typedef struct {
-  uint64_t id;
-} cuhold_pool;
 
 // What a pool is doing, and has done. Cancelled runs are counted neither as succeeded nor as failed.
 typedef struct {
@@ -862,6 +862,13 @@ cuhold_status cuhold_kernel_parameter_count(cuhold_kernel kernel, size_t *out);
 
 // The `CUHOLD_PARAMETER_*` kind and the size of the parameter at `index`, counted from 0. Never waits.
 cuhold_status cuhold_kernel_parameter(cuhold_kernel kernel, size_t index, uint32_t *out_kind, uint32_t *out_bytes);
+
+// Writes the name of the parameter at `index`, cut to fit `bytes` with its NUL. It is empty unless cuhold compiled the
+// kernel. Never waits.
+cuhold_status cuhold_kernel_parameter_name(cuhold_kernel kernel, size_t index, char *out, size_t bytes);
+
+// cuhold_kernel_parameter_name, for a kernel that the pool has loaded.
+cuhold_status cuhold_pool_parameter_name(cuhold_pool pool, const char *kernel, size_t index, char *out, size_t bytes);
 
 // Gives a `__device__` or `__constant__` variable as a buffer, which keeps its module loaded. The latest copy or fill
 // into any of a module's variables comes before later launches of its kernels, on any stream. Waits as a load does.

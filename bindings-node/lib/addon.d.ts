@@ -14,11 +14,6 @@ export interface Letter {
   log?: string;
 }
 
-export interface Parameter {
-  kind: 'integer' | 'float' | 'opaque';
-  bytes: number;
-}
-
 export interface Options {
   mode?: string;
   hangTimeoutMs: number;
@@ -94,7 +89,7 @@ export interface Addon {
   poolPrepareGlobal(inbox: number, ticket: number, pool: bigint, name: string, bytes: number): void;
   poolSetGlobal(pool: bigint, name: string, value: ArrayBufferView, bytes: number): void;
   poolInfo(pool: bigint): Omit<PoolInfo, 'backlog'>;
-  poolParameter(pool: bigint, kernel: string, index: number): Parameter | null;
+  checkElement(job: bigint, role: number, index: number, element: number): void;
   poolHealth(pool: bigint, member: number): Health;
   createJob(pool: bigint, kernels: string[], words: ArrayBuffer): bigint;
   pollRun(claim: bigint): boolean;
@@ -121,7 +116,7 @@ export interface Addon {
   follow(stream: bigint, other: bigint, position: number): boolean;
   hasReached(stream: bigint, position: number): boolean;
   findKernel(module: bigint, name: string): bigint;
-  kernelParameters(kernel: bigint): Parameter[] | null;
+  parameterName(kernelOrPool: bigint, kernelInPool: string | null, index: number): string;
   kernelProperties(kernel: bigint): KernelProperties;
   bufferSize(buffer: bigint): number;
   launch(words: ArrayBuffer): boolean;

@@ -3,6 +3,7 @@
 
 const { isTypedArray } = require('node:util').types;
 const { checkBytes, checkInteger } = require('./check');
+const { elementOf } = require('./element');
 const { invalid, show } = require('./errors');
 const { Handle } = require('./handle');
 const { Scalar, bytesOf } = require('./scalars');
@@ -12,6 +13,7 @@ const { Scalar, bytesOf } = require('./scalars');
 
 /** CUDA's limit for all of a kernel's parameters. */
 const MAX_STRUCT_BYTES = 32764;
+const MAX_DEPTH = 32;
 const MAX_INDEX = 255;
 
 class BufferPart {
@@ -29,21 +31,27 @@ class BufferPart {
 /** In a job, it stands for something of each run's, or of the pool's. */
 class Placeholder {
   #pool;
+  #element;
 
   /**
    * @param {api.Placeholder['role']} role
    * @param {number} index
    * @param {Slot} [pool] A constant's.
+   * @param {string} [element] The class of array that a constant was made from.
    */
-  constructor(role, index, pool) {
+  constructor(role, index, pool, element) {
     this.role = role;
     this.index = index;
     this.#pool = pool;
+    this.#element = element;
     Object.freeze(this);
   }
 
   /** @type {(value: Placeholder, pool: Slot) => boolean} */
   static suits = (value, pool) => value.#pool === undefined || value.#pool === pool;
+
+  /** @type {(value: Placeholder) => string | undefined} */
+  static element = (value) => value.#element;
 }
 
 /** @param {api.Placeholder['role']} role */
@@ -51,76 +59,96 @@ function placeholders(role) {
   return (/** @type {number} */ index) => new Placeholder(role, checkInteger(index, `${role}()'s index`, 0, MAX_INDEX));
 }
 
+/** A copy of a typed array, in a struct. */
+class Numbers {
+  /** @param {NodeJS.TypedArray} array */
+  constructor(array) {
+    this.bytes = new Uint8Array(/** @type {Uint8Array} */ (checkBytes(array, 'a field')));
+    this.element = elementOf(array);
+  }
+}
+
 /**
- * @typedef {object} Layout
- * @property {Uint8Array} bytes With zeros for the pointers.
+ * A field's size and alignment are those that it would have if it were no vector. They serve only for `byteLength`.
+ * @typedef {object} Field
+ * @property {Uint8Array} name With a final NUL, or empty in a list.
+ * @property {unknown} value
+ * @property {number} bytes
  * @property {number} alignment
- * @property {{ offset: number, value: unknown }[]} pointers
+ * @property {number} depth How many structs deep it is.
  */
 
+/** The library lays it out, for the kernel that it is passed to. */
 class Struct {
-  #layout;
+  #fields;
+  #byteLength;
 
-  /** @param {Layout} layout */
-  constructor(layout) {
-    this.#layout = layout;
+  /**
+   * @param {Field[]} fields
+   * @param {number} byteLength
+   */
+  constructor(fields, byteLength) {
+    this.#fields = fields;
+    this.#byteLength = byteLength;
     Object.freeze(this);
   }
 
   get byteLength() {
-    return this.#layout.bytes.length;
+    return this.#byteLength;
   }
 
-  /** @type {(value: Struct) => Layout} */
-  static layout = (value) => value.#layout;
+  /** @type {(value: Struct) => Field[]} */
+  static fields = (value) => value.#fields;
+}
+
+/**
+ * @param {Field[]} fields
+ * @param {'alignment' | 'depth'} property
+ */
+function most(fields, property) {
+  return fields.reduce((found, field) => Math.max(found, field[property]), 0);
 }
 
 /**
  * @param {unknown} value
- * @param {string} name
- * @returns {Layout}
+ * @param {string | number} key
+ * @returns {Field}
  */
-function layoutOf(value, name) {
-  /** @type {(bytes: Uint8Array, alignment?: number) => Layout} */
-  const plain = (bytes, alignment = bytes.length) => ({ bytes, alignment, pointers: [] });
-  if (value instanceof Struct) return Struct.layout(value);
-  if (value instanceof Scalar) return plain(bytesOf(value));
-  if (typeof value === 'boolean') return plain(Uint8Array.of(Number(value)));
-  if (value === null) return plain(new Uint8Array(8));
+function fieldOf(value, key) {
+  if (String(key).includes('\0')) throw invalid(`the name of the field ${show(key)} has a NUL`);
+  const name = Buffer.from(typeof key === 'string' ? `${key}\0` : '');
+  const field = (/** @type {number} */ bytes, alignment = bytes, depth = 0) => ({ name, value, bytes, alignment, depth });
+  if (value instanceof Struct) {
+    const inner = Struct.fields(value);
+    return field(value.byteLength, most(inner, 'alignment'), most(inner, 'depth') + 1);
+  }
+  if (value instanceof Scalar) return field(bytesOf(value).length);
+  if (typeof value === 'boolean') return field(1);
+  if (typeof value === 'number' || typeof value === 'bigint') return field(4);
   if (isTypedArray(value)) {
-    checkInteger(value.byteLength, `the size of ${name}`, 0, MAX_STRUCT_BYTES);
-    return plain(/** @type {Uint8Array} */ (checkBytes(value, name)), value.BYTES_PER_ELEMENT);
+    const bytes = checkInteger(value.byteLength, `the size of the field ${show(key)}`, 0, MAX_STRUCT_BYTES);
+    return { ...field(bytes, value.BYTES_PER_ELEMENT), value: new Numbers(value) };
   }
   const isPlaceholder = value instanceof Placeholder && value.role !== 'scalar';
-  if (value instanceof Handle || value instanceof BufferPart || isPlaceholder) {
-    return { bytes: new Uint8Array(8), alignment: 8, pointers: [{ offset: 0, value }] };
-  }
-  const kinds = 'a scalar such as i32(1), a boolean, a pointer, a typed array or a struct';
-  throw invalid(`${name} must be ${kinds}; not ${show(value)}`);
+  if (value === null || value instanceof Handle || value instanceof BufferPart || isPlaceholder) return field(8);
+  const kinds = 'a number, a boolean, a pointer, a typed array or a struct()';
+  throw invalid(`the field ${show(key)} must be ${kinds}; not ${show(value)}`);
 }
 
 /**
- * Lays out fields as C does: in order, each at a multiple of its alignment.
- * @param {unknown} fields
+ * @param {unknown} given
+ * @returns {any} The public type of a struct also says which pointers it holds.
  */
-function struct(fields) {
-  const isList = Array.isArray(fields);
-  if (!isList && Object.prototype.toString.call(fields) !== '[object Object]') {
-    throw invalid(`struct() takes an object or an array of fields, not ${show(fields)}`);
+function struct(given) {
+  const isList = Array.isArray(given);
+  if (!isList && Object.prototype.toString.call(given) !== '[object Object]') {
+    throw invalid(`struct() takes an object or an array of fields, not ${show(given)}`);
   }
-  let [end, alignment] = [0, 1];
-  const placed = (isList ? [...fields.entries()] : Object.entries(Object(fields))).map(([name, value]) => {
-    const field = layoutOf(value, `the field ${show(name)}`);
-    const start = roundUp(end, field.alignment);
-    [end, alignment] = [start + field.bytes.length, Math.max(alignment, field.alignment)];
-    return { start, field };
-  });
-  const bytes = new Uint8Array(checkInteger(roundUp(end, alignment), "a struct's size", 1, MAX_STRUCT_BYTES));
-  const pointers = placed.flatMap(({ start, field }) => {
-    bytes.set(field.bytes, start);
-    return field.pointers.map(({ offset, value }) => ({ offset: start + offset, value }));
-  });
-  return new Struct({ bytes, alignment, pointers });
+  const fields = (isList ? [...given.entries()] : Object.entries(Object(given))).map(([key, it]) => fieldOf(it, key));
+  if (most(fields, 'depth') >= MAX_DEPTH) throw invalid(`structs may nest at most ${MAX_DEPTH} deep`);
+  const end = fields.reduce((start, { bytes, alignment }) => roundUp(start, alignment) + bytes, 0);
+  const bytes = roundUp(end, Math.max(most(fields, 'alignment'), 1));
+  return new Struct(fields, checkInteger(bytes, "a struct's size", 1, MAX_STRUCT_BYTES));
 }
 
 /**
@@ -132,22 +160,31 @@ function roundUp(value, step) {
 }
 
 /**
- * The buffers that an argument points into.
+ * The argument itself or, of a struct, its innermost fields.
  * @param {unknown} value
  * @returns {unknown[]}
  */
+function leavesOf(value) {
+  return value instanceof Struct ? Struct.fields(value).flatMap((field) => leavesOf(field.value)) : [value];
+}
+
+/**
+ * The buffers that an argument points into.
+ * @param {unknown} value
+ */
 function buffersIn(value) {
-  if (value instanceof Struct) return Struct.layout(value).pointers.flatMap(({ value }) => buffersIn(value));
-  if (value instanceof BufferPart) return [value.buffer];
-  return value instanceof Handle ? [value] : [];
+  const owners = leavesOf(value).map((leaf) => (leaf instanceof BufferPart ? leaf.buffer : leaf));
+  return owners.filter((owner) => owner instanceof Handle);
 }
 
 module.exports = {
   BufferPart,
+  Numbers,
   Placeholder,
   Struct,
   buffersIn,
   input: placeholders('input'),
+  leavesOf,
   output: placeholders('output'),
   scalar: placeholders('scalar'),
   scratch: placeholders('scratch'),

@@ -25,6 +25,8 @@ import type {
 } from './records';
 
 export * from './records';
+// Without this, what is not marked would be exported too.
+export {};
 
 /** Lists the GPUs, without initialising CUDA in this process. With no driver it rejects with `CUHOLD_ERR_NO_DRIVER`. */
 export function devices(options?: WaitOptions): Promise<DeviceProperties[]>;
@@ -46,17 +48,24 @@ export function i32(value: number | bigint): Scalar;
 export function u32(value: number | bigint): Scalar;
 /** A `long long`. */
 export function i64(value: number | bigint): Scalar;
-/** An `unsigned long long` or a `size_t`. */
+/** An `unsigned long long` or a `size_t`; or an address, for a pointer. */
 export function u64(value: number | bigint): Scalar;
 /** A `__half`. The value is rounded, but refused if it would overflow. */
 export function f16(value: number): Scalar;
+/** A `__nv_bfloat16`. The value is rounded, but refused if it would overflow. */
+export function bf16(value: number): Scalar;
 /** A `float`. The value is rounded, but refused if it would overflow. */
 export function f32(value: number): Scalar;
 /** A `double`. */
 export function f64(value: number): Scalar;
 
-/** A struct by value, with a copy of the fields laid out in order as C does. Their names are only for messages. */
-export function struct(fields: Readonly<Record<string, Field>> | readonly Field[]): Struct;
+/**
+ * A struct by value, with a copy of the fields. Each goes where the compiler put the member of its name, or in order if
+ * they are a list. If the kernel's image does not have the layout, they are taken in order.
+ */
+export function struct<const F extends Readonly<Record<string, Field>> | readonly Field[]>(
+  fields: F,
+): Struct<PointersIn<F extends readonly unknown[] ? F[number] : F[keyof F]>>;
 
 /** In a job: a pointer to each run's input with this index. */
 export function input(index: number): Placeholder;
@@ -206,7 +215,7 @@ export interface Event extends Handle {
 
 export interface DeviceBuffer extends Handle {
   readonly byteLength: number;
-  /** For a kernel's argument: a pointer this far into the buffer. The caller sees to its alignment. */
+  /** For a kernel's argument: a pointer this far into the buffer, to any type. The caller sees to its alignment. */
   at(byteOffset: number): BufferPart;
   /**
    * Copies all of `data` into the buffer. Leave `data` of over 64 KiB alone until the promise settles. It need not be
@@ -282,13 +291,23 @@ export interface Job extends Handle {
 /** A number or a BigInt becomes the type that the kernel declares, and is refused if it does not fit. */
 export type Argument = DeviceBuffer | BufferPart | Value | number | bigint;
 
+/** An argument of a job's step, which can use no device's buffer. */
+export type StepArgument = Placeholder | PlainValue | Struct<Placeholder>;
+
+/** One of a run's scalars, which holds no pointer but `null`. */
+export type RunScalar = PlainValue | Struct<never>;
+
+type PlainValue = Scalar | boolean | null | number | bigint;
+
 /** An argument that says its own type. `null` is a null pointer. */
 export type Value = Scalar | Struct | boolean | null;
 
 /** A typed array is an array inside the struct, and not a pointer. A job's scalar cannot be a field. */
-export type Field = DeviceBuffer | BufferPart | Placeholder | Value | ArrayBufferView;
+export type Field = DeviceBuffer | BufferPart | Placeholder | Value | ArrayBufferView | number | bigint;
 
-export type ScalarType = 'i8' | 'u8' | 'i16' | 'u16' | 'i32' | 'u32' | 'i64' | 'u64' | 'f16' | 'f32' | 'f64';
+type PointersIn<F> = F extends Struct<infer P> ? P : Extract<F, DeviceBuffer | BufferPart | Placeholder>;
+
+export type ScalarType = 'i8' | 'u8' | 'i16' | 'u16' | 'i32' | 'u32' | 'i64' | 'u64' | 'f16' | 'bf16' | 'f32' | 'f64';
 
 /** Made only by the function that has the type's name. */
 export interface Scalar {
@@ -296,9 +315,14 @@ export interface Scalar {
   readonly value: number | bigint;
 }
 
-/** Made only by `struct`. */
-export interface Struct {
+declare const pointers: unique symbol;
+
+/** Made only by `struct`. `Pointers` are the kinds of pointer that it holds. */
+export interface Struct<Pointers = any> {
+  /** The size of its fields in order, with a plain number as 4 bytes. A kernel's struct may have more padding. */
   readonly byteLength: number;
+  /** Only in the types, where it keeps anything else with a `byteLength` from passing for a struct. */
+  readonly [pointers]: Pointers;
 }
 
 /** Made only by a buffer's `at`. */

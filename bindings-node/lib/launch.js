@@ -2,8 +2,6 @@
 
 const { buffersIn } = require('./arguments');
 const { checkOptions } = require('./check');
-const { describe, position, putDeclared, refusal } = require('./declared');
-const { invalid, within } = require('./errors');
 const { peek, streamFor } = require('./handle');
 const { native } = require('./native');
 const { defer } = require('./order');
@@ -11,41 +9,36 @@ const pack = require('./pack');
 const { Scalar } = require('./scalars');
 const { Work } = require('./usage');
 
-/** @import { Parameter } from './addon' */
 /** @import { Slot } from './slot' */
-/** @typedef {{ name: string, parameters: Parameter[] | null }} Signature */
 
-const { begin, end, putArgument, putId, putNumber, putShape } = pack;
+const { begin, end, putArguments, putId, putShape, release } = pack;
 
 const OPTIONS = [...pack.SHAPE_OPTIONS, 'stream'];
 
 /**
  * @param {Slot} kernel
- * @param {Signature} signature
+ * @param {string} name
  * @param {import('./cuhold').LaunchOptions} options
  * @param {unknown[]} args
  */
-function launch(kernel, signature, options, args) {
+function launch(kernel, name, options, args) {
   checkOptions(options, OPTIONS);
   const named = options.stream;
   const stream = streamFor(kernel, named);
-  checkCount(signature, args.length);
-  begin();
-  putId(stream.id);
-  putId(kernel.id);
-  putShape(options);
-  putNumber(args.length);
-
-  for (let index = 0; index < args.length; index++) {
-    const arg = args[index];
-    if (typeof arg !== 'object' && putDeclared(signature.parameters?.[index], arg)) continue;
-    putAsGiven(kernel, signature, index, arg);
+  const interrupted = begin();
+  try {
+    putId(stream.id);
+    putId(kernel.id);
+    putShape(options);
+    putArguments(args, kernel, name);
+    const words = end();
+    if (named === undefined && addsNothing(stream, kernel, args) && native.launch(words)) return;
+    const work = new Work(stream, named !== undefined, slotsOf(kernel, args));
+    if (!work.isHeldUp() && work.follow() && native.launch(words)) work.note();
+    else launchLater(work);
+  } finally {
+    release(interrupted);
   }
-  const words = end();
-  if (named === undefined && addsNothing(stream, kernel, args) && native.launch(words)) return;
-  const work = new Work(stream, named !== undefined, slotsOf(kernel, args));
-  if (!work.isHeldUp() && work.follow() && native.launch(words)) work.note();
-  else launchLater(work);
 }
 
 /**
@@ -86,33 +79,6 @@ function launchLater(work) {
   const copy = pack.copyOfWords();
   native.checkLaunch(copy);
   defer(work, () => native.launch(copy));
-}
-
-/**
- * @param {Signature} signature
- * @param {number} count
- */
-function checkCount({ name, parameters }, count) {
-  if (parameters !== null && count !== parameters.length) {
-    const declared = parameters.map(describe).join(', ') || 'none';
-    throw invalid(`the kernel "${name}" takes ${parameters.length} arguments (${declared}), but was given ${count}`);
-  }
-}
-
-/**
- * @param {Slot} kernel
- * @param {Signature} signature
- * @param {number} index
- * @param {unknown} value
- */
-function putAsGiven(kernel, signature, index, value) {
-  let isPacked;
-  try {
-    isPacked = putArgument(value, kernel) !== undefined;
-  } catch (error) {
-    throw within(position(signature, index), error);
-  }
-  if (!isPacked) throw refusal(position(signature, index), signature.parameters?.[index], value);
 }
 
 module.exports = { launch };

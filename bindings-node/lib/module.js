@@ -13,8 +13,6 @@ const { usagesOfModule } = require('./usage');
 /** @import * as api from './cuhold' */
 
 const OCCUPANCY_OPTIONS = ['block', 'sharedBytes', ...DEADLINE_OPTIONS];
-/** Literals are compared by address, and the addon's strings letter by letter. */
-const KINDS = /** @type {const} */ ({ integer: 'integer', float: 'float', opaque: 'opaque' });
 
 /** @implements {api.Module} */
 class Module extends Handle {
@@ -66,7 +64,7 @@ class Module extends Handle {
 
 /** @implements {api.Kernel} */
 class Kernel extends Handle {
-  #signature;
+  #name;
 
   /**
    * @param {Slot} slot
@@ -74,12 +72,11 @@ class Kernel extends Handle {
    */
   constructor(slot, name) {
     super(slot);
-    const parameters = native.kernelParameters(slot.id)?.map(({ kind, bytes }) => ({ kind: KINDS[kind], bytes }));
-    this.#signature = { name, parameters: parameters ?? null };
+    this.#name = name;
   }
 
   get name() {
-    return this.#signature.name;
+    return this.#name;
   }
 
   get properties() {
@@ -104,7 +101,7 @@ class Kernel extends Handle {
    * @param {api.Argument[]} args
    */
   launch(options, ...args) {
-    launch(slotOf(this, 'kernel'), this.#signature, options, args);
+    launch(slotOf(this, 'kernel'), this.#name, options, args);
   }
 }
 

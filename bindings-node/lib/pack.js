@@ -2,11 +2,12 @@
 // Packs launches, jobs and runs into the words that `src/words.rs` describes. They all reuse the same memory, and only
 // what goes to a backlog is copied.
 
-const { BufferPart, Placeholder, Struct } = require('./arguments');
+const { BufferPart, Numbers, Placeholder, Struct } = require('./arguments');
 const { MAX_U32, checkInteger, checkType } = require('./check');
-const { invalid, show } = require('./errors');
+const { invalid, show, within } = require('./errors');
 const { Handle, slotOf } = require('./handle');
-const { Scalar } = require('./scalars');
+const { native } = require('./native');
+const { Scalar, isIntegerIn } = require('./scalars');
 
 /** @import { Shape } from './cuhold' */
 /** @import { Slot } from './slot' */
@@ -18,10 +19,12 @@ const TYPE_CODES = Object.freeze({
   ...{ buffer: 0, part: 1, struct: 2, null: 3, bool: 4 },
   ...{ i8: 5, u8: 6, i16: 7, u16: 8, i32: 9, u32: 10, i64: 11, u64: 12, f16: 13, f32: 14, f64: 15 },
   ...{ input: 16, output: 17, scratch: 18, constant: 19, scalar: 20 },
+  ...{ bf16: 21, number: 22, integer: 23, unsigned: 24, array: 25 },
 });
 
-/** Enough for a job's 64 KiB of parameters in pieces of 4 bytes, and the shapes of its 256 steps. */
-const memory = new ArrayBuffer(8 * (2 * 16384 + 7 * 256));
+const SHAPE_WORDS = 6;
+/** Enough for a job's 64 KiB of parameters in named fields of 4 bytes, and the shapes of its 256 steps. */
+const memory = new ArrayBuffer(8 * (8 * 16384 + (SHAPE_WORDS + 1) * 256));
 const words = new BigUint64Array(memory);
 const halves = new Uint32Array(memory);
 const floats = new Float32Array(memory);
@@ -29,9 +32,30 @@ const doubles = new Float64Array(memory);
 const bytes = new Uint8Array(memory);
 /** The next word. */
 let at = 0;
+let isInUse = false;
 
+/** @typedef {{ at: number, saved: BigUint64Array }} Interrupted */
+
+/**
+ * Takes the memory, until `release`. Packing runs the caller's getters, and one may launch a kernel of its own: this
+ * then gives what the interrupted call has packed, with the shape or the value that it may be in the middle of.
+ * @returns {Interrupted | undefined}
+ */
 function begin() {
+  const interrupted = isInUse ? { at, saved: words.slice(0, at + SHAPE_WORDS) } : undefined;
+  isInUse = true;
   at = 0;
+  return interrupted;
+}
+
+/** @param {Interrupted | undefined} interrupted What `begin` gave. */
+function release(interrupted) {
+  if (interrupted === undefined) {
+    isInUse = false;
+  } else {
+    words.set(interrupted.saved);
+    at = interrupted.at;
+  }
 }
 
 /** Gives the words. Any that did not fit were dropped. */
@@ -65,7 +89,7 @@ function putShape({ grid, block, sharedBytes = 0, cooperative, cluster }) {
   halves[half + 7] = cooperative ? 1 : 0;
   if (cluster === undefined) halves[half + 8] = halves[half + 9] = halves[half + 10] = 0;
   else setExtent(half + 8, 1, cluster, 'cluster');
-  at += 6;
+  at += SHAPE_WORDS;
 }
 
 /**
@@ -88,70 +112,132 @@ function setExtent(half, stride, extent, name) {
   halves[half + stride] = halves[half + 2 * stride] = 1;
   if (typeof extent === 'number') {
     halves[half] = checkInteger(extent, name, 1, MAX_U32);
-  } else if (Array.isArray(extent) && extent.length >= 1 && extent.length <= 3) {
-    for (let i = 0; i < extent.length; i++) halves[half + i * stride] = checkInteger(extent[i], name, 1, MAX_U32);
-  } else {
+    return;
+  }
+  // A getter may change the length, so it is read once.
+  const count = Array.isArray(extent) ? extent.length : 0;
+  if (!Array.isArray(extent) || !(count >= 1 && count <= 3)) {
     throw invalid(`${name} must be a number or an array of one to three numbers, not ${show(extent)}`);
+  }
+  for (let i = 0; i < count; i++) halves[half + i * stride] = checkInteger(extent[i], name, 1, MAX_U32);
+}
+
+/**
+ * The CUHOLD_ELEMENT_* number for a class of typed array.
+ * @param {string | undefined} name
+ */
+function elementCode(name) {
+  switch (name) {
+    case 'Float32Array':
+      return 9;
+    case 'Float64Array':
+      return 10;
+    case 'Int32Array':
+      return 3;
+    case 'Uint32Array':
+      return 4;
+    case 'Int16Array':
+      return 1;
+    case 'Uint16Array':
+      return 2;
+    case 'BigInt64Array':
+      return 5;
+    case 'BigUint64Array':
+      return 6;
+    case 'Float16Array':
+      return 7;
+    default:
+      return 0;
   }
 }
 
 /**
  * @param {number} type
  * @param {number | bigint} value A BigInt exactly when the type is a buffer or a 64-bit integer.
- * @param {number} [offset] In a struct.
+ * @param {string} [element] The class of array that a buffer or an array holds.
  */
-function putValue(type, value, offset = 0) {
+function putValue(type, value, element) {
   const half = 2 * at;
   halves[half] = type;
-  halves[half + 1] = offset;
+  halves[half + 1] = element === undefined ? 0 : elementCode(element);
   if (typeof value === 'bigint') words[at + 1] = value;
   else if (type === TYPE_CODES.f64) doubles[at + 1] = value;
-  else if (type === TYPE_CODES.f32 || type === TYPE_CODES.f16) floats[half + 2] = value;
+  else if (type === TYPE_CODES.f32 || type === TYPE_CODES.f16 || type === TYPE_CODES.bf16) floats[half + 2] = value;
   else halves[half + 2] = value;
   at += 2;
 }
 
 /**
- * Packs an argument that says its own type. Gives whether its buffers are free of backlogged writes, or undefined if it
- * is no such argument.
- * @param {unknown} value
- * @param {Slot} user The kernel that is launched, or the job's pool.
- * @param {number} [offset] In a struct.
- * @returns {boolean | undefined}
+ * The library gives it the type that the kernel declares.
+ * @param {number} value
  */
-function putArgument(value, user, offset = 0) {
-  if (value instanceof Handle) return putBuffer(TYPE_CODES.buffer, value, user, offset);
-  if (value instanceof Scalar) {
-    putValue(TYPE_CODES[value.type], value.value);
-  } else if (value instanceof BufferPart) {
-    const free = putBuffer(TYPE_CODES.part, value.buffer, user, offset);
-    putNumber(value.byteOffset);
-    return free;
-  } else if (value instanceof Struct) {
-    return putStruct(value, user);
-  } else if (value instanceof Placeholder) {
-    if (user.kind !== 'pool') throw invalid(`a job's ${value.role} is only for the steps of a job`);
-    if (!Placeholder.suits(value, user)) throw invalid('the constant belongs to another pool');
-    putValue(TYPE_CODES[value.role], value.index, offset);
-  } else if (value === null || typeof value === 'boolean') {
-    putValue(value === null ? TYPE_CODES.null : TYPE_CODES.bool, Number(value));
-  } else {
-    return undefined;
-  }
-  return true;
+function putPlainNumber(value) {
+  halves[2 * at] = TYPE_CODES.number;
+  doubles[at + 1] = value;
+  at += 2;
 }
 
 /**
- * @param {number} type
+ * @param {unknown} value
+ * @param {Slot} user The kernel that is launched, or the job's pool.
+ */
+function putArgument(value, user) {
+  if (typeof value === 'number') {
+    putPlainNumber(value);
+  } else if (value instanceof Handle) {
+    const buffer = bufferOf(value, user);
+    putValue(TYPE_CODES.buffer, buffer.id, buffer.element);
+  } else if (value instanceof Scalar) {
+    putValue(TYPE_CODES[value.type], value.value);
+  } else {
+    putRareArgument(value, user);
+  }
+}
+
+/**
  * @param {unknown} value
  * @param {Slot} user
- * @param {number} offset
  */
-function putBuffer(type, value, user, offset) {
+function putRareArgument(value, user) {
+  if (value instanceof BufferPart) {
+    putValue(TYPE_CODES.part, bufferOf(value.buffer, user).id);
+    putNumber(value.byteOffset);
+  } else if (value instanceof Struct) {
+    putStruct(value, user);
+  } else if (value instanceof Numbers) {
+    putValue(TYPE_CODES.array, value.bytes.length, value.element);
+    putBytes(value.bytes);
+  } else if (value instanceof Placeholder) {
+    if (user.kind !== 'pool') throw invalid(`a job's ${value.role} is only for the steps of a job`);
+    if (!Placeholder.suits(value, user)) throw invalid('the constant belongs to another pool');
+    putValue(TYPE_CODES[value.role], value.index);
+  } else if (value === null || typeof value === 'boolean') {
+    putValue(value === null ? TYPE_CODES.null : TYPE_CODES.bool, Number(value));
+  } else if (typeof value === 'bigint') {
+    if (!isIntegerIn(value, -(2 ** 63), 2 ** 64)) throw invalid(`no integer of 64 bits can hold ${show(value)}`);
+    putValue(value < 0 ? TYPE_CODES.integer : TYPE_CODES.unsigned, value);
+  } else {
+    const cure = user.kind === 'pool' ? 'make it an input or a pool.constant()' : 'upload it first';
+    const advice = ArrayBuffer.isView(value) ? `; ${cure}` : '';
+    throw invalid(`expected a number, a boolean, a pointer or a struct(), not ${show(value)}${advice}`);
+  }
+}
+
+/**
+ * @param {unknown} value
+ * @param {Slot} user
+ */
+function bufferOf(value, user) {
   if (user.kind === 'pool') throw invalid("a job cannot use a device's buffer; use an input or pool.constant()");
-  const buffer = slotOf(value, 'buffer', user);
-  putValue(type, buffer.id, offset);
-  return buffer.last === undefined;
+  return slotOf(value, 'buffer', user);
+}
+
+/** @param {Uint8Array} source It is put in whole words. */
+function putBytes(source) {
+  const start = 8 * at;
+  at += Math.ceil(source.length / 8);
+  end();
+  bytes.set(source, start);
 }
 
 /**
@@ -159,16 +245,30 @@ function putBuffer(type, value, user, offset) {
  * @param {Slot} user
  */
 function putStruct(struct, user) {
-  const layout = Struct.layout(struct);
-  putValue(TYPE_CODES.struct, layout.bytes.length);
-  const start = 8 * at;
-  at += Math.ceil(layout.bytes.length / 8);
-  end();
-  bytes.set(layout.bytes, start);
-  putNumber(layout.pointers.length);
-  let free = true;
-  for (const { value, offset } of layout.pointers) if (!putArgument(value, user, offset)) free = false;
-  return free;
+  const fields = Struct.fields(struct);
+  putValue(TYPE_CODES.struct, fields.length);
+  for (const { name, value } of fields) {
+    putNumber(Math.ceil(name.length / 8));
+    if (name.length > 0) putBytes(name);
+    putArgument(value, user);
+  }
+}
+
+/**
+ * Packs the arguments of a launch or a step, after their number.
+ * @param {readonly unknown[]} args It runs no code of the caller's when it is read.
+ * @param {Slot} user
+ * @param {string} kernel Its name.
+ */
+function putArguments(args, user, kernel) {
+  putNumber(args.length);
+  let index = 0;
+  try {
+    for (; index < args.length; index++) putArgument(args[index], user);
+  } catch (error) {
+    const name = native.parameterName(user.id, user.kind === 'pool' ? kernel : null, index);
+    throw within(`argument ${index + 1} (index ${index}${name && `, "${name}"`}) to the kernel "${kernel}"`, error);
+  }
 }
 
 module.exports = {
@@ -176,11 +276,13 @@ module.exports = {
   TYPE_CODES,
   begin,
   copyOfWords,
+  elementCode,
   end,
   putArgument,
+  putArguments,
   putGrid,
   putId,
   putNumber,
   putShape,
-  putValue,
+  release,
 };

@@ -4,12 +4,13 @@ const { Placeholder } = require('./arguments');
 const { MAX_U32, checkArray, checkBytes, checkImage, checkInteger, checkOptions, checkType } = require('./check');
 const { compile } = require('./compile');
 const { DEADLINE_OPTIONS } = require('./deadline');
-const { position, putDeclared, refusal } = require('./declared');
+const { Accepted, checkConstants } = require('./declared');
+const { elementOf } = require('./element');
 const { within } = require('./errors');
 const { Handle, openSlotOf } = require('./handle');
 const { call, make } = require('./inbox');
 const { native } = require('./native');
-const { SHAPE_OPTIONS, begin, end, putArgument, putNumber, putShape } = require('./pack');
+const { SHAPE_OPTIONS, begin, end, putArguments, putShape, release } = require('./pack');
 const { Queue } = require('./runs');
 const { nextSlice, sliceLeftUs } = require('./slice');
 const { Slot, holding } = require('./slot');
@@ -17,7 +18,6 @@ const { Variables } = require('./variables');
 
 /** @import * as api from './cuhold' */
 /** @import { Owner } from './owner' */
-/** @import { Scalars } from './runs' */
 
 const POOL_OPTIONS = ['ordinals', 'workersPerGpu', 'inFlight', 'queueLimit', 'tries', ...DEADLINE_OPTIONS];
 const STEP_OPTIONS = ['kernel', 'args', ...SHAPE_OPTIONS];
@@ -66,7 +66,7 @@ class Pool extends Handle {
     const { pool, deadline } = this.#begin('the upload', options);
     const bytes = checkAsset(data);
     const index = await holding([pool], () => call(deadline, (...to) => native.poolConstant(...to, pool.id, bytes)));
-    return new Placeholder('constant', index, pool);
+    return new Placeholder('constant', index, pool, elementOf(data));
   }
 
   /**
@@ -95,17 +95,16 @@ class Pool extends Handle {
   /** @param {readonly api.Step[]} steps */
   createJob(steps) {
     const pool = openSlotOf(this, 'pool');
-    /** @type {Scalars} */
-    const scalars = [];
-    begin();
-    const kernels = Array.from(checkArray(steps, 'the steps'), (step, index) => {
-      try {
-        return putStep(/** @type {api.Step} */ (step), pool, scalars);
-      } catch (error) {
-        throw within(`in the step at index ${index}`, error);
-      }
-    });
-    return new Job(new Slot('job', native.createJob(pool.id, kernels, end()), pool.gpu, pool), this.#queue, scalars);
+    /** @type {unknown[][]} */
+    const args = [];
+    const id = packJob(steps, pool, args);
+    try {
+      checkConstants(id, args.flat());
+    } catch (error) {
+      native.close(id);
+      throw error;
+    }
+    return new Job(new Slot('job', id, pool.gpu, pool), this.#queue);
   }
 
   /** @param {api.WaitOptions} options */
@@ -136,17 +135,16 @@ class Pool extends Handle {
 /** @implements {api.Job} */
 class Job extends Handle {
   #queue;
-  #scalars;
+  #accepted;
 
   /**
    * @param {Slot} slot
    * @param {Queue} queue
-   * @param {Scalars} scalars
    */
-  constructor(slot, queue, scalars) {
+  constructor(slot, queue) {
     super(slot);
     this.#queue = queue;
-    this.#scalars = scalars;
+    this.#accepted = new Accepted(slot.id);
   }
 
   /**
@@ -156,7 +154,7 @@ class Job extends Handle {
    */
   run(options = {}) {
     try {
-      return this.#queue.submit(this, this.#scalars, options);
+      return this.#queue.submit(this, this.#accepted, options);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -164,24 +162,41 @@ class Job extends Handle {
 }
 
 /**
- * Gives the kernel's name, and adds to `scalars`.
+ * Gives the job's C handle, and adds each step's arguments to `args`.
+ * @param {readonly api.Step[]} steps
+ * @param {Slot} pool
+ * @param {unknown[][]} args
+ */
+function packJob(steps, pool, args) {
+  const interrupted = begin();
+  try {
+    const kernels = Array.from(checkArray(steps, 'the steps'), (step, index) => {
+      try {
+        return putStep(/** @type {api.Step} */ (step), pool, args);
+      } catch (error) {
+        throw within(`in the step at index ${index}`, error);
+      }
+    });
+    return native.createJob(pool.id, kernels, end());
+  } finally {
+    release(interrupted);
+  }
+}
+
+/**
+ * Gives the kernel's name, and adds the step's arguments to `all`.
  * @param {api.Step} step
  * @param {Slot} pool
- * @param {Scalars} scalars
+ * @param {unknown[][]} all
  */
-function putStep(step, pool, scalars) {
+function putStep(step, pool, all) {
   checkOptions(step, STEP_OPTIONS);
   const { kernel, args = [] } = step;
   checkType(kernel ?? null, "the kernel's name", 'string');
   putShape(step);
-  putNumber(checkArray(args, 'args').length);
-  for (const [index, arg] of args.entries()) {
-    const declared = () => native.poolParameter(pool.id, kernel, index);
-    if (arg instanceof Placeholder && arg.role === 'scalar') scalars[arg.index] ??= declared();
-    if (putArgument(arg, pool) !== undefined) continue;
-    const parameter = declared() ?? undefined;
-    if (!putDeclared(parameter, arg)) throw refusal(position({ name: kernel }, index), parameter, arg);
-  }
+  const copy = Array.from(checkArray(args, 'args'));
+  putArguments(copy, pool, kernel);
+  all.push(copy);
   return kernel;
 }
 

@@ -1,6 +1,6 @@
 // The plain objects that calls take and give. `cuhold.d.ts` exports them.
 
-import type { Bytes, Device, Placeholder, Stream, Value } from './cuhold';
+import type { Bytes, Device, RunScalar, StepArgument, Stream } from './cuhold';
 
 export interface InitOptions {
   /** By default `CUHOLD_MODE`, or else 'auto'. In 'isolated' mode a worker process drives each GPU. */
@@ -106,7 +106,7 @@ export interface PoolOptions extends WaitOptions {
 export interface Step extends Shape {
   /** The name of a kernel that the pool has loaded. */
   kernel: string;
-  args?: readonly (Placeholder | Value | number | bigint)[];
+  args?: readonly StepArgument[];
 }
 
 /** Each list has an element for each index that the job's steps name. A timeout or an abort cancels the run. */
@@ -117,7 +117,7 @@ export interface RunOptions<T> extends WaitOptions {
   /** Sizes in bytes. */
   scratch?: readonly number[];
   /** A plain number becomes the type that the kernel declares. A struct here holds no buffer. */
-  scalars?: readonly (Value | number | bigint)[];
+  scalars?: readonly RunScalar[];
   /** One for each step, in place of its own. */
   grids?: readonly Shape['grid'][];
 }

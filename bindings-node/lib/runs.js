@@ -1,25 +1,24 @@
 'use strict';
 // A pool's runs. There may be 100,000 a second, so each has one promise, and no timer or listener of its own.
 
-const { areSmall, checkInput, checkOutput, freeOutputs, readAtOnce, readInPieces } = require('./arrays');
+const { areSmall, freeOutputs, readAtOnce, readInPieces } = require('./arrays');
 const { Backlog } = require('./backlog');
 const { checkArray, checkInteger, checkOptions } = require('./check');
 const { Collector } = require('./collector');
 const { DEADLINE_OPTIONS, Deadline } = require('./deadline');
-const { putDeclared, refusal } = require('./declared');
-const { CuholdError } = require('./errors');
+const { CuholdError, within } = require('./errors');
 const { openSlotOf } = require('./handle');
 const { forget, subscribe, toError, watch } = require('./inbox');
 const { native } = require('./native');
-const { begin, copyOfWords, end, putArgument, putGrid, putId, putNumber } = require('./pack');
+const { begin, copyOfWords, end, putArgument, putGrid, putId, putNumber, release } = require('./pack');
 const { nextSlice, sliceLeftUs } = require('./slice');
 const { guard, guarded, unguard } = require('./stops');
 
-/** @import { Letter, Parameter } from './addon' */
+/** @import { Letter } from './addon' */
 /** @import { Output } from './arrays' */
 /** @import * as api from './cuhold' */
+/** @import { Accepted } from './declared' */
 /** @import { Slot } from './slot' */
-/** @typedef {(Parameter | null)[]} Scalars Null if the driver cannot say, and a hole if no step takes it. */
 
 const OPTIONS = ['inputs', 'outputs', 'scratch', 'scalars', 'grids', ...DEADLINE_OPTIONS];
 /** @type {readonly never[]} */
@@ -197,43 +196,47 @@ class Queue {
 
   /**
    * @param {api.Job} handle
-   * @param {Scalars} parameters
+   * @param {Accepted} accepted
    * @param {api.RunOptions<any>} options
    */
-  submit(handle, parameters, options) {
+  submit(handle, accepted, options) {
     const job = openSlotOf(handle, 'job');
     checkOptions(options, OPTIONS);
     const deadline = job.gpu.owner.deadline('the run', options);
     const { inputs = NONE, outputs = NONE, scratch = NONE, scalars = NONE, grids = NONE } = options;
-    const sources = mapAll(inputs, 'inputs', checkInput);
-    const targets = mapAll(outputs, 'outputs', checkOutput);
+    const sources = mapAll(inputs, 'inputs', accepted.input);
+    const targets = mapAll(outputs, 'outputs', accepted.output);
     const sizes = scratch === NONE ? NONE : mapAll(scratch, 'scratch', checkScratch);
     // A getter may change an array's length, so each is read once.
     const gridCount = checkArray(grids, 'grids').length;
     const scalarCount = checkArray(scalars, 'scalars').length;
-    begin();
-    putId(job.id);
-    putNumber(sources.length);
-    for (const source of sources) putNumber(source.byteLength);
-    putNumber(targets.length);
-    for (const target of targets) putNumber(target.bytes);
-    putNumber(sizes.length);
-    for (const size of sizes) putNumber(size);
-    putNumber(3 * gridCount);
-    for (let i = 0; i < gridCount; i++) putGrid(grids[i]);
-    putNumber(scalarCount);
-    for (let i = 0; i < scalarCount; i++) putScalar(scalars[i], i, parameters, this.#pool);
+    const interrupted = begin();
+    try {
+      putId(job.id);
+      putNumber(sources.length);
+      for (const source of sources) putNumber(source.byteLength);
+      putNumber(targets.length);
+      for (const target of targets) putNumber(target.bytes);
+      putNumber(sizes.length);
+      for (const size of sizes) putNumber(size);
+      putNumber(3 * gridCount);
+      for (let i = 0; i < gridCount; i++) putGrid(grids[i]);
+      putNumber(scalarCount);
+      for (let i = 0; i < scalarCount; i++) putScalar(scalars[i], i, this.#pool);
 
-    const words = end();
-    // The caller's getters have all run by now, and one may have closed the job.
-    openSlotOf(handle, 'job');
-    const run = new Run(this, job, targets, deadline);
-    run.words = words;
-    if (this.backlog.size > 0 || !run.place(sources)) {
-      run.words = copyOfWords();
-      this.backlog.add(run, sources);
+      const words = end();
+      // The caller's getters have all run by now, and one may have closed the job.
+      openSlotOf(handle, 'job');
+      const run = new Run(this, job, targets, deadline);
+      run.words = words;
+      if (this.backlog.size > 0 || !run.place(sources)) {
+        run.words = copyOfWords();
+        this.backlog.add(run, sources);
+      }
+      return run.start();
+    } finally {
+      release(interrupted);
     }
-    return run.start();
   }
 
   /** @param {AbortSignal} signal */
@@ -276,28 +279,27 @@ function cancelled(why) {
  * @template T
  * @param {unknown} list
  * @param {string} name
- * @param {(item: unknown) => T} check
+ * @param {(item: unknown, index: number) => T} check
  * @returns {T[]}
  */
 function mapAll(list, name, check) {
   const items = checkArray(list, name);
   const checked = new Array(items.length);
-  for (let i = 0; i < checked.length; i++) checked[i] = check(items[i]);
+  for (let i = 0; i < checked.length; i++) checked[i] = check(items[i], i);
   return checked;
 }
 
 /**
  * @param {unknown} value
  * @param {number} index
- * @param {Scalars} parameters
  * @param {Slot} pool
  */
-function putScalar(value, index, parameters, pool) {
-  const parameter = parameters[index] ?? undefined;
-  if (putDeclared(parameter, value) || putArgument(value, pool) !== undefined) return;
-  // No step takes it. If that is because the run has too many scalars, the library says so.
-  if (!(index in parameters) && (typeof value === 'number' || typeof value === 'bigint')) putArgument(null, pool);
-  else throw refusal(`scalar ${index}`, parameter, value);
+function putScalar(value, index, pool) {
+  try {
+    putArgument(value, pool);
+  } catch (error) {
+    throw within(`scalar ${index}`, error);
+  }
 }
 
 module.exports = { Queue };

@@ -7,9 +7,11 @@ const { invalid, show } = require('./errors');
 
 /** The least that rounds to a half's infinity. */
 const HALF_LIMIT = 65520;
+/** The same for a bfloat16. */
+const BFLOAT_LIMIT = 2 ** 128 - 2 ** 119;
 const ARRAYS = {
   ...{ i8: Int8Array, u8: Uint8Array, i16: Int16Array, u16: Uint16Array, i32: Int32Array, u32: Uint32Array },
-  ...{ f16: Uint16Array, f32: Float32Array, f64: Float64Array },
+  ...{ f32: Float32Array, f64: Float64Array },
 };
 
 /**
@@ -69,29 +71,41 @@ const i64 = integers('i64', -(2 ** 63), 2 ** 63, BigInt);
 const u64 = integers('u64', 0, 2 ** 64, BigInt);
 
 /**
- * The exponent of a finite half. Those below the normal range share the least.
+ * The exponent of a finite float. Those below the normal range share the least.
  * @param {number} value
+ * @param {number} least
  */
-function halfExponent(value) {
-  return Math.max(Math.floor(Math.log2(Math.abs(value))), -14);
+function exponentOf(value, least) {
+  return Math.max(Math.floor(Math.log2(Math.abs(value))), least);
 }
 
-/** @param {unknown} value */
-function f16(value) {
-  if (typeof value !== 'number' || (Number.isFinite(value) && Math.abs(value) >= HALF_LIMIT)) {
-    throw invalid(`f16() takes a number in the range of a half, not ${show(value)}`);
-  }
-  if (!Number.isFinite(value)) return new Scalar('f16', value);
-  // In a sum with this, a double's last place is the half's, so the addition rounds to nearest or even.
-  const shift = 2 ** (halfExponent(value) + 42);
-  return new Scalar('f16', Math.sign(value) * (Math.abs(value) + shift - shift));
+/**
+ * @param {ScalarType} type
+ * @param {string} name
+ * @param {number} limit
+ * @param {number} leastExponent
+ * @param {number} fractionBits
+ */
+function shortFloats(type, name, limit, leastExponent, fractionBits) {
+  return (/** @type {unknown} */ value) => {
+    if (typeof value !== 'number' || (Number.isFinite(value) && Math.abs(value) >= limit)) {
+      throw invalid(`${type}() takes a number in the range of a ${name}, not ${show(value)}`);
+    }
+    if (!Number.isFinite(value)) return new Scalar(type, value);
+    // In a sum with this, a double's last place is the short float's, so the addition rounds to nearest or even.
+    const shift = 2 ** (exponentOf(value, leastExponent) + 52 - fractionBits);
+    return new Scalar(type, Math.sign(value) * (Math.abs(value) + shift - shift));
+  };
 }
+
+const f16 = shortFloats('f16', 'half', HALF_LIMIT, -14, 10);
+const bf16 = shortFloats('bf16', 'bfloat16', BFLOAT_LIMIT, -126, 7);
 
 /** @param {number} value As `f16` has rounded it. */
 function halfBits(value) {
   const sign = value < 0 || Object.is(value, -0) ? 0x8000 : 0;
   if (!Number.isFinite(value)) return Number.isNaN(value) ? 0x7e00 : sign | 0x7c00;
-  const exponent = halfExponent(value);
+  const exponent = exponentOf(value, -14);
   return sign | ((exponent + 14) * 1024 + Math.abs(value) * 2 ** (10 - exponent));
 }
 
@@ -113,7 +127,9 @@ function f64(value) {
  */
 function bytesOf({ type, value }) {
   if (type === 'i64' || type === 'u64') return new Uint8Array(BigUint64Array.of(BigInt(value)).buffer);
-  return new Uint8Array(ARRAYS[type].of(type === 'f16' ? halfBits(Number(value)) : Number(value)).buffer);
+  if (type === 'f16') return new Uint8Array(Uint16Array.of(halfBits(Number(value))).buffer);
+  if (type === 'bf16') return new Uint8Array(Float32Array.of(Number(value)).buffer.slice(2));
+  return new Uint8Array(ARRAYS[type].of(Number(value)).buffer);
 }
 
-module.exports = { Scalar, bytesOf, f16, f32, f64, i8, i16, i32, i64, isFloat32, isIntegerIn, u8, u16, u32, u64 };
+module.exports = { Scalar, bf16, bytesOf, f16, f32, f64, i8, i16, i32, i64, isIntegerIn, u8, u16, u32, u64 };

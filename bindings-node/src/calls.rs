@@ -1,6 +1,8 @@
 //! The calls that never wait. Those that queue work give false when the stream has no room, and polls when the work
 //! is not done.
 
+use std::ffi::{CStr, CString};
+
 use napi::Env;
 use napi_derive::napi;
 
@@ -107,33 +109,19 @@ pub fn buffer_size(buffer: Id) -> Result<f64> {
     Ok(bytes as f64)
 }
 
-#[napi(object, object_from_js = false)]
-pub struct Parameter {
-    pub kind: String,
-    pub bytes: u32,
-}
-
-/// None if the driver cannot say.
+/// For messages: the name of a kernel's parameter, or of one of the pool's kernel with this name. Empty if not known.
 #[napi(catch_unwind)]
-pub fn kernel_parameters(kernel: Id) -> Result<Option<Vec<Parameter>>> {
-    let (kernel, mut count) = (cuhold_kernel { id: kernel.0 }, 0);
-    // SAFETY: the output is a local.
-    match unsafe { cuhold_kernel_parameter_count(kernel, &mut count) } {
-        CUHOLD_ERR_UNSUPPORTED => return Ok(None),
-        status => check(status)?,
-    }
-    let describe = |index| {
-        let (mut kind, mut bytes) = (0, 0);
-        // SAFETY: the outputs are locals.
-        check(unsafe { cuhold_kernel_parameter(kernel, index, &mut kind, &mut bytes) })?;
-        let kind = match kind {
-            CUHOLD_PARAMETER_INTEGER => "integer",
-            CUHOLD_PARAMETER_FLOAT => "float",
-            _ => "opaque",
-        };
-        Ok(Parameter { kind: kind.into(), bytes })
+pub fn parameter_name(owner: Id, in_pool: Option<String>, index: u32) -> String {
+    let (mut name, index) = ([0_u8; 256], index as usize);
+    let (to, room) = (name.as_mut_ptr().cast(), name.len());
+    // SAFETY: the output is a local of that size, and the kernel's name ends with a NUL.
+    unsafe {
+        match in_pool.map(|kernel| CString::new(kernel).unwrap_or_default()) {
+            Some(kernel) => cuhold_pool_parameter_name(cuhold_pool { id: owner.0 }, kernel.as_ptr(), index, to, room),
+            None => cuhold_kernel_parameter_name(cuhold_kernel { id: owner.0 }, index, to, room),
+        }
     };
-    (0..count).map(describe).collect::<Result<_>>().map(Some)
+    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned()
 }
 
 #[napi(catch_unwind)]

@@ -7,7 +7,7 @@ use crate::failure::{Result, at_once, check};
 use crate::inbox::Value;
 use crate::slow_calls::start;
 use crate::values::{Id, Memory, c_string};
-use crate::words::{Reader, Words};
+use crate::words::{Reader, Words, job_buffer};
 
 /// The words are each step's shape and arguments.
 #[napi(catch_unwind)]
@@ -28,6 +28,12 @@ pub fn create_job(pool: Id, kernels: Vec<String>, words: Words<'_>) -> Result<Id
     // SAFETY: the steps point into `parts`, whose arguments point into the reader. The output is a local.
     check(unsafe { cuhold_job_create(cuhold_pool { id: pool.0 }, steps.as_ptr(), steps.len(), &mut job) })?;
     Ok(Id(job.id))
+}
+
+/// Throws if the job passes this buffer for a pointer to another type than `element`.
+#[napi(catch_unwind)]
+pub fn check_element(job: Id, role: u32, index: u32, element: u32) -> Result<()> {
+    Ok(check(cuhold_job_check_element(cuhold_job { id: job.0 }, job_buffer(role, index), element))?)
 }
 
 /// Queues a run. Gives its C ticket, or nothing if the pool has no room.

@@ -3,7 +3,6 @@
 use napi_derive::napi;
 
 use crate::abi::*;
-use crate::calls::Parameter;
 use crate::failure::{Result, check};
 use crate::inbox::Value;
 use crate::records::{Health, PoolInfo};
@@ -77,24 +76,6 @@ pub fn pool_set_global(pool: Id, name: String, value: Memory, bytes: u32) -> Res
     // SAFETY: the name ends with a NUL, and the array has that many bytes, since no JavaScript runs meanwhile.
     check(unsafe { cuhold_pool_set_global(pool, name.as_ptr(), value, bytes.into()) })?;
     Ok(())
-}
-
-/// None if the driver cannot say.
-#[napi(catch_unwind)]
-pub fn pool_parameter(pool: Id, kernel: String, index: u32) -> Result<Option<Parameter>> {
-    let (pool, kernel) = (cuhold_pool { id: pool.0 }, c_string(&kernel, "a kernel's name")?);
-    let (mut kind, mut bytes) = (0, 0);
-    // SAFETY: the name ends with a NUL, and the outputs are locals.
-    match unsafe { cuhold_pool_parameter(pool, kernel.as_ptr(), index as usize, &mut kind, &mut bytes) } {
-        CUHOLD_ERR_UNSUPPORTED => return Ok(None),
-        status => check(status)?,
-    }
-    let kind = match kind {
-        CUHOLD_PARAMETER_INTEGER => "integer",
-        CUHOLD_PARAMETER_FLOAT => "float",
-        _ => "opaque",
-    };
-    Ok(Some(Parameter { kind: kind.into(), bytes }))
 }
 
 #[napi(catch_unwind)]

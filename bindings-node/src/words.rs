@@ -5,11 +5,12 @@
 //! |---|---|
 //! | a shape | six, in halves: the grid, the block, the shared bytes, whether it is cooperative, the cluster, 0 |
 //! | arguments | their number, then each one |
-//! | an argument | in halves, its type and its offset in a struct; then its bits |
+//! | an argument | in halves, its type and what a buffer or an array holds; then its bits |
 //! | part of a buffer | as an argument, then the offset in the buffer |
-//! | a struct | as an argument whose bits are its size; then its bytes, in whole words; then its fields, as arguments |
+//! | a struct | as an argument whose bits count its fields; then each one's name, as a list of words, and its argument |
+//! | an array | as an argument whose bits are its size; then its bytes, in whole words |
 
-use std::ptr::null_mut;
+use std::ptr::{null, null_mut};
 
 use napi::bindgen_prelude::FromNapiValue;
 use napi::{check_status, sys};
@@ -38,7 +39,7 @@ impl FromNapiValue for Words<'_> {
 pub struct Reader<'a> {
     words: &'a [u64],
     /// What the arguments that are structs point to, as they do to the words. Keep the reader until they are used.
-    fields: Vec<Vec<cuhold_field>>,
+    fields: Vec<Vec<cuhold_member>>,
 }
 
 impl<'a> Reader<'a> {
@@ -80,8 +81,10 @@ impl<'a> Reader<'a> {
         (0..self.word()).map(|_| self.argument()).collect()
     }
 
-    fn field(&mut self) -> cuhold_field {
-        cuhold_field { offset: (self.words[0] >> 32) as usize, value: self.argument() }
+    fn member(&mut self) -> cuhold_member {
+        let name = self.list();
+        assert!(name.is_empty() || name.iter().any(|word| word.to_le_bytes().contains(&0)), "a name has no end");
+        cuhold_member { name: if name.is_empty() { null() } else { name.as_ptr().cast() }, value: self.argument() }
     }
 
     /// The types are numbered in `lib/pack.js`.
@@ -89,7 +92,7 @@ impl<'a> Reader<'a> {
     pub fn argument(&mut self) -> cuhold_arg {
         let (head, bits) = (self.word(), self.word());
         match head as u32 {
-            0 => cuhold_arg_buffer(cuhold_buffer { id: bits }),
+            0 => cuhold_arg_buffer_of(cuhold_buffer { id: bits }, (head >> 32) as u32),
             1 => cuhold_arg_buffer_at(cuhold_buffer { id: bits }, self.word()),
             2 => self.structure(bits as u32 as usize),
             3 => cuhold_arg_null(),
@@ -110,17 +113,32 @@ impl<'a> Reader<'a> {
             18 => cuhold_arg_scratch(bits as u32),
             19 => cuhold_arg_constant(bits as u32),
             20 => cuhold_arg_scalar(bits as u32),
+            21 => cuhold_arg_bf16(f32::from_bits(bits as u32)),
+            22 => cuhold_arg_number(f64::from_bits(bits)),
+            23 => cuhold_arg_integer(bits as i64),
+            24 => cuhold_arg_unsigned(bits),
+            25 => self.array(bits as u32 as usize, (head >> 32) as u32),
             other => unreachable!("argument type {other}"),
         }
     }
 
     #[cold]
-    fn structure(&mut self, bytes: usize) -> cuhold_arg {
-        let value = self.take(bytes.div_ceil(8));
-        let fields: Vec<cuhold_field> = (0..self.word()).map(|_| self.field()).collect();
-        // SAFETY: it only notes the addresses. Moving the vector does not move its elements.
-        let arg = unsafe { cuhold_arg_struct(value.as_ptr().cast(), bytes, fields.as_ptr(), fields.len()) };
-        self.fields.push(fields);
+    fn structure(&mut self, count: usize) -> cuhold_arg {
+        let members: Vec<cuhold_member> = (0..count).map(|_| self.member()).collect();
+        // SAFETY: it only notes the address. Moving the vector does not move its elements.
+        let arg = unsafe { cuhold_arg_members(members.as_ptr(), count) };
+        self.fields.push(members);
         arg
     }
+
+    #[cold]
+    fn array(&mut self, bytes: usize, element: u32) -> cuhold_arg {
+        // SAFETY: it only notes the address, which is in the words.
+        unsafe { cuhold_arg_array(self.take(bytes.div_ceil(8)).as_ptr().cast(), bytes, element) }
+    }
+}
+
+/// What stands for a job's buffer, by the number of its role as a type of argument.
+pub fn job_buffer(role: u32, index: u32) -> cuhold_arg {
+    Reader::new(Words(&[role.into(), index.into()])).argument()
 }

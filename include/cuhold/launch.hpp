@@ -49,6 +49,12 @@ private:
 
 // The __half nearest to `value`.
 inline cuhold_arg f16(float value) noexcept { return cuhold_arg_f16(value); }
+// The __nv_bfloat16 nearest to `value`.
+inline cuhold_arg bf16(float value) noexcept { return cuhold_arg_bf16(value); }
+// A number of whichever type the kernel declares, if that can hold it.
+inline cuhold_arg number(double value) noexcept { return cuhold_arg_number(value); }
+// An address, for a pointer. A bare integer is refused there.
+inline cuhold_arg u64(uint64_t address) noexcept { return cuhold_arg_u64(address); }
 
 template <class T> class Struct;
 
@@ -88,7 +94,8 @@ template <class T> cuhold_arg argument(const T &value) noexcept {
     else if constexpr (sizeof(T) == 1) return is_signed ? cuhold_arg_i8(value) : cuhold_arg_u8(value);
     else if constexpr (sizeof(T) == 2) return is_signed ? cuhold_arg_i16(value) : cuhold_arg_u16(value);
     else if constexpr (sizeof(T) == 4) return is_signed ? cuhold_arg_i32(value) : cuhold_arg_u32(value);
-    else return is_signed ? cuhold_arg_i64(value) : cuhold_arg_u64(value);
+    // An i64 suits an integer of either sign that holds it, and unlike a u64 cannot pass for an address.
+    else return is_signed || static_cast<int64_t>(value) >= 0 ? cuhold_arg_i64(value) : cuhold_arg_u64(value);
   }
 }
 

@@ -8,6 +8,7 @@
 #include <type_traits>
 
 #include "launch.hpp"
+#include "memory.hpp"
 #include "watch.hpp"
 
 namespace cuhold {
@@ -56,6 +57,13 @@ struct StreamRef : Watchable<cuhold_stream> {
   void upload(cuhold_buffer to, uint64_t offset, const void *from, uint64_t bytes,
               uint32_t timeout_ms = default_timeout_ms) const {
     check(cuhold_upload(handle_, to, offset, from, bytes, timeout_ms));
+  }
+  // A buffer that is filled whole from numbers is then refused for a pointer to another type, unless it is passed at(0).
+  template <class T, uint32_t element = detail::element_of<T>(), std::enable_if_t<element != CUHOLD_ELEMENT_ANY, int> = 0>
+  void upload(cuhold_buffer to, uint64_t offset, const T *from, uint64_t bytes,
+              uint32_t timeout_ms = default_timeout_ms) const {
+    check(cuhold_upload(handle_, to, offset, from, bytes, timeout_ms));
+    if (offset == 0 && bytes == BufferRef(to).size()) check(cuhold_buffer_set_element(to, element));
   }
   void download(cuhold_buffer from, uint64_t offset, void *to, uint64_t bytes,
                 uint32_t timeout_ms = default_timeout_ms) const {

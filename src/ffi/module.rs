@@ -1,12 +1,15 @@
 //! Modules and their kernels.
 
 use std::ffi::{CStr, c_char, c_void};
+use std::sync::Arc;
 
-use super::boundary::{boundary, input_bytes, non_null, output};
-use super::{cuhold_device, cuhold_kernel, cuhold_module, cuhold_status};
-use crate::model::error::Result;
+use super::boundary::{boundary, input_bytes, input_text, non_null, output};
+use super::{cuhold_device, cuhold_kernel, cuhold_module, cuhold_pool, cuhold_status};
+use crate::model::error::{Result, error};
 use crate::model::parameter::{Class, Parameter};
+use crate::model::text::start_of;
 use crate::runtime::module;
+use crate::runtime::pool::job;
 
 /// Any other parameter: a struct, a `__nv_bfloat16`, or one of which only the size is known.
 pub const CUHOLD_PARAMETER_OPAQUE: u32 = 0;
@@ -77,6 +80,51 @@ pub unsafe extern "C" fn cuhold_kernel_parameter(
     boundary("cuhold_kernel_parameter", || unsafe {
         give_parameter(out_kind, out_bytes, || module::parameter(kernel.id, index))
     })
+}
+
+/// Writes the name of the parameter at `index`, cut to fit `bytes` with its NUL. It is empty unless cuhold compiled the
+/// kernel. Never waits.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuhold_kernel_parameter_name(
+    kernel: cuhold_kernel,
+    index: usize,
+    out: *mut c_char,
+    bytes: usize,
+) -> cuhold_status {
+    // SAFETY: NULL or valid, as the header requires.
+    boundary("cuhold_kernel_parameter_name", || unsafe {
+        give_name(out, bytes, || module::parameter_name(kernel.id, index))
+    })
+}
+
+/// cuhold_kernel_parameter_name, for a kernel that the pool has loaded.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuhold_pool_parameter_name(
+    pool: cuhold_pool,
+    kernel: *const c_char,
+    index: usize,
+    out: *mut c_char,
+    bytes: usize,
+) -> cuhold_status {
+    // SAFETY: each is NULL or valid, and `kernel` ends with a NUL, as the header requires.
+    boundary("cuhold_pool_parameter_name", || unsafe {
+        give_name(out, bytes, || job::parameter_name(pool.id, &input_text(kernel, "kernel")?.to_string_lossy(), index))
+    })
+}
+
+/// # Safety
+/// `out` is NULL, or writable for `bytes`.
+unsafe fn give_name(out: *mut c_char, bytes: usize, find: impl FnOnce() -> Result<Arc<str>>) -> Result<()> {
+    let out = non_null(out, "out")?.as_ptr().cast::<u8>();
+    let room = bytes.checked_sub(1).ok_or_else(|| error!(InvalidArgument, "bytes is 0, but a NUL needs 1"))?;
+    let name = find()?;
+    let start = start_of(&name, room);
+    // SAFETY: the caller's contract, and the text and its NUL are within `bytes`.
+    unsafe {
+        out.copy_from_nonoverlapping(start.as_ptr(), start.len());
+        out.add(start.len()).write(0);
+    }
+    Ok(())
 }
 
 /// # Safety

@@ -103,3 +103,13 @@ pub(super) fn parameter_of(kernel: &Kernel, index: usize) -> Result<Parameter> {
     let past = || error!(InvalidArgument, "the kernel {name:?} has {} parameters, so none at index {index}", all.len());
     all.get(index).copied().ok_or_else(past)
 }
+
+pub fn parameter_name(id: u64, index: usize) -> Result<Arc<str>> {
+    with(id, Kind::Kernel, |scope| name_of(scope.kernel_info(id)?, index))
+}
+
+/// Empty if it is not known.
+pub(super) fn name_of(kernel: &Kernel, index: usize) -> Result<Arc<str>> {
+    parameter_of(kernel, index)?;
+    Ok(kernel.declared.get(index).map(|declared| declared.name.clone()).unwrap_or_default())
+}

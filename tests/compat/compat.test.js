@@ -15,6 +15,8 @@ const read = (file) => fs.readFileSync(file, 'utf8');
 const HEADER = read('include/cuhold.h');
 const TYPES = declared();
 const RECORDS = fs.readdirSync(__dirname).flatMap((name) => (/^\d/.test(name) ? [`tests/compat/${name}`] : []));
+/** What 0.1's types took although no call did: a device's buffer in a job's struct. types.test.js checks the rest. */
+const NARROWED = { 'tests/compat/0.1': /^cuhold\.(struct( needs|\()|Step\.args\?|RunOptions\.scalars\?)/ };
 const missing = (older, newer) => older.filter((fact) => !newer.includes(fact));
 
 test('this version has a record', () => {
@@ -44,7 +46,8 @@ for (const record of RECORDS) {
   });
 
   test(`the package keeps the surface of ${record}`, async () => {
-    assert.deepEqual(missing(read(`${record}/node.txt`).trim().split('\n'), [...TYPES, ...(await present())]), []);
+    const facts = read(`${record}/node.txt`).trim().split('\n').filter((fact) => !NARROWED[record]?.test(fact));
+    assert.deepEqual(missing(facts, [...TYPES, ...(await present())]), []);
   });
 }
 

@@ -153,6 +153,11 @@ pub fn parameter(pool: u64, name: &str, index: usize) -> Result<Parameter> {
     module::parameter_of(&kernel, index)
 }
 
+pub fn parameter_name(pool: u64, name: &str, index: usize) -> Result<Arc<str>> {
+    let (_, kernel) = find_kernel(&lease_of(pool)?.0.lock(), name)?;
+    module::name_of(&kernel, index)
+}
+
 /// The kernel in the latest module that has one of this name, and that module's number.
 fn find_kernel(schedule: &Schedule, name: &str) -> Result<(u32, Kernel)> {
     let accepted = schedule.assets.iter().rev().filter(|(_, asset)| *lock(&asset.verdict) == Some(Ok(())));
