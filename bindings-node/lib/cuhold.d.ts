@@ -295,7 +295,7 @@ export type Argument = DeviceBuffer | BufferPart | Value | number | bigint;
 export type StepArgument = Placeholder | PlainValue | Struct<Placeholder>;
 
 /** One of a run's scalars, which holds no pointer but `null`. */
-export type RunScalar = PlainValue | Struct<never>;
+export type RunScalar = PlainValue | Struct<null>;
 
 type PlainValue = Scalar | boolean | null | number | bigint;
 

@@ -26,9 +26,9 @@ test('narrow integers, booleans, halves, null and part of a buffer reach a kerne
   assert.deepEqual(await given(-128, 255, -32768, 65535, true, f16(1.5), null), [-128, 255, -32768, 65535, 1, 1.5, -1]);
   assert.deepEqual(await given(i8(-1), u8(2), i16(-3), u16(4), false, f16(-2), values.at(4)), [-1, 2, -3, 4, 0, -2, 8]);
 
-  await assert.rejects(given(256, 0, 0, 0, true, f16(0), null), invalid(/index 1.*8-bit integer/));
-  await assert.rejects(given(0, 0, -32769, 0, true, f16(0), null), invalid(/index 3.*16-bit integer/));
-  await assert.rejects(given(0, 0, 0, 0, true, 1.5, null), invalid(/index 6.*f16\(1\)/));
+  await assert.rejects(given(256, 0, 0, 0, true, f16(0), null), invalid(/index 1.*from -128 to 127/));
+  await assert.rejects(given(0, 0, -32769, 0, true, f16(0), null), invalid(/index 3.*from -32768 to 32767/));
+  await assert.rejects(given(0, 0, 0, 0, true, i16(1), null), invalid(/index 6.*__half/));
   await assert.rejects(given(0, 0, 0, 0, true, f16(0), input(0)), invalid(/index 7.*steps of a job/));
   for (const bad of [() => i8(128), () => u8(-1), () => i16(32768), () => u16(65536), () => f16(65520)]) {
     assert.throws(bad, invalid(/takes/));
@@ -63,12 +63,15 @@ test('a struct is laid out as C does, and its buffers are ordered and kept throu
   unpack.launch(ONE, 10, outer, 11);
   from.close();
   assert.throws(() => unpack.launch(ONE, 10, outer, 11), failure('CLOSED', /index 1/));
-  assert.throws(() => unpack.launch(ONE, 10, struct([i32(1)]), 11), invalid(/struct of 4 bytes/));
+  assert.throws(() => unpack.launch(ONE, 10, struct([i32(1)]), 11), invalid(/"flag".*bool/));
   await release();
   assert.deepEqual([...(await out.read(Float64Array))], [10, 1, 2.5, -3, 5, 6, 7, 1, -9, 11]);
 
-  assert.throws(() => struct({ count: 1 }), invalid(/'count'.*i32\(1\)/));
-  for (const bad of [[], row, [new Uint8Array(40000)], [cuhold.scalar(0)]]) assert.throws(() => struct(bad), invalid());
+  assert.throws(() => struct({ count: '1' }), invalid(/'count'.*a number/));
+  for (const bad of [[], row, [new Uint8Array(40000)], [cuhold.scalar(0)], { 'a\0': 1 }]) {
+    assert.throws(() => struct(bad), invalid());
+  }
+  assert.throws(() => Array(33).fill().reduce((inside) => struct([inside]), 1), invalid(/32 deep/));
 });
 
 test("a write to a module's variable comes before later launches, from another stream's backlog too", async (t) => {

@@ -163,3 +163,14 @@ pub fn entries_beside(bytes: &[u8]) -> Vec<Entry> {
     members.retain(|member| Some(member.architecture) == oldest);
     members.iter().filter_map(Member::contents).flat_map(|text| ptx::entries(&text)).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_compressed_fatbin_gives_the_kernels_of_its_ptx() {
+        let expected = ptx::entries(include_bytes!("../../tests/arguments/bounds.ptx"));
+        assert_eq!(entries_beside(include_bytes!("../../tests/arguments/bounds-zstd.fatbin")), expected);
+    }
+}

@@ -29,6 +29,7 @@ extern "C" __global__ void sum(View view) {
   for (int i = 0; i < view.count; i++) total += view.from[i];
   *view.to[1] = total;
 }
+extern "C" __global__ void last(float *values, size_t count) { values[0] = values[count - 1]; }
 __constant__ int factor;
 extern "C" __global__ void times(int *value) { *value *= factor; }
 extern "C" __global__ void resources(unsigned *out) {
@@ -71,6 +72,26 @@ void check_structs(const Rig &rig, cuhold::ModuleRef module) {
   THROWS(CUHOLD_ERR_CLOSED, "sum", rig.stream.launch(module.kernel("sum"), one_thread, view));
 }
 
+void check_types(const Rig &rig, cuhold::ModuleRef module) {
+  constexpr auto invalid = CUHOLD_ERR_INVALID_ARGUMENT;
+  auto last = [&](const auto &...arguments) { rig.stream.launch(module.kernel("last"), one_thread, arguments...); };
+  const auto values = rig.gpu.alloc(8);
+  THROWS(invalid, "\"values\"", last(size_t{2}, size_t{2}));
+  THROWS(invalid, "\"count\"", last(values, values));
+  THROWS(invalid, "\"count\"", last(values, int64_t{-1}));
+  const double wide[] = {2};
+  const float narrow[] = {1, 3};
+  rig.stream.upload(values, 0, wide, sizeof wide);
+  THROWS(invalid, "holds f64", last(values, size_t{2}));
+  last(values.at(0), size_t{2});
+  rig.stream.upload(values, 0, narrow, sizeof narrow);
+  last(values, cuhold::number(2));
+  CHECK(rig.read<float>(values) == 3);
+  const cuhold_arg arguments[] = {cuhold::u64(256), cuhold::number(1)};
+  CHECK(cuhold_launch_check(rig.stream, module.kernel("last"), &one_thread, arguments, 2) == CUHOLD_OK);
+  THROWS(invalid, "is bf16", last(values, cuhold::bf16(1)));
+}
+
 void check_globals(const Rig &rig, cuhold::ModuleRef module) {
   auto factor = module.global("factor"), value = rig.gpu.alloc(4);
   const int six = 6, seven = 7;
@@ -110,6 +131,7 @@ TEST(every_kind_of_argument_and_shape_reaches_a_compiled_kernel) {
   auto module = rig.gpu.compile(shared_source + kernels, uncached());
   check_numbers(rig, module);
   check_structs(rig, module);
+  check_types(rig, module);
   check_globals(rig, module);
   check_shapes(rig, module);
 }

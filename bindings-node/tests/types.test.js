@@ -1,0 +1,59 @@
+'use strict';
+// What the package's TypeScript types take and refuse.
+
+const assert = require('node:assert/strict');
+const path = require('node:path');
+const { test } = require('node:test');
+
+/** A machine that was given only the built tests has no TypeScript. */
+function typescript() {
+  try {
+    return require('typescript');
+  } catch {
+    return undefined;
+  }
+}
+
+const PROGRAM = `
+import { bf16, f32, input, scalar, struct } from '../lib/cuhold';
+import type { DeviceBuffer, Job, Kernel, Pool, Struct, Value } from '../lib/cuhold';
+declare global { interface AbortSignal {} }
+declare const kernel: Kernel, pool: Pool, job: Job, buffer: DeviceBuffer, value: Value;
+const one = { grid: 1, block: 1 }, step = { ...one, kernel: 'k' }, array = new Float32Array(2);
+const plain = struct({ n: 1, x: f32(1), array, inner: struct([bf16(1), null, true]) });
+const kept: Struct[] = [plain, struct({ buffer }), struct([input(0)])];
+
+kernel.launch(one, buffer, buffer.at(4), 1, 2n, null, true, value, plain, struct([buffer]), kept[0]);
+pool.createJob([{ ...step, args: [input(0), scalar(0), 1, value, plain, struct({ in: struct([input(1)]) }), kept[0]] }]);
+job.run({ scalars: [1, 2n, value, plain, kept[0]] });
+
+// @ts-expect-error
+kernel.launch(one, array);
+// @ts-expect-error
+kernel.launch(one, array.buffer);
+// @ts-expect-error
+pool.createJob([{ ...step, args: [array] }]);
+// @ts-expect-error
+pool.createJob([{ ...step, args: [buffer] }]);
+// @ts-expect-error
+pool.createJob([{ ...step, args: [buffer.at(0)] }]);
+// @ts-expect-error
+pool.createJob([{ ...step, args: [struct({ inner: struct([1, buffer]) })] }]);
+// @ts-expect-error
+job.run({ scalars: [array] });
+// @ts-expect-error
+job.run({ scalars: [buffer] });
+// @ts-expect-error
+job.run({ scalars: [struct([input(0)])] });
+`;
+
+test("the types refuse a typed array as an argument, and a device's buffer in a job", (t) => {
+  const ts = typescript();
+  if (ts === undefined) return t.skip('needs TypeScript');
+  const file = path.join(__dirname, 'program.ts');
+  const options = { strict: true, noEmit: true, types: [], lib: ['lib.es2022.d.ts'], target: ts.ScriptTarget.ES2022 };
+  const host = ts.createCompilerHost(options);
+  host.readFile = (name) => (name === file ? PROGRAM : ts.sys.readFile(name));
+  const program = ts.createProgram([file], { ...options, module: ts.ModuleKind.Node16 }, host);
+  assert.equal(ts.formatDiagnostics(ts.getPreEmitDiagnostics(program), host), '');
+});
