@@ -88,6 +88,10 @@ test("a struct's fields go where the compiler put them, by name or in order", as
     { n: 1n, origin: Float32Array.of(2, 3), out },
     [1, struct([2, 3]), out],
     [i32(1), f32(2), f32(3), out],
+    { n: i32(1), padding: new Uint8Array(4), origin: Float32Array.of(2, 3), out },
+    [i32(1), new Uint8Array(4), f32(2), f32(3), out],
+    [i32(1), new Uint8Array(Float32Array.of(2, 3).buffer), out],
+    [new Uint8Array(Float32Array.of(2 ** -149, 0, 2, 3).buffer), out],
   ]) {
     out.fill(0);
     run('origin', struct(view));
@@ -109,7 +113,7 @@ test("a struct's fields go where the compiler put them, by name or in order", as
   ]) {
     assert.throws(() => run('area', struct(size), out), invalid(message));
   }
-  assert.throws(() => run('origin', struct([new Uint8Array(12), out])), invalid(/padding/));
+  assert.throws(() => run('origin', struct([new Int32Array(4), out])), invalid(/runs over the padding/));
 });
 
 test('a struct may have a base, a union, bit-fields and arrays of arrays', async (t) => {

@@ -47,18 +47,19 @@ test('wrong arguments are refused by the launch, which names the kernel and the 
   const { gpu, echo, add } = await setUp(t);
   const out = await gpu.alloc(32);
   const refuses = (args, message) => assert.throws(() => echo.launch(ONE, ...args), invalid(message));
-  refuses([out, 1, 2, 3], /"echo" takes 5 .* given 4/);
-  refuses([out, 1, 2, 3, 4, 5], /"echo" takes 5 .* given 6/);
+  refuses([out, 1, 2, 3], /"echo" takes 5 .* got 4/);
+  refuses([out, 1, 2, 3, 4, 5], /"echo" takes 5 .* got 6/);
   refuses([out, 1, 2, f64(3), 4], /index 3.*"echo".*f64.*f32/);
   refuses([out, out, 2, 3, 4], /echo/);
-  for (const bad of [1.5, 2 ** 32, -(2 ** 31) - 1, NaN, '1', {}, undefined]) {
-    refuses([out, bad, 2, 3, 4], /argument 2 .*"echo".*32-bit integer/);
+  for (const bad of [1.5, 2 ** 32, -(2 ** 31) - 1, NaN]) {
+    refuses([out, bad, 2, 3, 4], /argument 2 .*"echo".*i32 or u32, which holds integers/);
   }
+  for (const bad of ['1', {}, undefined]) refuses([out, bad, 2, 3, 4], /argument 2 .*"echo".*expected a number/);
   for (const bad of [true, null]) refuses([out, bad, 2, 3, 4], /argument 2 .*"echo".*takes i32/);
   refuses([out, 1, 2 ** 53, 3, 4], /index 2.*BigInt/);
   refuses([out, 1, 2n ** 64n, 3, 4], /index 2/);
-  refuses([out, 1, 2, 1e39, 4], /index 3.*32-bit float/);
-  refuses([out, 1, 2, 3, 4n], /index 4.*64-bit float/);
+  refuses([out, 1, 2, 1e39, 4], /index 3.*f32.*overflow/);
+  refuses([out, 1, 2, 3, 4n], /index 4.*the integer 4.*f64/);
   refuses([new Int32Array(8), 1, 2, 3, 4], /index 0.*upload it first/);
   refuses([gpu, 1, 2, 3, 4], /index 0.*expected a cuhold buffer/);
   add.launch(ONE, out, 5, 1);
@@ -71,7 +72,7 @@ test('where only the size is known, the caller must name the type', async (t) =>
     .visible .entry wrapped(.param .align 4 .b8 value[4]) { ret; }
     .visible .entry wide(.param .align 4 .b8 value[12]) { ret; }`);
   assert.throws(() => module.kernel('wrapped').launch(ONE, 1), invalid(/not known.*f32\(1\)/));
-  assert.throws(() => module.kernel('wide').launch(ONE, 1), failure('INVALID_ARGUMENT', /12-byte.*struct\(\)/));
+  assert.throws(() => module.kernel('wide').launch(ONE, 1), failure('INVALID_ARGUMENT', /12 bytes.*a struct/));
   module.kernel('wrapped').launch(ONE, f32(1));
   await gpu.wait();
 });

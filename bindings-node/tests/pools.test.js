@@ -66,16 +66,16 @@ test('a plain number takes the type that the kernel declares, in a step and in a
     assert.deepEqual(await runGeneral(typed), expected);
   }
   for (const [index, value, message] of [
-    [0, 2 ** 32, '32-bit integer, which cannot hold 4294967296'],
-    [0, 1.5, 'cannot hold 1.5'],
-    [0, '1', 'cannot hold'],
-    [1, 2 ** 53, 'pass a BigInt'],
-    [2, 1e39, '32-bit float, which cannot hold'],
-    [3, 1n, '64-bit float, which cannot hold'],
+    [0, 2 ** 32, '4294967296.*i32 or u32'],
+    [0, 1.5, 'the number 1.5.*holds integers'],
+    [0, '1', 'expected a number'],
+    [1, 2 ** 53, 'a BigInt'],
+    [2, 1e39, 'f32.*overflow'],
+    [3, 1n, 'the integer 1.*f64'],
   ]) {
     const args = [0, 0, 0, 0].with(index, value);
     assert.throws(() => echoing(args), invalid(new RegExp(`index ${index + 1}.*"echo".*${message}`)));
-    await assert.rejects(runGeneral(args), invalid(new RegExp(`scalar ${index && index + 1} .*${message}`)));
+    await assert.rejects(runGeneral(args), invalid(new RegExp(`scalar ${index && index + 1}[ :].*${message}`)));
   }
 });
 
@@ -146,7 +146,7 @@ test('bad pools, jobs and runs are refused, with the reason', async (t) => {
   const add = (...args) => pool.createJob([{ kernel: 'add', ...ONE, args }]);
   assert.throws(() => pool.createJob([]), invalid(/step/));
   assert.throws(() => pool.createJob([{ kernel: 'absent', ...ONE }]), invalid(/absent/));
-  assert.throws(() => add(input(0), 1, 1, 1), invalid(/step at index 0.*3 parameters/));
+  assert.throws(() => add(input(0), 1, 1, 1), invalid(/step at index 0.*3 arguments/));
   assert.throws(() => add(input(0), f32(1), i32(1)), invalid(/f32/));
   const foreign = await (await cuda.createPool({ ordinals: [0] })).constant(new Uint8Array(4));
   assert.throws(() => add(foreign, i32(1), i32(1)), invalid(/another pool/));
@@ -154,7 +154,7 @@ test('bad pools, jobs and runs are refused, with the reason', async (t) => {
   for (const [options, message] of [
     [{ scalars: [i32(1)] }, /1 scratch buffers/],
     [{ scratch: [-1], scalars: [i32(1)] }, /scratch buffer's size/],
-    [{ scratch: [4], scalars: [f64(1)] }, /scalar 0 is f64/],
+    [{ scratch: [4], scalars: [f64(1)] }, /scalar 0 .* is f64/],
     [{ scratch: [4], scalars: [i64(1), i32(1)] }, /1 scalars/],
     [{ scratch: [4], scalars: [1, 1] }, /1 scalars/],
     [{ scratch: [4], scalars: [i32(1)], grids: [0] }, /grid/],

@@ -12,6 +12,7 @@ pub mod fatbin;
 mod fields;
 pub mod id;
 pub mod image;
+mod inferred;
 pub mod mangled;
 pub mod note;
 pub mod parameter;

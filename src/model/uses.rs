@@ -59,7 +59,7 @@ pub fn put_scalar<'a, 'k>(scalar: impl Given<'a>, uses: impl Iterator<Item = Use
     }
     for taker in uses {
         let (place, at) = (taker.place(), to.len());
-        let explain = |why| taker.explain(why).after(format_args!(", as "));
+        let explain = |why| taker.explain(why).after(format_args!(" as "));
         to.resize(at + place.bytes as usize, 0);
         Writer { to: &mut to[at..], fill: &mut refuse }.put(&argument, &place).map_err(explain)?;
         if at > start {

@@ -62,7 +62,7 @@ TEST(ptx_loads_and_its_kernels_are_found_and_described, ANY) {
   finish(gpu.instance);
 }
 
-TEST(cubins_and_fatbins_load_and_are_checked_by_size, ANY) {
+TEST(cubins_and_fatbins_load_and_are_checked_by_what_they_declare, ANY) {
   rig gpu = open_rig();
   cuhold_device_info info = properties_of(gpu.device);
   const char *paths[] = {MEAN_FATBIN, MEAN_CUBIN};
@@ -79,7 +79,9 @@ TEST(cubins_and_fatbins_load_and_are_checked_by_size, ANY) {
     OK(status);
     FAILS(CUHOLD_ERR_INVALID_ARGUMENT, cuhold_module_kernel(module, "absent", &kernel), "absent", "mean");
     kernel = new_kernel(module, "mean");
-    check_parameters(kernel, 4, (const uint32_t[][2]){{OPAQUE, 8}, {OPAQUE, 8}, {OPAQUE, 8}, {OPAQUE, 4}});
+    // The fatbin has PTX as well.
+    uint32_t kind = strcmp(paths[i], MEAN_CUBIN) == 0 ? OPAQUE : INTEGER;
+    check_parameters(kernel, 4, (const uint32_t[][2]){{kind, 8}, {kind, 8}, {kind, 8}, {kind, 4}});
     cuhold_arg wide = cuhold_arg_u64(0);
     FAILS(CUHOLD_ERR_INVALID_ARGUMENT, launch(gpu.stream, kernel, 1, ARGS(wide, wide, wide)), "mean", "4", "3");
     FAILS(CUHOLD_ERR_INVALID_ARGUMENT, launch(gpu.stream, kernel, 1, ARGS(wide, wide, wide, wide)), "mean", "u64");
