@@ -7,7 +7,7 @@ const os = require('node:os');
 const { test } = require('node:test');
 const { ONE, cuhold, failure, pooled, until } = require('./support');
 
-const { input, output, scalar } = cuhold;
+const { i32, input, output, scalar } = cuhold;
 const invalid = (message) => failure('INVALID_ARGUMENT', message);
 const HEADER = '.version 8.0 .target sm_52 .address_size 64';
 /** A module whose kernel gives the first word of its variable. */
@@ -173,6 +173,36 @@ test('a constant takes its bytes at the call', async (t) => {
 function hooked(object, key, action) {
   const value = object[key];
   return Object.defineProperty(object, key, { enumerable: true, get: () => (action(), value) });
+}
+
+for (const queueLimit of [1, 1024]) {
+  test(`queue of ${queueLimit}: a call from inside a getter leaves the outer call whole`, async (t) => {
+    const { pool, summing, sum } = await setUp(t, { queueLimit });
+    const inner = [];
+    const nest = () => {
+      inner.push(sum(Int32Array.of(7000), { scalars: [i32(600), 50] }));
+      pool.createJob([{ kernel: 'nothing', grid: 9, block: 9 }]).close();
+    };
+    const hooks = [
+      ...['inputs', 'outputs', 'scalars', 'grids'].map((key) => (options) => hooked(options, key, nest)),
+      ...['inputs', 'outputs', 'scalars', 'grids'].map((key) => (options) => hooked(options[key], 0, nest)),
+      (options) => hooked(options.scalars, 1, nest),
+      (options) => hooked(options.grids[0], 1, nest),
+      (options) => hooked(options.inputs[0], 'byteLength', nest),
+      ({ scalars }) => hooked(scalars, 0, () => scalars.push(1)),
+      ({ grids }) => hooked(grids[0], 0, () => grids.push(5)),
+    ];
+    const outer = hooks.map((hook) => {
+      const options = { inputs: [Int32Array.of(1)], outputs: [4], scalars: [20, 100], grids: [[1, 1]] };
+      hook(options);
+      return summing.run(options);
+    });
+    const args = hooked([output(0), input(0), 20, 100], 2, nest);
+    const step = hooked({ kernel: 'sum', ...ONE, args }, 'block', nest);
+    outer.push(pool.createJob([step]).run({ inputs: [Int32Array.of(1)], outputs: [4] }));
+    for (const result of await Promise.all(outer)) assert.deepEqual(result, [Uint8Array.of(121, 0, 0, 0)]);
+    assert.deepEqual(new Set(await Promise.all(inner)), new Set([7650]));
+  });
 }
 
 test('a getter that closes the job, or takes an array away, fails that call alone', async (t) => {
