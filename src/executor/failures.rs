@@ -75,20 +75,20 @@ mod tests {
     #[test]
     fn a_span_gives_its_own_first_failure_and_no_other() {
         let queue = Queue::new().unwrap();
-        let between = |from, to| queue.refusal.between(from, to).map(|error| error.message);
-        assert_eq!((between(0, 100), queue.refusal.latest()), (None, 0));
-        queue.refusal.post(10, &error!(Driver, "first"));
-        queue.refusal.post(30, &error!(Driver, "second"));
+        let between = |from, to| queue.failures.between(from, to).map(|error| error.message);
+        assert_eq!((between(0, 100), queue.failures.latest()), (None, 0));
+        queue.failures.post(10, &error!(Driver, "first"));
+        queue.failures.post(30, &error!(Driver, "second"));
         assert_eq!([between(0, 9), between(10, 29), between(30, 100)], [None, None, None]);
         assert_eq!([between(0, 30), between(29, 30)], [Some("first".into()), Some("second".into())]);
-        assert_eq!(queue.refusal.latest(), 30);
+        assert_eq!(queue.failures.latest(), 30);
     }
 
     #[test]
     fn a_failure_that_has_been_overwritten_is_still_reported() {
         let queue = Queue::new().unwrap();
-        let between = |from, to| queue.refusal.between(from, to).map(|error| error.message);
-        (1..=KEPT + 2).for_each(|number| queue.refusal.post(10 * number, &error!(Driver, "{number}")));
+        let between = |from, to| queue.failures.between(from, to).map(|error| error.message);
+        (1..=KEPT + 2).for_each(|number| queue.failures.post(10 * number, &error!(Driver, "{number}")));
         assert!(
             [between(0, 10), between(19, 20)].iter().all(|said| said.as_ref().unwrap().contains("no longer known"))
         );
@@ -101,15 +101,15 @@ mod tests {
         let queue = Queue::new().unwrap();
         let writer = queue.clone();
         let posting = std::thread::spawn(move || {
-            (1..=POSTS).for_each(|number| writer.refusal.post(10 * number, &error!(Driver, "{number}")));
+            (1..=POSTS).for_each(|number| writer.failures.post(10 * number, &error!(Driver, "{number}")));
         });
         while !posting.is_finished() {
-            let oldest = (queue.refusal.latest() / 10).saturating_sub(KEPT);
+            let oldest = (queue.failures.latest() / 10).saturating_sub(KEPT);
             if oldest > 0 {
-                let said = queue.refusal.between(10 * oldest + 9, 10 * oldest + 10).unwrap().message;
+                let said = queue.failures.between(10 * oldest + 9, 10 * oldest + 10).unwrap().message;
                 assert!(said == (oldest + 1).to_string() || said.contains("no longer known"), "{said}");
             }
         }
-        assert_eq!(queue.refusal.latest(), 10 * POSTS);
+        assert_eq!(queue.failures.latest(), 10 * POSTS);
     }
 }

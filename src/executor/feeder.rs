@@ -226,7 +226,7 @@ impl Active {
             Err(error) => {
                 log!(Warn, "the driver refused a command: {}", error.message);
                 shared.change_spoilt(|spoilt| spoilt.refuse(command, &error));
-                self.feed.queue.refusal.post(end, &error);
+                self.feed.queue.failures.post(end, &error);
                 Ok(1)
             }
         }
@@ -245,7 +245,7 @@ impl Active {
                 shared.change_spoilt(|spoilt| spoilt.clear(to..to + bytes));
             }
             // The host reads pinned memory without a call, so only its wait can tell it.
-            None => self.feed.queue.refusal.post(end, &error),
+            None => self.feed.queue.failures.post(end, &error),
         }
     }
 

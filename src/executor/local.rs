@@ -67,7 +67,7 @@ impl Channel {
             shared.change_spoilt(|spoilt| spoilt.compute(None, pointers, failure));
         }
         if let Some(error) = failure {
-            queue.refusal.post(mark.position, error);
+            queue.failures.post(mark.position, error);
         }
         queue.released.store(mark.position, Release);
         self.announce(mark.stream);

@@ -70,7 +70,7 @@ pub struct Header {
     /// Its row in the timeline, or 0.
     pub(super) track: AtomicU64,
     pub vigil: Vigil,
-    pub refusal: Failures,
+    pub failures: Failures,
 }
 
 pub struct Queue(Arc<Mapping>);

@@ -9,7 +9,7 @@ impl Link {
     pub fn mark_unreported(&mut self) -> Vec<Mark> {
         let is_due = |stream: &Stream| {
             let queue = &stream.writer.queue;
-            queue.done.get() < stream.writer.tail() || queue.refusal.latest() > stream.reported
+            queue.done.get() < stream.writer.tail() || queue.failures.latest() > stream.reported
         };
         let due: Vec<u64> =
             self.streams.iter().filter(|(_, stream)| is_due(stream)).map(|(&number, _)| number).collect();
@@ -29,7 +29,7 @@ impl Link {
     pub fn is_reported(&self, mark: Mark) -> bool {
         match self.streams.get(&mark.stream) {
             Some(Stream { writer, reported, .. }) => {
-                self.has_finished(mark) && writer.queue.refusal.between(*reported, mark.position).is_none()
+                self.has_finished(mark) && writer.queue.failures.between(*reported, mark.position).is_none()
             }
             None => self.unreported.as_ref().is_none_or(|&(number, _)| number != mark.stream),
         }
@@ -45,7 +45,7 @@ impl Link {
     }
 
     /// Fails, once, if a command failed before a mark that has finished.
-    pub fn check_refusal(&mut self, mark: Mark) -> Result<()> {
+    pub fn check_failures(&mut self, mark: Mark) -> Result<()> {
         self.check_since(u64::MAX, mark)
     }
 
@@ -55,7 +55,7 @@ impl Link {
         let failure = match self.streams.get_mut(&mark.stream) {
             Some(Stream { writer, reported, .. }) => {
                 let from = std::mem::replace(reported, mark.position.max(*reported)).min(since);
-                writer.queue.refusal.between(from, mark.position)
+                writer.queue.failures.between(from, mark.position)
             }
             None => self.unreported.take_if(|(number, _)| *number == mark.stream).map(|(_, error)| error),
         };

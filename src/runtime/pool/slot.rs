@@ -155,8 +155,8 @@ impl Slot {
             return Ok(());
         }
         let mut verdict = Ok(());
-        if self.queue.refusal.latest() != 0 || done != end.position {
-            verdict = with(self.stream, Kind::Stream, |scope| scope.link.check_refusal(*end));
+        if self.queue.failures.latest() != 0 || done != end.position {
+            verdict = with(self.stream, Kind::Stream, |scope| scope.link.check_failures(*end));
         }
         if let Err(Error { status: Status::DeviceLost | Status::Closed | Status::Exiting, .. }) = verdict {
             return verdict;

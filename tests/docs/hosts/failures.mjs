@@ -3,7 +3,7 @@ import { init } from 'cuhold';
 
 const gpu = await init().open(0);
 const module = await gpu.compile(`extern "C" __global__ void copy(const float *x, float *y) { *y = *x; }`);
-const [kernel, shape] = [module.kernel('copy'), { grid: 1, block: 1 }];
+Object.assign(globalThis, { kernel: module.kernel('copy'), shape: { grid: 1, block: 1 } });
 const [x, y] = [await gpu.alloc(4), await gpu.alloc(4)];
 await assert.rejects(x.write(Float32Array.of(1), { signal: AbortSignal.abort() }));
 

@@ -86,7 +86,7 @@ pub fn worker(mut script: &[u8]) {
                 encode(&mut record, &Envelope::<()>::ByPost, false);
                 let _ = (worker.post.send_answer(bytes.into()), answers.push(&record));
             }
-            REFUSE => worker.house.refusal.post(first as u64, &error!(Driver, "{}", String::from_utf8_lossy(bytes))),
+            REFUSE => worker.house.failures.post(first as u64, &error!(Driver, "{}", String::from_utf8_lossy(bytes))),
             _ => scribble(&worker, bytes),
         }
 
@@ -96,7 +96,7 @@ pub fn worker(mut script: &[u8]) {
             link.requests.claim(number).map(|answer| answer.map(|reply| rely_on(&mut link, request, reply))).is_none()
         });
         for mark in link.mark_unreported() {
-            let _ = (link.arm(mark), link.check_refusal(mark));
+            let _ = (link.arm(mark), link.check_failures(mark));
         }
         Watchdog::new(1000).inspect(&link);
         host.house.is_at_call();
