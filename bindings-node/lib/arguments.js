@@ -117,7 +117,8 @@ function most(fields, property) {
 function fieldOf(value, key) {
   if (String(key).includes('\0')) throw invalid(`the name of the field ${show(key)} has a NUL`);
   const name = Buffer.from(typeof key === 'string' ? `${key}\0` : '');
-  const field = (/** @type {number} */ bytes, alignment = bytes, depth = 0) => ({ name, value, bytes, alignment, depth });
+  /** @type {(bytes: number, alignment?: number, depth?: number) => Field} */
+  const field = (bytes, alignment = bytes, depth = 0) => ({ name, value, bytes, alignment, depth });
   if (value instanceof Struct) {
     const inner = Struct.fields(value);
     return field(value.byteLength, most(inner, 'alignment'), most(inner, 'depth') + 1);

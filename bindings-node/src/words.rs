@@ -7,7 +7,7 @@
 //! | arguments | their number, then each one |
 //! | an argument | in halves, its type and what a buffer or an array holds; then its bits |
 //! | part of a buffer | as an argument, then the offset in the buffer |
-//! | a struct | as an argument whose bits count its fields; then each one's name, as a list of words, and its argument |
+//! | a struct | as an argument whose bits count its fields; then each one's name, as a list, and its argument |
 //! | an array | as an argument whose bits are its size; then its bytes, in whole words |
 
 use std::ptr::{null, null_mut};

@@ -128,7 +128,7 @@ test('a struct may have a base, a union, bit-fields and arrays of arrays', async
   assert.throws(() => run('odd', out, struct({ ...named, whole: 1 })), invalid(/"real" and "whole".*share/));
   assert.throws(() => run('odd', out, struct({ ...named, few: 8 })), invalid(/"few".*from 0 to 7/));
   assert.throws(() => run('odd', out, struct({ ...named, more: 16 })), invalid(/"more".*from -16 to 15/));
-  assert.throws(() => run('odd', out, struct({ ...named, rows: rows.subarray(1) })), invalid(/"rows".*float\[2\]\[2\]/));
+  assert.throws(() => run('odd', out, struct({ ...named, rows: rows.subarray(1) })), invalid(/"rows".*\[2\]\[2\]/));
 });
 
 test("a job's arguments, its constants, and its runs' scalars and arrays are checked in the same way", async (t) => {

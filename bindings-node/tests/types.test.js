@@ -24,7 +24,7 @@ const plain = struct({ n: 1, x: f32(1), array, inner: struct([bf16(1), null, tru
 const kept: Struct[] = [plain, struct({ buffer }), struct([input(0)])];
 
 kernel.launch(one, buffer, buffer.at(4), 1, 2n, null, true, value, plain, struct([buffer]), kept[0]);
-pool.createJob([{ ...step, args: [input(0), scalar(0), 1, value, plain, struct({ in: struct([input(1)]) }), kept[0]] }]);
+pool.createJob([{ ...step, args: [input(0), scalar(0), 1, value, plain, struct([struct([input(1)])]), kept[0]] }]);
 job.run({ scalars: [1, 2n, value, plain, kept[0]] });
 
 // @ts-expect-error

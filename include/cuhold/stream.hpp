@@ -58,8 +58,9 @@ struct StreamRef : Watchable<cuhold_stream> {
               uint32_t timeout_ms = default_timeout_ms) const {
     check(cuhold_upload(handle_, to, offset, from, bytes, timeout_ms));
   }
-  // A buffer that is filled whole from numbers is then refused for a pointer to another type, unless it is passed at(0).
-  template <class T, uint32_t element = detail::element_of<T>(), std::enable_if_t<element != CUHOLD_ELEMENT_ANY, int> = 0>
+  // A buffer that is filled whole from numbers is then refused for a pointer to another type, unless passed at(0).
+  template <class T, uint32_t element = detail::element_of<T>(),
+            std::enable_if_t<element != CUHOLD_ELEMENT_ANY, int> = 0>
   void upload(cuhold_buffer to, uint64_t offset, const T *from, uint64_t bytes,
               uint32_t timeout_ms = default_timeout_ms) const {
     check(cuhold_upload(handle_, to, offset, from, bytes, timeout_ms));

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use gimli::{AttributeValue, DebugAbbrev, DebugInfo, DwAt, DwTag, LittleEndian, constants as dw};
+use gimli::constants as dw;
 
+use super::entries::{self, Entry, children};
 use crate::model::ctype::{MAX_DEPTH, common, element_of};
 use crate::model::element::Element;
+use crate::model::mangled::demangled;
 use crate::model::note::Declared;
 use crate::model::parameter::{Access, Class};
 use crate::model::ptx;
@@ -14,25 +16,9 @@ use crate::model::types::{StoredMember, StoredType};
 /// Typedefs and qualifiers count here, as well as structs and arrays.
 const MAX_STEPS: usize = 8 * MAX_DEPTH;
 
-/// What is used of one of DWARF's entries. Entries are known by their offsets.
-struct Entry {
-    tag: DwTag,
-    name: String,
-    linkage_name: String,
-    of: Option<usize>,
-    numbers: Vec<(DwAt, u64)>,
-    children: Vec<usize>,
-}
-
-impl Entry {
-    fn number(&self, name: DwAt) -> Option<u32> {
-        self.numbers.iter().find(|number| number.0 == name)?.1.try_into().ok()
-    }
-}
-
 /// `text` is PTX made with `-G`. A kernel whose types are not understood is left out.
 pub fn declared(text: &str) -> Option<Declared> {
-    let entries = entries(&section(text, ".debug_info")?, &section(text, ".debug_abbrev")?).ok()?;
+    let entries = entries::read(text)?;
     let names: BTreeSet<String> = ptx::entries(text.as_bytes()).into_iter().map(|entry| entry.name).collect();
     let mut reader = Reader { entries: &entries, stored: Vec::new(), seen: BTreeMap::new() };
     let mut kernels = BTreeMap::new();
@@ -46,72 +32,6 @@ pub fn declared(text: &str) -> Option<Declared> {
         }
     }
     Some(Declared { types: reader.stored, kernels })
-}
-
-/// Assembles a section, which PTX gives as lines such as `.b8 1,2` and `.b32 .debug_info+8`. A label counts as 0.
-fn section(text: &str, name: &str) -> Option<Vec<u8>> {
-    let mut lines = text.lines().map(str::trim);
-    lines
-        .find(|line| line.strip_prefix(".section").is_some_and(|rest| rest.split_whitespace().next() == Some(name)))?;
-    let mut bytes = Vec::new();
-    for line in lines.take_while(|line| !line.starts_with('}')) {
-        let Some((bits, items)) = line.strip_prefix(".b").and_then(|it| it.split_once([' ', '\t'])) else { continue };
-        let size = bits.parse::<usize>().ok()? / 8;
-        for item in items.split("//").next()?.split(',') {
-            let number = item.rsplit('+').next()?.trim().parse::<i128>().unwrap_or(0);
-            bytes.extend(number.to_le_bytes().get(..size)?);
-        }
-    }
-    Some(bytes)
-}
-
-fn entries(info: &[u8], abbreviations: &[u8]) -> gimli::Result<BTreeMap<usize, Entry>> {
-    let (mut all, mut units) = (BTreeMap::<usize, Entry>::new(), DebugInfo::new(info, LittleEndian).units());
-    while let Some(unit) = units.next()? {
-        let abbreviations = unit.abbreviations(&DebugAbbrev::new(abbreviations, LittleEndian))?;
-        let (mut cursor, mut parents, start) = (unit.entries(&abbreviations), Vec::new(), unit.offset().0);
-        while let Some(found) = cursor.next_dfs()? {
-            let text = |name| match found.attr_value(name) {
-                Some(AttributeValue::String(text)) => Some(String::from_utf8_lossy(text.slice()).into_owned()),
-                _ => None,
-            };
-            let of = match found.attr_value(dw::DW_AT_type) {
-                Some(AttributeValue::UnitRef(offset)) => Some(start + offset.0),
-                Some(AttributeValue::DebugInfoRef(offset)) => Some(offset.0),
-                _ => None,
-            };
-            let number = |attribute: &gimli::Attribute<_>| match (attribute.name(), attribute.raw_value()) {
-                (name @ dw::DW_AT_data_member_location, AttributeValue::Block(mut block)) => {
-                    match gimli::Operation::parse(&mut block, unit.encoding()) {
-                        Ok(gimli::Operation::PlusConstant { value }) => Some((name, value)),
-                        _ => None,
-                    }
-                }
-                (name, AttributeValue::Addr(address)) => Some((name, address)),
-                (name, value) => Some((name, value.udata_value()?)),
-            };
-            let entry = Entry {
-                tag: found.tag(),
-                name: text(dw::DW_AT_name).unwrap_or_default(),
-                linkage_name: text(dw::DW_AT_MIPS_linkage_name).or(text(dw::DW_AT_linkage_name)).unwrap_or_default(),
-                of,
-                numbers: found.attrs().iter().filter_map(number).collect(),
-                children: Vec::new(),
-            };
-            let offset = start + found.offset().0;
-            parents.truncate(found.depth() as usize);
-            if let Some(parent) = parents.last().and_then(|parent| all.get_mut(parent)) {
-                parent.children.push(offset);
-            }
-            parents.push(offset);
-            all.insert(offset, entry);
-        }
-    }
-    Ok(all)
-}
-
-fn children<'e>(all: &'e BTreeMap<usize, Entry>, of: &'e Entry, tag: DwTag) -> impl Iterator<Item = &'e Entry> {
-    of.children.iter().filter_map(|child| all.get(child)).filter(move |child| child.tag == tag)
 }
 
 struct Reader<'e> {
@@ -214,11 +134,7 @@ impl<'e> Reader<'e> {
                 continue;
             }
             let bits = match member.number(dw::DW_AT_bit_size) {
-                // DWARF 2 counts from the top of the integer.
-                Some(count) => {
-                    let above = member.number(dw::DW_AT_bit_offset)?;
-                    Some((of.bytes.checked_mul(8)?.checked_sub(above)?.checked_sub(count)?, count))
-                }
+                Some(count) => Some((first_bit(member, offset, of.bytes, count)?, count)),
                 None => None,
             };
             members.push((member.name.clone(), offset, index, bits));
@@ -255,8 +171,18 @@ impl<'e> Reader<'e> {
             }
             dw::DW_TAG_subroutine_type => "a function".to_owned(),
             _ if entry.name.is_empty() => "an unnamed type".to_owned(),
-            _ => entry.name.clone(),
+            // NVRTC 12 mangles the names of types in namespaces.
+            _ => demangled(&entry.name).unwrap_or_else(|| entry.name.clone()),
         }
+    }
+}
+
+/// Where a bit-field starts in the integer at `offset`. NVRTC counts from the start of the struct for newer GPUs, and
+/// from the top of the integer for older ones.
+fn first_bit(member: &Entry, offset: u32, bytes: u32, count: u32) -> Option<u32> {
+    match member.number(dw::DW_AT_data_bit_offset) {
+        Some(bit) => bit.checked_sub(offset.checked_mul(8)?),
+        None => bytes.checked_mul(8)?.checked_sub(member.number(dw::DW_AT_bit_offset)?)?.checked_sub(count),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod cache;
 mod dwarf;
+mod entries;
 mod includes;
 mod log;
 mod nvrtc;

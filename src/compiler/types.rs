@@ -38,7 +38,9 @@ impl Types {
 
     /// `None` if this source gives no types. An error might not happen again.
     pub fn finish(self) -> io::Result<Option<Declared>> {
-        Ok(serde_json::from_slice(&self.twin?.answer(self.start.elapsed() + GRACE)?)?)
+        let answer =
+            self.twin?.answer(self.start.elapsed() + GRACE).map_err(|_| io::Error::other("it took too long"))?;
+        serde_json::from_slice(&answer).map_err(|_| io::Error::other("the process that reads them ended early"))
     }
 }
 

@@ -45,13 +45,18 @@ impl fmt::Write for Bounded {
 }
 
 /// `None` if the name is not mangled, or is not understood.
-pub fn declarations(name: &str) -> Option<Vec<Declaration>> {
+pub fn demangled(name: &str) -> Option<String> {
     // Without the prefix, a kernel named `f` would be read as the type `float`.
     let symbol = Symbol::new(Some(name).filter(|name| name.starts_with("_Z"))?).ok()?;
     let mut text = Bounded(String::new());
     symbol.structured_demangle(&mut text, &DemangleOptions::new().no_return_type()).ok()?;
+    Some(text.0)
+}
+
+pub fn declarations(name: &str) -> Option<Vec<Declaration>> {
     // The demangler does not always expand a pack.
-    let types = last_list(Some(&*text.0).filter(|text| !text.contains("..."))?)?;
+    let text = demangled(name).filter(|text| !text.contains("..."))?;
+    let types = last_list(&text)?;
     Some(types.into_iter().map(|name| Declaration { name: "".into(), of: Arc::new(read(name)) }).collect())
 }
 

@@ -168,7 +168,8 @@ mod tests {
 
     #[test]
     fn a_name_that_is_not_ascii_survives_in_a_note_that_is() {
-        let image = Note::new(vec![], [("größe<𝑥>".into(), "_Z".into())].into(), Declared::default()).append_to(vec![]);
+        let names = [("größe<𝑥>".into(), "_Z".into())].into();
+        let image = Note::new(vec![], names, Declared::default()).append_to(vec![]);
         assert!(image.is_ascii() && Note::split(&image).unwrap().1.names.contains_key("größe<𝑥>"));
     }
 }

@@ -1,0 +1,56 @@
+// What kernels are given. `cuhold.d.ts` exports it.
+
+import type { DeviceBuffer } from './cuhold';
+
+// Without this, what is not marked would be exported too.
+export {};
+
+/** A number or a BigInt becomes the type that the kernel declares, and is refused if it does not fit. */
+export type Argument = DeviceBuffer | BufferPart | Value | number | bigint;
+
+/** An argument of a job's step, which can use no device's buffer. */
+export type StepArgument = Placeholder | PlainValue | Struct<Placeholder>;
+
+/** One of a run's scalars, which holds no pointer but `null`. */
+export type RunScalar = PlainValue | Struct<null>;
+
+type PlainValue = Scalar | boolean | null | number | bigint;
+
+/** An argument that says its own type. `null` is a null pointer. */
+export type Value = Scalar | Struct | boolean | null;
+
+/** A typed array is an array inside the struct, and not a pointer. A job's scalar cannot be a field. */
+export type Field = DeviceBuffer | BufferPart | Placeholder | Value | ArrayBufferView | number | bigint;
+
+/** The kinds of pointer among some fields. */
+export type PointersIn<F> = F extends Struct<infer P> ? P : Extract<F, DeviceBuffer | BufferPart | Placeholder>;
+
+export type ScalarType = 'i8' | 'u8' | 'i16' | 'u16' | 'i32' | 'u32' | 'i64' | 'u64' | 'f16' | 'bf16' | 'f32' | 'f64';
+
+/** Made only by the function that has the type's name. */
+export interface Scalar {
+  readonly type: ScalarType;
+  readonly value: number | bigint;
+}
+
+declare const pointers: unique symbol;
+
+/** Made only by `struct`. `Pointers` are the kinds of pointer that it holds. */
+export interface Struct<Pointers = any> {
+  /** The size of its fields in order, with a plain number as 4 bytes. A kernel's struct may have more padding. */
+  readonly byteLength: number;
+  /** Only in the types, where it keeps anything else with a `byteLength` from passing for a struct. */
+  readonly [pointers]: Pointers;
+}
+
+/** Made only by a buffer's `at`. */
+export interface BufferPart {
+  readonly buffer: DeviceBuffer;
+  readonly byteOffset: number;
+}
+
+/** Made only by the function that has the role's name. */
+export interface Placeholder {
+  readonly role: 'input' | 'output' | 'scratch' | 'scalar' | 'constant';
+  readonly index: number;
+}
