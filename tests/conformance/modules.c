@@ -109,3 +109,17 @@ CASE(launches_are_checked_and_take_either_form_of_arguments) {
     size = sizeof arguments;
     MISUSE(cuLaunchKernel(mirror, 3, 1, 1, 64, 1, 1, 0, NULL, NULL, extra), LAUNCH_OUT_OF_RESOURCES);
 }
+
+CASE(a_launch_that_needs_too_much_local_memory_is_refused_and_the_context_goes_on) {
+    static char text[1 << 14];
+    open_gpu();
+    FILE *file = fopen("tests/kernels/failing.ptx", "r");
+    OK(!file || !fread(text, 1, sizeof text - 1, file) || fclose(file));
+    CUmodule module;
+    CUfunction greedy;
+    OK(cuModuleLoadData(&module, text));
+    OK(cuModuleGetFunction(&greedy, module, "_Z6greedyPKiPi"));
+    CUdeviceptr word = allocate(8);
+    EXPECT(cuLaunchKernel(greedy, 1, 1, 1, 1, 1, 1, 0, gpu.stream, (void *[]){&word, &word}, NULL), OUT_OF_MEMORY);
+    OK(cuCtxSynchronize());
+}
