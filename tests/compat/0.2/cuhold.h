@@ -1,0 +1,1279 @@
+/* cuhold: CUDA's lifetime, for programs that do not control their own threads, exit or forks.
+ * Generated from src/ffi by `make header`. Do not edit.
+ *
+ * These hold for every call, and are not repeated below.
+ *
+ * Results   A call that can fail returns a status, and cuhold_last_error() then says why. Outputs come last. After a
+ *           failure an output handle holds id 0, which is never valid.
+ * Handles   An id is never valid twice. Any thread may use or close any handle. The handles in one call belong to one
+ *           instance and one GPU. A handle that was closed gives CLOSED; one of the wrong kind, INVALID_ARGUMENT.
+ * Threads   Any call works from any thread, though not from a signal handler. Only cuhold_enter and
+ *           cuhold_leave call the CUDA driver on the caller's thread, or change its current context.
+ * Waiting   A call that may wait returns TIMEOUT at its deadline: its own timeout_ms, or else the instance's
+ *           call_timeout_ms. A timeout of 0 only polls. A create that times out makes nothing, and work that times
+ *           out waiting for room in a stream is not queued.
+ * Order     Work in a stream runs in the order of the calls. A buffer's allocation, and the latest copy or fill into
+ *           it, come before later work on any stream. Kernels on different streams are ordered only by events.
+ * Loss      After a fault, a hang, an abort, a worker's death, or another library destroying the context, every call on
+ *           the device gives DEVICE_LOST with the first cause. Close, shutdown, health and restart still work.
+ * Exit      Once the process has begun to exit, close and shutdown succeed without doing anything, and other calls
+ *           give EXITING.
+ * Fork      In a forked child, instances stay usable. Their other inherited handles give FORKED, and close without
+ *           effect.
+ * Structs   A struct that starts with struct_size grows at its end. Start from its CUHOLD_*_INIT. A larger one than
+ *           the library knows is accepted as an input if the unknown part is zero; as an output, that part is zeroed.
+ */
+
+#ifndef CUHOLD_H
+#define CUHOLD_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+// This header's version: 1,000,000 * major + 1,000 * minor + patch.
+#define CUHOLD_VERSION 2000
+
+// As a timeout: wait without a deadline.
+#define CUHOLD_FOREVER UINT32_MAX
+
+// The mode that the variable CUHOLD_MODE names, or else auto.
+#define CUHOLD_MODE_DEFAULT 0
+
+// In-process, unless there is a watchdog or CUDA cannot be used in this process: after a fault, a hang, or a fork that
+// followed its initialisation. Then as isolated.
+#define CUHOLD_MODE_AUTO 1
+
+// GPUs are driven from threads of the host process, which can share their contexts with CUDA code of its own.
+#define CUHOLD_MODE_IN_PROCESS 2
+
+// Each GPU is driven from a worker process, which a restart replaces. The host process never loads the driver.
+#define CUHOLD_MODE_ISOLATED 3
+
+// In an instance's flags: keep a spare worker for each open GPU, so that a restart need not wait for a new context.
+// It costs the memory of a context. Not for in-process mode.
+#define CUHOLD_STANDBY 1
+
+// All of the transfer is in its stream: work submitted from now on comes after it.
+#define CUHOLD_TRANSFER_QUEUED 1
+
+// The transfer has finished with the caller's memory. Close it.
+#define CUHOLD_TRANSFER_DONE 2
+
+// The transfer needs the GPU to advance first. A watch on it says when to step again.
+#define CUHOLD_TRANSFER_BLOCKED 4
+
+// Any other parameter: a struct, a `__nv_bfloat16`, or one of which only the size is known.
+#define CUHOLD_PARAMETER_OPAQUE 0
+
+// An integer of either sign or, at 8 bytes, a pointer.
+#define CUHOLD_PARAMETER_INTEGER 1
+
+// A floating-point number.
+#define CUHOLD_PARAMETER_FLOAT 2
+
+// What an array holds. This one is for bytes or a mixture, and suits every pointer. Of the others, integers of one
+// size suit each other, and U16 suits the floats of 2 bytes.
+#define CUHOLD_ELEMENT_ANY 0
+
+#define CUHOLD_ELEMENT_I16 1
+
+#define CUHOLD_ELEMENT_U16 2
+
+#define CUHOLD_ELEMENT_I32 3
+
+#define CUHOLD_ELEMENT_U32 4
+
+#define CUHOLD_ELEMENT_I64 5
+
+#define CUHOLD_ELEMENT_U64 6
+
+#define CUHOLD_ELEMENT_F16 7
+
+#define CUHOLD_ELEMENT_BF16 8
+
+#define CUHOLD_ELEMENT_F32 9
+
+#define CUHOLD_ELEMENT_F64 10
+
+// In a compile's flags: neither read nor write the disk cache.
+#define CUHOLD_NO_CACHE 1
+
+// In a launch's flags: all the blocks run at once, so the grid can synchronise. cuhold_kernel_occupancy says how many
+// fit; a launch of more gives INVALID_ARGUMENT.
+#define CUHOLD_LAUNCH_COOPERATIVE 1
+
+// For a stream or a device: the work submitted so far has finished. For an event: it is reached. For a transfer: a
+// step can advance it. For a ticket: its run has a result.
+#define CUHOLD_WHEN_DONE 1
+
+// For a stream or a pool: at least half of its queue is free, unless more has been submitted since.
+#define CUHOLD_WHEN_ROOM 2
+
+// For a device: it is lost, or already was. The status is DEVICE_LOST, or CLOSED if shutdown comes first.
+#define CUHOLD_WHEN_LOST 3
+
+// For a device, lost or not: the restart under way, or else the next, has ended. The status is that of
+// cuhold_device_restart, or CLOSED if shutdown comes first. A loss alone does not fire it.
+#define CUHOLD_WHEN_RESTARTED 4
+
+// The device takes work.
+#define CUHOLD_STATE_HEALTHY 1
+
+// The device is lost, and can be restarted.
+#define CUHOLD_STATE_LOST 2
+
+// A restart, or its restore hook, is under way.
+#define CUHOLD_STATE_RESTARTING 3
+
+// The device is lost, and the latest restart gave up. Only cuhold_device_restart begins another.
+#define CUHOLD_STATE_FAILED 4
+
+// A device was lost, or could not be restarted.
+#define CUHOLD_LOG_ERROR 1
+
+// Something failed, and cuhold goes on.
+#define CUHOLD_LOG_WARN 2
+
+// Opens, workers, restarts, compiles and shutdowns.
+#define CUHOLD_LOG_INFO 3
+
+// Each request to the driver, and each handle left open at a shutdown.
+#define CUHOLD_LOG_DEBUG 4
+
+// Each command of each stream.
+#define CUHOLD_LOG_TRACE 5
+
+// `CUHOLD_OK` or one of `CUHOLD_ERR_*`. Later releases may add more.
+typedef int32_t cuhold_status;
+
+// An instance's settings. Zero is the default for each.
+typedef struct {
+  size_t struct_size;
+  // One of `CUHOLD_MODE_*`.
+  uint32_t mode;
+  // The device is lost when one kernel, copy or driver call has taken this long. Waiting for another stream's event
+  // does not count, but waiting for room on a GPU that other kernels fill does. A module's load has until its own
+  // deadline. 0: no watchdog.
+  uint32_t hang_timeout_ms;
+  // The most bytes of buffers that the instance may hold on each GPU. 0: no limit.
+  uint64_t memory_limit;
+  // The deadline of calls that have no timeout of their own. 0: 60,000.
+  uint32_t call_timeout_ms;
+  // CUHOLD_STANDBY, or 0.
+  uint32_t flags;
+  // The path of the `cuhold` program, which runs the workers. NULL: what the variable CUHOLD_PROGRAM names, or else
+  // the one installed with the library.
+  const char *program;
+} cuhold_options;
+
+// One user of the library: a program, a plugin or a Node.js Worker.
+typedef struct {
+  uint64_t id;
+} cuhold_instance;
+
+// What a shutdown found and did.
+typedef struct {
+  size_t struct_size;
+  // Handles that the host had not closed.
+  uint64_t left_open;
+  // GPUs whose context the instance has let go of.
+  uint64_t contexts;
+  // Streams destroyed. Like the counts below, it includes those closed earlier that were waiting for work to end.
+  uint64_t streams;
+  // Recorded events destroyed.
+  uint64_t events;
+  // Modules unloaded.
+  uint64_t modules;
+  // Buffers freed.
+  uint64_t buffers;
+  // Their total size.
+  uint64_t buffer_bytes;
+  // Pinned buffers freed.
+  uint64_t pinned;
+  // Their total size.
+  uint64_t pinned_bytes;
+  // Adopted objects destroyed.
+  uint64_t adopted;
+  // What will never be destroyed: adopted objects passed over because a deadline had passed, and a context
+  // that hung in-process, with all that is in it.
+  uint64_t abandoned;
+  // Things and contexts that still remained at the deadline. 0 when the shutdown succeeded.
+  uint64_t remaining;
+} cuhold_report;
+
+// What a GPU is, and its limits.
+typedef struct {
+  size_t struct_size;
+  // Ends with a NUL.
+  char name[256];
+  // As CUDA_VISIBLE_DEVICES accepts it for a whole GPU; for a MIG instance, ask `nvidia-smi -L`. Ends with a NUL.
+  char uuid[48];
+  uint64_t memory_bytes;
+  uint32_t ordinal;
+  // The compute capability.
+  uint32_t compute_major;
+  uint32_t compute_minor;
+  uint32_t multiprocessors;
+  uint32_t warp_size;
+  uint32_t max_block_threads;
+  uint32_t max_block[3];
+  uint32_t max_grid[3];
+  // Shared memory for one block, static and dynamic together.
+  uint32_t max_shared_bytes;
+  // The driver's CUDA version: 12040 is 12.4.
+  uint32_t driver_version;
+} cuhold_device_info;
+
+// An instance's use of one GPU.
+typedef struct {
+  uint64_t id;
+} cuhold_device;
+
+// How a GPU's memory is used.
+typedef struct {
+  size_t struct_size;
+  uint64_t total_bytes;
+  // What no process holds, plus what this instance keeps for reuse.
+  uint64_t free_bytes;
+  // This instance's buffers on the GPU, with those that are closed but still waiting for work to end.
+  uint64_t buffer_bytes;
+  // This instance's pinned buffers for the GPU, counted in the same way.
+  uint64_t pinned_bytes;
+  // Pinned memory that this instance keeps for copies between the GPU and ordinary memory.
+  uint64_t staging_bytes;
+} cuhold_memory_info;
+
+// A sequence of work on a device.
+typedef struct {
+  uint64_t id;
+} cuhold_stream;
+
+// A point in a stream, for ordering and timing.
+typedef struct {
+  uint64_t id;
+} cuhold_event;
+
+// Memory on a device.
+typedef struct {
+  uint64_t id;
+} cuhold_buffer;
+
+// Host memory that a device copies to and from directly.
+typedef struct {
+  uint64_t id;
+} cuhold_pinned;
+
+// A copy between ordinary memory and a buffer that the caller advances in steps.
+typedef struct {
+  uint64_t id;
+} cuhold_transfer;
+
+// Code loaded on a device.
+typedef struct {
+  uint64_t id;
+} cuhold_module;
+
+// A function of a module.
+typedef struct {
+  uint64_t id;
+} cuhold_kernel;
+
+// Devices that share the runs of jobs, and recover by themselves.
+typedef struct {
+  uint64_t id;
+} cuhold_pool;
+
+// A kernel's attributes.
+typedef struct {
+  size_t struct_size;
+  uint32_t max_block_threads;
+  // The most that a launch's shared_bytes may be.
+  uint32_t max_dynamic_shared_bytes;
+  uint32_t static_shared_bytes;
+  uint32_t constant_bytes;
+  // These two are for each thread.
+  uint32_t local_bytes;
+  uint32_t registers;
+} cuhold_kernel_info;
+
+// A sequence of launches, described once and run many times.
+typedef struct {
+  uint64_t id;
+} cuhold_job;
+
+// A kernel's argument. Made only by `cuhold_arg_*`.
+typedef struct {
+  uint64_t opaque[3];
+} cuhold_arg;
+
+// A part of a struct that cuhold fills in, such as a pointer to a buffer.
+typedef struct {
+  size_t offset;
+  // Anything but a struct or a job's scalar.
+  cuhold_arg value;
+} cuhold_field;
+
+// A part of a struct that cuhold lays out.
+typedef struct {
+  // As in the kernel's source; or NULL for all of a struct's members, which are then taken in order.
+  const char *name;
+  // Anything but a job's scalar.
+  cuhold_arg value;
+} cuhold_member;
+
+// A header in memory. It is found before any file.
+typedef struct {
+  // Exactly as `#include` spells it.
+  const char *name;
+  const char *text;
+  uint64_t bytes;
+} cuhold_header;
+
+// Is given the compiler's whole log, in UTF-8, which is valid only during the call.
+typedef void (*cuhold_log_function)(void *context, const char *log);
+
+// How to compile. Zero is the default for each. A list may be NULL when its count is 0.
+typedef struct {
+  size_t struct_size;
+  // The source's name in messages. `#include "..."` looks first in its folder. NULL: "source.cu".
+  const char *name;
+  // Such as "sm_90" or "sm_90a" for a cubin, or "compute_90" for PTX. NULL: the best for the device.
+  const char *architecture;
+  // NVRTC's options, such as "-DTILE=16" or "--use_fast_math", one in each element.
+  const char *const *options;
+  size_t option_count;
+  const cuhold_header *headers;
+  size_t header_count;
+  // Folders to search for headers. CUDA's own come after them, if they are installed near NVRTC.
+  const char *const *include_paths;
+  size_t include_path_count;
+  // C++ names of kernels, such as "sum<float, 256>". Each is instantiated, and cuhold_module_kernel finds it by
+  // exactly this text.
+  const char *const *instantiations;
+  size_t instantiation_count;
+  // If the compiler reported warnings or errors, this is called once, on the caller's thread, before the call
+  // returns. An image from the cache has the log that it was compiled with.
+  cuhold_log_function log;
+  void *log_context;
+  // The whole call's deadline. 0: the instance's call_timeout_ms.
+  uint32_t timeout_ms;
+  // CUHOLD_NO_CACHE, or 0.
+  uint32_t flags;
+} cuhold_compile_options;
+
+// Compiled code that belongs to an instance, and to no device.
+typedef struct {
+  uint64_t id;
+} cuhold_image;
+
+// The shape of a launch.
+typedef struct {
+  size_t struct_size;
+  // Blocks along each axis, each at least 1. For a kernel with `__block_size__` it counts clusters, as in CUDA.
+  uint32_t grid[3];
+  // Threads of a block along each axis, each at least 1. With `__block_size__`, all 1 means as the kernel declares.
+  uint32_t block[3];
+  // Dynamic shared memory for each block. More than 48 KiB needs nothing else, on a GPU that has it.
+  uint32_t shared_bytes;
+  // CUHOLD_LAUNCH_COOPERATIVE, or 0.
+  uint32_t flags;
+  // Blocks of a cluster along each axis: at most 8 in all, and dividing the grid. All 0: as the kernel declares.
+  uint32_t cluster[3];
+  // Must be 0.
+  uint32_t reserved;
+} cuhold_launch_config;
+
+// Called with OK, or with the status that a wait would have given; cuhold_last_error() then says why.
+typedef void (*cuhold_callback)(void *context, cuhold_status status);
+
+// A request to be told when something has happened.
+typedef struct {
+  uint64_t id;
+} cuhold_watch;
+
+// How a device is.
+typedef struct {
+  size_t struct_size;
+  // One of `CUHOLD_STATE_*`.
+  uint32_t state;
+  // Where the GPU is driven from: CUHOLD_MODE_IN_PROCESS or CUHOLD_MODE_ISOLATED.
+  uint32_t mode;
+  // The worker's process id, or 0 if there is none.
+  uint32_t worker_pid;
+  // The standby's process id once it is ready, or else 0.
+  uint32_t standby_pid;
+  // Restarts that have succeeded.
+  uint64_t restarts;
+  // As in cuhold_memory_info.
+  uint64_t buffer_bytes;
+  uint64_t pinned_bytes;
+  // Streams with unfinished work, and their unfinished launches, copies and other commands. 0 on a lost device.
+  uint64_t busy_streams;
+  uint64_t unfinished_commands;
+  // The first cause of the latest loss, with the work suspected of it; empty before any loss. Ends with a NUL.
+  char cause[1024];
+} cuhold_health;
+
+// Reloads what a restart has lost. `device` is valid during the call. Returns 0, or a code of the host's choosing for
+// a failure, which is reported with any last error that the hook left.
+typedef int32_t (*cuhold_restore)(void *context, cuhold_device device);
+
+// Frees a context that cuhold has finished with.
+typedef void (*cuhold_release)(void *context);
+
+// A pool's settings. Zero is the default for each.
+typedef struct {
+  size_t struct_size;
+  // The GPUs to use. With a count of 0: all of them.
+  const uint32_t *ordinals;
+  size_t ordinal_count;
+  // Members on each GPU. With more than one, a loss interrupts only some of its runs. 0: 1. At most 64 in all.
+  uint32_t workers_per_gpu;
+  // Runs that a member has in flight, at most 256. 0: 16, or up to 64 short ones if there is no hang timeout.
+  uint32_t in_flight;
+  // Unfinished runs that the pool accepts, at most 1,048,576. 0: 1,024. The queue is also full while their buffers
+  // and their variables' values come to 1 GiB.
+  uint32_t queue_limit;
+  // A run fails when it has lost its device this many times while running alone. 0: 3.
+  uint32_t tries;
+} cuhold_pool_options;
+
+// What a pool is doing, and has done. Cancelled runs are counted neither as succeeded nor as failed.
+typedef struct {
+  size_t struct_size;
+  uint32_t members;
+  // Members that kept failing, and are used no more.
+  uint32_t left_out;
+  uint64_t waiting;
+  uint64_t running;
+  uint64_t succeeded;
+  uint64_t failed;
+  // How often a run has been put back to run again.
+  uint64_t retried;
+} cuhold_pool_info;
+
+// One launch of a job.
+typedef struct {
+  // The name of a kernel that the pool has loaded.
+  const char *kernel;
+  const cuhold_launch_config *config;
+  // Values, and what stands for each run's own: cuhold_arg_input, _output, _scratch and _scalar; or _constant.
+  const cuhold_arg *args;
+  size_t count;
+} cuhold_step;
+
+// Bytes of the caller's.
+typedef struct {
+  const void *data;
+  uint64_t bytes;
+} cuhold_input;
+
+// What one run of a job has of its own. Each count is one more than the highest index that the job's steps name, and
+// an array may be NULL when its count is 0.
+typedef struct {
+  size_t struct_size;
+  const cuhold_input *inputs;
+  size_t input_count;
+  const uint64_t *output_bytes;
+  size_t output_count;
+  const uint64_t *scratch_bytes;
+  size_t scratch_count;
+  // Numbers, or structs that hold no buffer.
+  const cuhold_arg *scalars;
+  size_t scalar_count;
+  // Three numbers for each step, in place of its grid. `grid_count` is the number of steps, or 0.
+  const uint32_t *grids;
+  size_t grid_count;
+} cuhold_run;
+
+// One run of a job, and then its result.
+typedef struct {
+  uint64_t id;
+} cuhold_ticket;
+
+// Destroys an adopted object.
+typedef void (*cuhold_destructor)(void *object, cuhold_status state);
+
+// An object of the host's that cuhold destroys in its turn.
+typedef struct {
+  uint64_t id;
+} cuhold_adopted;
+
+// Issues the host's own work to `raw_stream`, a CUstream or cudaStream_t that is valid only during the call.
+// `pointers` holds the named buffers' device addresses. Returns 0, or a code of the host's choosing for a failure.
+//
+// With `state` OK, the device's context is current. With DEVICE_LOST, `raw_stream` is NULL: free host memory only.
+typedef int32_t (*cuhold_stream_function)(void *context, cuhold_status state, void *raw_stream, const uint64_t *pointers);
+
+// `message` is UTF-8 for people, with no final newline, and is valid only during the call.
+typedef void (*cuhold_listener)(void *context, uint32_t level, const char *message);
+
+// An open handle. The library fills it, and may add fields at its end.
+typedef struct {
+  size_t struct_size;
+  uint64_t id;
+  // Its type's name without `cuhold_`, such as "buffer" or "pinned".
+  const char *kind;
+  // Without a label, a kernel has its name and any other handle "".
+  const char *label;
+  // The size of a buffer, a pinned buffer or an image. 0 for other kinds, and for a stale buffer.
+  uint64_t bytes;
+  // Its GPU, or -1 if it belongs to none.
+  int32_t ordinal;
+  // 1 if it was made before its device was restarted, else 0.
+  uint32_t is_stale;
+} cuhold_handle_info;
+
+// `handle` and its texts are valid only during the call.
+typedef void (*cuhold_handle_function)(void *context, const cuhold_handle_info *handle);
+
+// Success.
+#define CUHOLD_OK 0
+
+// NULL, out of range, the wrong kind of handle, or the wrong kernel arguments.
+#define CUHOLD_ERR_INVALID_ARGUMENT 1
+
+// The handle was closed, or its instance was shut down.
+#define CUHOLD_ERR_CLOSED 2
+
+// No usable CUDA driver was found. The message lists what was tried.
+#define CUHOLD_ERR_NO_DRIVER 3
+
+// There is no GPU with that ordinal.
+#define CUHOLD_ERR_NO_DEVICE 4
+
+// Memory, or another resource with a limit, ran out.
+#define CUHOLD_ERR_OUT_OF_MEMORY 5
+
+// A source did not compile, or a module image was refused.
+#define CUHOLD_ERR_COMPILE 6
+
+// The deadline passed. Nothing is lost by that alone.
+#define CUHOLD_ERR_TIMEOUT 7
+
+// The device can do no more work. The message gives the first cause.
+#define CUHOLD_ERR_DEVICE_LOST 8
+
+// The handle, or CUDA itself, belongs to the process that this one was forked from.
+#define CUHOLD_ERR_FORKED 9
+
+// The process is exiting.
+#define CUHOLD_ERR_EXITING 10
+
+// This library, driver or device cannot do that.
+#define CUHOLD_ERR_UNSUPPORTED 11
+
+// Any other driver error. Its name and number are in the message.
+#define CUHOLD_ERR_DRIVER 12
+
+// A fault in cuhold or in its installation.
+#define CUHOLD_ERR_INTERNAL 13
+
+// A call that may wait was made inside a cuhold callback.
+#define CUHOLD_ERR_WOULD_DEADLOCK 14
+
+// The handle was made before its device was restarted.
+#define CUHOLD_ERR_STALE 15
+
+// A job's run was cancelled, or a buffer is spoilt by a copy that was not finished.
+#define CUHOLD_ERR_CANCELLED 16
+
+#ifdef __cplusplus
+extern "C" {
+#endif // __cplusplus
+
+// The status's name, such as "CUHOLD_ERR_TIMEOUT", or "CUHOLD_ERR_UNKNOWN". The text is static.
+const char *cuhold_status_name(cuhold_status status);
+
+// Why this thread's latest failing call failed, in UTF-8: the function's name, a colon, and the reason.
+// Never NULL. Valid until this thread's next failing call.
+const char *cuhold_last_error(void);
+
+// Makes a copy of `message` this thread's last error; NULL clears it. A stream function or a restore hook calls this
+// before it returns a failure, to say why.
+void cuhold_set_last_error(const char *message);
+
+// The loaded library's version, in the form of CUHOLD_VERSION.
+uint32_t cuhold_version(void);
+
+// Pass CUHOLD_VERSION. The macro cuhold_init does so; code that only borrows another's handles should call it itself.
+//
+// UNSUPPORTED: the library has another major version than the header, or an earlier minor one; or another copy of
+// cuhold was loaded before this one, and the two would mistake each other's handles.
+cuhold_status cuhold_version_check(uint32_t header_version);
+
+// OK if a handle of any kind can be used now; otherwise what using it would give, such as CLOSED, STALE, FORKED,
+// DEVICE_LOST or EXITING. Never waits.
+cuhold_status cuhold_check(uint64_t id);
+
+// Drops the caller's reference to any handle but an instance. Never blocks.
+//
+// The handle is dead at once. The thing lives until nothing needs it (a kernel needs its module) and the work
+// submitted before the close has finished. Closing a device leaves its streams, buffers and modules usable.
+//
+// Id 0 gives OK. A second close gives CLOSED, and is harmless.
+cuhold_status cuhold_close(uint64_t id);
+
+// Makes an instance. Touches no driver, starts no thread and never waits, so a library's constructor may call it.
+// Each plugin, and each Node.js Worker, should have its own. It fails as cuhold_version_check does.
+cuhold_status cuhold_init(const cuhold_options *options_or_null, cuhold_instance *out);
+
+// Drops all of an instance's references. Its handles are dead at once. The work already submitted finishes; then each
+// thing is destroyed before what it needs and otherwise newest first, each context is released, and the threads stop.
+//
+// OK: teardown is complete, and no callback is running or will run, so the caller may be unloaded. Shutting down
+// again gives OK too. It waits for threads that have entered a device to leave and, in-process, for a moment when no
+// instance has work running on the GPU.
+// TIMEOUT: no callback will start, but one may be running; workers are killed, and cuhold frees its own objects in the
+// background. Calling again waits again.
+cuhold_status cuhold_shutdown(cuhold_instance instance, uint32_t timeout_ms);
+
+// cuhold_shutdown, which also fills `out` when it gives OK or TIMEOUT. The counts cover the whole teardown so far;
+// they are zero once an earlier shutdown has succeeded.
+cuhold_status cuhold_shutdown_report(cuhold_instance instance, uint32_t timeout_ms, cuhold_report *out);
+
+// How many GPUs the driver shows. A driver with no GPU gives OK and 0; no driver gives NO_DRIVER.
+//
+// Never initialises CUDA in the caller's process: a helper process answers, within 30 seconds. The answer is kept
+// until a variable that affects it, such as CUDA_VISIBLE_DEVICES, changes.
+cuhold_status cuhold_device_count(uint32_t *out);
+
+// Describes the GPU with this ordinal without opening it, in the same way as cuhold_device_count.
+cuhold_status cuhold_device_describe(uint32_t ordinal, cuhold_device_info *out);
+
+// Opens a GPU, and gives a new handle each time. May wait.
+//
+// The process's first open of a GPU retains its primary context, which other CUDA libraries share. The instance
+// keeps its use of the context until cuhold_shutdown, so opening the same GPU again costs almost nothing.
+//
+// A lost device gives DEVICE_LOST while the instance has a handle to restart it with, and is otherwise restarted here.
+cuhold_status cuhold_device_open(cuhold_instance instance, uint32_t ordinal, cuhold_device *out);
+
+// Describes an open device. Never waits.
+cuhold_status cuhold_device_properties(cuhold_device device, cuhold_device_info *out);
+
+// Says how the device's memory is used. May wait, though not for kernels.
+cuhold_status cuhold_device_memory(cuhold_device device, cuhold_memory_info *out);
+
+// Waits for all the work that this instance has so far submitted to the GPU, on any stream.
+cuhold_status cuhold_device_wait(cuhold_device device, uint32_t timeout_ms);
+
+// Makes a stream. May wait, though not for kernels. An instance may have 4,096 on each GPU.
+cuhold_status cuhold_stream_create(cuhold_device device, cuhold_stream *out);
+
+// Waits for the work submitted to the stream before this call.
+//
+// If a command failed, such as a launch that the driver refused, the first wait or watch that covers it reports that,
+// once, and the commands after it still run. What it could have written is spoilt: see cuhold_buffer_accept. If the
+// driver refuses a copy, a fill or an event, the device is lost.
+cuhold_status cuhold_stream_wait(cuhold_stream stream, uint32_t timeout_ms);
+
+// Sets how long a launch, fill, event call or copy between buffers waits for room when the stream's queue is full. A
+// queue holds 128 KiB of unfinished commands, which is about 2,000 launches.
+//
+// It starts as the instance's call_timeout_ms. With 0 those calls never wait, and work inside callbacks: a full queue
+// gives TIMEOUT, and a watch for CUHOLD_WHEN_ROOM says when to try again.
+cuhold_status cuhold_stream_set_timeout(cuhold_stream stream, uint32_t timeout_ms);
+
+// Makes an event. Never waits. Until it is recorded, it counts as reached.
+cuhold_status cuhold_event_create(cuhold_device device, cuhold_event *out);
+
+// Places the event after the work so far in the stream. Recording again moves it, without affecting earlier waits.
+cuhold_status cuhold_event_record(cuhold_event event, cuhold_stream stream);
+
+// Makes later work in the stream start only after the event is reached. The caller does not wait for the event.
+cuhold_status cuhold_stream_wait_event(cuhold_stream stream, cuhold_event event);
+
+// Waits until the event is reached. It reports failed commands as cuhold_stream_wait does. Those since the stream's
+// previous event it reports every time, unless a wait had reported them before it was recorded.
+cuhold_status cuhold_event_wait(cuhold_event event, uint32_t timeout_ms);
+
+// Waits until both events are reached, and gives the milliseconds from `start` to `end` by the GPU's clock. Both must
+// have been recorded. The time is asked of the driver, so a timeout of 0 is too short.
+cuhold_status cuhold_event_elapsed(cuhold_event start, cuhold_event end, uint32_t timeout_ms, double *out);
+
+// Gives the position of the end of the stream's work so far. Never waits.
+//
+// A position orders streams as an event does, but has no time, takes no room in the queue, and is not closed.
+cuhold_status cuhold_stream_position(cuhold_stream stream, uint64_t *out);
+
+// Makes later work in `stream` start only after `other` has reached `position`. `other` is a stream of the same
+// instance and GPU, and may have been closed since. Waits only for room in the queue.
+cuhold_status cuhold_stream_follow(cuhold_stream stream, cuhold_stream other, uint64_t position);
+
+// Gives 1 if the stream's work before `position` has ended, or else 0. The stream may have been closed since. Never
+// waits, and leaves failed commands for a wait to report.
+cuhold_status cuhold_stream_has_reached(cuhold_stream stream, uint64_t position, uint32_t *out);
+
+// Allocates zeroed memory on the device. A size of 0 is allowed. May wait.
+//
+// When memory is short, it first waits for closed buffers that work is still using. OUT_OF_MEMORY gives the sizes
+// asked for, in use and free.
+cuhold_status cuhold_buffer_alloc(cuhold_device device, uint64_t bytes, cuhold_buffer *out);
+
+// cuhold_buffer_alloc without the zeroing: the buffer may hold what an earlier one held.
+cuhold_status cuhold_buffer_alloc_uninit(cuhold_device device, uint64_t bytes, cuhold_buffer *out);
+
+// The size that the buffer was allocated with. Never waits.
+cuhold_status cuhold_buffer_size(cuhold_buffer buffer, uint64_t *out);
+
+// Allocates zeroed, page-aligned host memory that the device copies to and from without the CPU. May wait, though not
+// for kernels. Pinning is slow, so keep and reuse it.
+cuhold_status cuhold_pinned_alloc(cuhold_device device, uint64_t bytes, cuhold_pinned *out);
+
+// The pinned buffer's address. Never waits. The memory is the caller's to read and write until the handle is closed
+// or its instance shut down, even if the device is lost. A forked child sees zeros there.
+cuhold_status cuhold_pinned_data(cuhold_pinned pinned, void **out);
+
+// Copies from ordinary memory into a buffer, in stream order. Returns once it has read all of `from`, which may be
+// before the GPU has it; the caller's memory is never touched afterwards.
+//
+// If it fails once begun, as by a timeout, it spoils the buffer: see cuhold_buffer_accept.
+cuhold_status cuhold_upload(cuhold_stream stream,
+                            cuhold_buffer to,
+                            uint64_t offset,
+                            const void *from,
+                            uint64_t bytes,
+                            uint32_t timeout_ms);
+
+// Copies from a buffer into ordinary memory, in stream order, and returns once the bytes are there. The caller's
+// memory is never touched afterwards, even after a timeout.
+//
+// If the buffer is spoilt, it fails with the first cause: see cuhold_buffer_accept. It does not report the stream's
+// other failures. After a failure the destination range is unspecified.
+cuhold_status cuhold_download(cuhold_stream stream,
+                              cuhold_buffer from,
+                              uint64_t offset,
+                              void *to,
+                              uint64_t bytes,
+                              uint32_t timeout_ms);
+
+// Queues a copy from a pinned buffer. Leave that range of it unchanged until the stream has passed this point.
+cuhold_status cuhold_upload_pinned(cuhold_stream stream,
+                                   cuhold_buffer to,
+                                   uint64_t to_offset,
+                                   cuhold_pinned from,
+                                   uint64_t from_offset,
+                                   uint64_t bytes);
+
+// Queues a copy into a pinned buffer. The bytes are there once the stream has passed this point.
+//
+// If `from` is spoilt, this is a failed command, which the first wait or watch that covers it reports. Until then,
+// what is uploaded from that range of `to` is spoilt too.
+cuhold_status cuhold_download_pinned(cuhold_stream stream,
+                                     cuhold_buffer from,
+                                     uint64_t from_offset,
+                                     cuhold_pinned to,
+                                     uint64_t to_offset,
+                                     uint64_t bytes);
+
+// Queues a copy between two buffers of one GPU, or between two ranges of one buffer that do not overlap.
+cuhold_status cuhold_copy(cuhold_stream stream,
+                          cuhold_buffer to,
+                          uint64_t to_offset,
+                          cuhold_buffer from,
+                          uint64_t from_offset,
+                          uint64_t bytes);
+
+// Queues the filling of `bytes` bytes of a buffer with a value of 1, 2, 4 or 8 bytes, which is read during the call.
+// `offset` and `bytes` are multiples of `value_bytes`.
+cuhold_status cuhold_fill(cuhold_stream stream,
+                          cuhold_buffer to,
+                          uint64_t offset,
+                          uint64_t bytes,
+                          const void *value,
+                          size_t value_bytes);
+
+// Copies between buffers of two GPUs, or of two instances: a download in the order of `from_stream`, and an upload in
+// the order of `to_stream`. It passes through host memory, and returns as cuhold_upload does.
+// If `from` is spoilt, it fails, and spoils `to`.
+cuhold_status cuhold_copy_across(cuhold_stream to_stream,
+                                 cuhold_buffer to,
+                                 uint64_t to_offset,
+                                 cuhold_stream from_stream,
+                                 cuhold_buffer from,
+                                 uint64_t from_offset,
+                                 uint64_t bytes,
+                                 uint32_t timeout_ms);
+
+// Starts what cuhold_upload does, for an event loop to advance with cuhold_transfer_step. Never waits.
+//
+// Nothing is queued until the first step. Keep the stream and the buffer open until the transfer is done. Closing the
+// transfer before it is QUEUED abandons it, and spoils the buffer: see cuhold_buffer_accept.
+cuhold_status cuhold_upload_begin(cuhold_stream stream,
+                                  cuhold_buffer to,
+                                  uint64_t offset,
+                                  uint64_t bytes,
+                                  cuhold_transfer *out);
+
+// Starts what cuhold_download does, in the same way as cuhold_upload_begin.
+cuhold_status cuhold_download_begin(cuhold_stream stream,
+                                    cuhold_buffer from,
+                                    uint64_t offset,
+                                    uint64_t bytes,
+                                    cuhold_transfer *out);
+
+// Advances a transfer until it is done, it is blocked, or about `slice_us` microseconds have passed, and gives its
+// `CUHOLD_TRANSFER_*` flags. With neither DONE nor BLOCKED, step again when convenient. Never sleeps waiting for the
+// GPU. A step moves at least one piece, of up to 4 MiB, if it can.
+//
+// `memory` is the start of the caller's whole range, not of what remains. It may move between steps, and is touched
+// only during the call. One thread steps a transfer at a time.
+cuhold_status cuhold_transfer_step(cuhold_transfer transfer, void *memory, uint32_t slice_us, uint32_t *out);
+
+// Queues the acceptance of a buffer's contents as they are, so that it is no longer spoilt. It is ordered as a fill
+// is, and does nothing to a buffer that is not spoilt.
+//
+// A command that fails spoils the buffers that it could have written: a launch that the driver refuses, a stream call
+// that fails, an upload that times out or is abandoned. So does a command that reads a spoilt buffer, on any stream.
+// A launch may write through each pointer that is not known to be to const, and to its module's variables that are
+// not `__constant__`. Each download of a spoilt buffer fails with the first cause, until copies or fills have
+// overwritten all that the failure could have reached, or it is accepted.
+cuhold_status cuhold_buffer_accept(cuhold_stream stream, cuhold_buffer buffer);
+
+// Spoils a buffer, after the work so far in the stream, because work of the host's own that was to write `bytes` bytes
+// of it at `offset` has failed. Never waits.
+//
+// Reads give the start of `message`, and `status`; but CANCELLED in place of one that would be untrue of the read
+// itself, such as TIMEOUT, CLOSED or DEVICE_LOST. Waits do not report it.
+cuhold_status cuhold_buffer_spoil(cuhold_stream stream,
+                                  cuhold_buffer buffer,
+                                  uint64_t offset,
+                                  uint64_t bytes,
+                                  cuhold_status status,
+                                  const char *message);
+
+// Loads PTX (with or without a final NUL), a cubin or a fatbin, of at most 2 GiB, with all its kernels. The image is
+// copied, and its extents are checked against `bytes`; the code is trusted. COMPILE carries the driver's log.
+//
+// The driver stalls every launch while it loads, so this waits for a moment when cuhold's streams on the GPU are idle.
+cuhold_status cuhold_module_load(cuhold_device device, const void *image, uint64_t bytes, cuhold_module *out);
+
+// Finds a kernel by its name in the module, which is mangled unless it was declared `extern "C"`, or by the text
+// of an instantiation. Never waits. An unknown name gives INVALID_ARGUMENT, and a list of those that exist. The kernel
+// keeps its module loaded.
+cuhold_status cuhold_module_kernel(cuhold_module module, const char *name, cuhold_kernel *out);
+
+// How many parameters the kernel has. Never waits.
+//
+// UNSUPPORTED if neither the image nor the driver can say, which may be so for a strange cubin under a driver older
+// than CUDA 12.4. Such a kernel can be launched, but its arguments are not checked.
+cuhold_status cuhold_kernel_parameter_count(cuhold_kernel kernel, size_t *out);
+
+// The `CUHOLD_PARAMETER_*` kind and the size of the parameter at `index`, counted from 0. Never waits.
+cuhold_status cuhold_kernel_parameter(cuhold_kernel kernel, size_t index, uint32_t *out_kind, uint32_t *out_bytes);
+
+// Writes the name of the parameter at `index`, cut to fit `bytes` with its NUL. It is empty unless cuhold compiled the
+// kernel. Never waits.
+cuhold_status cuhold_kernel_parameter_name(cuhold_kernel kernel, size_t index, char *out, size_t bytes);
+
+// cuhold_kernel_parameter_name, for a kernel that the pool has loaded.
+cuhold_status cuhold_pool_parameter_name(cuhold_pool pool, const char *kernel, size_t index, char *out, size_t bytes);
+
+// Gives a `__device__` or `__constant__` variable as a buffer, which keeps its module loaded. The latest copy or fill
+// into any of a module's variables comes before later launches of its kernels, on any stream. Waits as a load does.
+cuhold_status cuhold_module_global(cuhold_module module, const char *name, cuhold_buffer *out);
+
+// Describes a kernel. Never waits.
+cuhold_status cuhold_kernel_properties(cuhold_kernel kernel, cuhold_kernel_info *out);
+
+// Says how many blocks of `threads` threads and `shared_bytes` of dynamic shared memory the whole GPU runs at once.
+// With `threads` 0 it suggests the size that keeps the GPU fullest. May wait, though not for kernels.
+cuhold_status cuhold_kernel_occupancy(cuhold_kernel kernel,
+                                      uint32_t threads,
+                                      uint32_t shared_bytes,
+                                      uint32_t *out_threads,
+                                      uint32_t *out_blocks);
+
+// Says which CUHOLD_ELEMENT_* type the buffer holds, until the next upload, copy or fill into it. Meanwhile
+// cuhold_arg_buffer is refused for a pointer to another type. Never waits.
+cuhold_status cuhold_buffer_set_element(cuhold_buffer buffer, uint32_t element);
+
+// Gives INVALID_ARGUMENT if a step passes `buffer` for a pointer to another type than this CUHOLD_ELEMENT_*. `buffer`
+// is from cuhold_arg_input, _output, _scratch or _constant. Never waits.
+cuhold_status cuhold_job_check_element(cuhold_job job, cuhold_arg buffer, uint32_t element);
+
+// A buffer, for a pointer parameter.
+cuhold_arg cuhold_arg_buffer(cuhold_buffer buffer);
+
+// A buffer that holds this CUHOLD_ELEMENT_* type, and so is refused for a pointer to another.
+cuhold_arg cuhold_arg_buffer_of(cuhold_buffer buffer, uint32_t element);
+
+// A pointer `offset` bytes into a buffer, at most to its end. The caller sees to its alignment. It suits a pointer to
+// any type, whatever the buffer holds, and an integer of 8 bytes too.
+cuhold_arg cuhold_arg_buffer_at(cuhold_buffer buffer, uint64_t offset);
+
+// A null pointer.
+cuhold_arg cuhold_arg_null(void);
+
+// A `bool`, which is true unless `value` is 0.
+cuhold_arg cuhold_arg_bool(int32_t value);
+
+// A `signed char`.
+cuhold_arg cuhold_arg_i8(int8_t value);
+
+// An `unsigned char`.
+cuhold_arg cuhold_arg_u8(uint8_t value);
+
+// A `short`.
+cuhold_arg cuhold_arg_i16(int16_t value);
+
+// An `unsigned short`, or the bits of any other type of 2 bytes.
+cuhold_arg cuhold_arg_u16(uint16_t value);
+
+// An `int`.
+cuhold_arg cuhold_arg_i32(int32_t value);
+
+// An `unsigned`.
+cuhold_arg cuhold_arg_u32(uint32_t value);
+
+// A `long long`.
+cuhold_arg cuhold_arg_i64(int64_t value);
+
+// An `unsigned long long` or a `size_t`; or an address, for a pointer.
+cuhold_arg cuhold_arg_u64(uint64_t value);
+
+// The `__half` nearest to `value`.
+cuhold_arg cuhold_arg_f16(float value);
+
+// The `__nv_bfloat16` nearest to `value`.
+cuhold_arg cuhold_arg_bf16(float value);
+
+// A `float`.
+cuhold_arg cuhold_arg_f32(float value);
+
+// A `double`.
+cuhold_arg cuhold_arg_f64(double value);
+
+// A number of the type that the kernel declares. It is refused if an integer cannot hold it exactly, or it is 2^53 or
+// more there; if a float would overflow; for a pointer; and if the type is not known.
+cuhold_arg cuhold_arg_number(double value);
+
+// An integer of the size and sign that the kernel declares, if that holds it.
+cuhold_arg cuhold_arg_integer(int64_t value);
+
+// cuhold_arg_integer, for values up to 2^64 - 1.
+cuhold_arg cuhold_arg_unsigned(uint64_t value);
+
+// In a job: a pointer to the run's input with this index.
+cuhold_arg cuhold_arg_input(uint32_t index);
+
+// In a job: a pointer to the run's output with this index, which starts zeroed.
+cuhold_arg cuhold_arg_output(uint32_t index);
+
+// In a job: a pointer to the run's scratch buffer with this index, which starts zeroed.
+cuhold_arg cuhold_arg_scratch(uint32_t index);
+
+// In a job: a pointer to the pool's constant with this index.
+cuhold_arg cuhold_arg_constant(uint32_t index);
+
+// In a job: the run's scalar with this index.
+cuhold_arg cuhold_arg_scalar(uint32_t index);
+
+// A struct by value: a copy of `bytes` bytes, with each of `fields` written over it. A buffer among them is ordered
+// like any argument. `fields` may be NULL when `count` is 0.
+//
+// Both pointers are read by the call that gets the argument, and must stay valid until then.
+cuhold_arg cuhold_arg_struct(const void *value, size_t bytes, const cuhold_field *fields, size_t count);
+
+// A struct by value, for a host that does not have its layout: cuhold puts each member where the compiler did. All
+// must be given, or one of each union.
+//
+// If the kernel's image does not have the layout, the members are taken in order, and refused if they could lie in
+// two ways. `members` and what it points to must stay valid until the call that gets the argument.
+cuhold_arg cuhold_arg_members(const cuhold_member *members, size_t count);
+
+// In a struct: `bytes` bytes of numbers of one CUHOLD_ELEMENT_* type, for an array or a vector. They must stay valid
+// until the call that gets the argument.
+cuhold_arg cuhold_arg_array(const void *data, size_t bytes, uint32_t element);
+
+// Compiles CUDA C++ with NVRTC, for the architecture that the options must name. Needs no GPU or driver. May wait.
+//
+// NVRTC runs in a helper process, which is killed at the deadline, at the instance's shutdown and at exit. Results are
+// kept in a disk cache. The source is ASCII or UTF-8, with or without a final NUL: with its headers, at most 1 GiB.
+//
+// COMPILE carries the log, or its first errors if it is long. UNSUPPORTED: no suitable NVRTC was found, and the
+// message says how to get one.
+cuhold_status cuhold_compile(cuhold_instance instance,
+                             const char *source,
+                             uint64_t bytes,
+                             const cuhold_compile_options *options,
+                             cuhold_image *out);
+
+// An image's bytes, which last until it is closed or its instance shut down. Never waits.
+//
+// They are a cubin or PTX, followed by a line that holds its kernels' signatures and instantiations' names. They may
+// be stored: cuhold_module_load reads that line in this and every later release, and CUDA's own tools ignore it.
+cuhold_status cuhold_image_data(cuhold_image image, const void **out_data, uint64_t *out_bytes);
+
+// Compiles for a device as cuhold_compile does, and loads the result as cuhold_module_load does. May wait.
+cuhold_status cuhold_module_compile(cuhold_device device,
+                                    const char *source,
+                                    uint64_t bytes,
+                                    const cuhold_compile_options *options_or_null,
+                                    cuhold_module *out);
+
+// Queues a kernel. Waits only if the stream's queue is full. `args` may be NULL when `count` is 0.
+//
+// The arguments are checked against the kernel's parameters, and the shape against the kernel's and the device's
+// limits. A launch that is refused leaves the stream as it was.
+cuhold_status cuhold_launch(cuhold_stream stream,
+                            cuhold_kernel kernel,
+                            const cuhold_launch_config *config,
+                            const cuhold_arg *args,
+                            size_t count);
+
+// Makes the checks of cuhold_launch and queues nothing, for a host that holds launches back. Never waits.
+cuhold_status cuhold_launch_check(cuhold_stream stream,
+                                  cuhold_kernel kernel,
+                                  const cuhold_launch_config *config,
+                                  const cuhold_arg *args,
+                                  size_t count);
+
+// Calls `callback` once, when the condition `when` holds for the handle `id` or its device is lost. Never waits.
+//
+// The callback runs on a cuhold thread that feeds no stream, with no lock held, perhaps before this call returns. A
+// device's watches are served one at a time, so keep it short. Inside it, a call that may wait gives WOULD_DEADLOCK.
+// A shutdown lets it run, until the shutdown's deadline. It never starts at exit or in a forked child.
+//
+// The watch closes itself as it fires. Closing it earlier cancels it: OK means that the callback will never run, and
+// CLOSED that it was too late.
+cuhold_status cuhold_watch_callback(uint64_t id,
+                                    uint32_t when,
+                                    cuhold_callback callback,
+                                    void *context,
+                                    cuhold_watch *out);
+
+// The same as cuhold_watch_callback, for poll or epoll. The descriptor becomes readable when the watch fires, and a
+// read then gives one cuhold_status. If the watch is cancelled, a read gives end of file.
+//
+// The descriptor is the caller's, to close at any time. It is non-blocking and close-on-exec; -1 after a failure.
+cuhold_status cuhold_watch_descriptor(uint64_t id, uint32_t when, int *out_descriptor, cuhold_watch *out);
+
+// Says how a device is, lost or not. Never waits, and never calls the driver.
+cuhold_status cuhold_device_health(cuhold_device device, cuhold_health *out);
+
+// Loses the device now, as a hang would, without waiting for its work. Never waits. On a lost device it does nothing.
+//
+// A worker is killed. In-process, nothing can stop a kernel: the GPU's context is never released or used again, and
+// every instance's in-process device on that GPU is lost.
+cuhold_status cuhold_device_abort(cuhold_device device);
+
+// Makes a lost device usable again. Only device handles survive: the others give STALE, and close normally.
+//
+// Concurrent calls share one restart, which goes on after a TIMEOUT. On a healthy device it does nothing. A restart
+// makes up to five tries, with growing pauses, and then gives DEVICE_LOST and the reason.
+//
+// In auto mode a fault or a hang in the host process moves the device to a worker. In in-process mode neither can be
+// cured, and only a device whose context another library destroyed can be restarted.
+cuhold_status cuhold_device_restart(cuhold_device device, uint32_t timeout_ms);
+
+// From now until shutdown, restarts this instance's device on the GPU whenever it is lost. Never waits.
+//
+// `restore_or_null` replaces any earlier hook. It runs on a cuhold thread as the last step of each restart, and may
+// make calls that wait, apart from restart and shutdown. Until it has returned and its work has finished, only its own
+// thread can use the device: others get DEVICE_LOST, and cuhold_device_restart waits. If it fails, or the device is
+// lost again meanwhile, so has that try of the restart. It never starts at exit, in a forked child, or after a
+// shutdown has returned.
+//
+// If this succeeds with a hook, `release_or_null` is called once: inside the call that replaces the hook or begins the
+// shutdown or, if the hook outlasts that call, when it has returned, on its thread and under its rules. It is never
+// called at exit or in a forked child.
+cuhold_status cuhold_device_auto_restart(cuhold_device device,
+                                         cuhold_restore restore_or_null,
+                                         cuhold_release release_or_null,
+                                         void *context);
+
+// Makes a pool, and waits for its members to open. A GPU that is broken is left out, unless they all are.
+//
+// Each member is a worker of its own, apart from the instance's devices, with the instance's hang_timeout_ms,
+// memory_limit and standby. Without a hang_timeout_ms, a run that hangs is never noticed. In in-process mode the
+// members are threads, and after a fault or a hang the runs fail. A pool lives until its jobs and tickets are closed.
+cuhold_status cuhold_pool_create(cuhold_instance instance,
+                                 const cuhold_pool_options *options_or_null,
+                                 cuhold_pool *out);
+
+// Loads a module on each member, as cuhold_module_load does, and again after each restart. It stays for the pool's
+// life. Jobs name its kernels; if two modules have one of the same name, the later is meant. Its variables get the
+// values that the pool has been given, and it is refused if one of those has another size.
+//
+// Like the two calls below, it copies its input, and waits for each member to finish the runs that it has in flight.
+cuhold_status cuhold_pool_load(cuhold_pool pool, const void *image, uint64_t bytes);
+
+// Compiles for the pool's GPUs as cuhold_compile does, and loads the result as cuhold_pool_load does.
+cuhold_status cuhold_pool_compile(cuhold_pool pool,
+                                  const char *source,
+                                  uint64_t bytes,
+                                  const cuhold_compile_options *options_or_null);
+
+// Puts a buffer with these contents on each member, for the pool's life, and gives its index for cuhold_arg_constant.
+// Kernels must only read it.
+cuhold_status cuhold_pool_constant(cuhold_pool pool, const void *data, uint64_t bytes, uint32_t *out_index);
+
+// Sets the whole of a `__constant__` or `__device__` variable, in every module of the pool that has it, for the runs
+// submitted from now on. Earlier runs keep the value that they had, also if they are run again. A call that fails
+// changes no value. It copies its input, and waits only as cuhold_pool_prepare_global does.
+cuhold_status cuhold_pool_set_global(cuhold_pool pool, const char *name, const void *value, uint64_t bytes);
+
+// Checks that some module of the pool has a variable of this name, and that it has this size in each that does. Once
+// that has succeeded, neither this call nor cuhold_pool_set_global waits for that name. Until then, they wait for each
+// member to finish the runs that it has in flight. It lets a thread that must not wait set variables.
+cuhold_status cuhold_pool_prepare_global(cuhold_pool pool, const char *name, uint64_t bytes);
+
+// Counts a pool's members and runs. Never waits.
+cuhold_status cuhold_pool_describe(cuhold_pool pool, cuhold_pool_info *out);
+
+// Says how a member is; one that is left out is FAILED. The members take the pool's GPUs in turn. Never waits.
+cuhold_status cuhold_pool_health(cuhold_pool pool, uint32_t member, cuhold_health *out);
+
+// What cuhold_kernel_parameter says, for a kernel that the pool has loaded. Never waits.
+cuhold_status cuhold_pool_parameter(cuhold_pool pool,
+                                    const char *kernel,
+                                    size_t index,
+                                    uint32_t *out_kind,
+                                    uint32_t *out_bytes);
+
+// Describes a job: 1 to 256 launches, which run in order and are checked as cuhold_launch checks them. Never waits.
+//
+// A run may be started more than once, on any member, so its kernels must change nothing but its own buffers.
+cuhold_status cuhold_job_create(cuhold_pool pool, const cuhold_step *steps, size_t count, cuhold_job *out);
+
+// Queues a run, with a copy of all that `run` points to. Waits only if the pool's queue is full; a watch for
+// CUHOLD_WHEN_ROOM on the pool says when to try again. Runs may finish in any order.
+//
+// The run gets exactly one result or one error. If its device is lost it runs again, and it fails with DEVICE_LOST
+// only if it is found to be the cause, or the pool has no member left. hang_timeout_ms applies to the whole run.
+cuhold_status cuhold_job_submit(cuhold_job job, const cuhold_run *run, uint32_t timeout_ms, cuhold_ticket *out);
+
+// Waits for a run, and gives its status: the same each time, once it has one. TIMEOUT only means that it has none yet.
+cuhold_status cuhold_ticket_wait(cuhold_ticket ticket, uint32_t timeout_ms);
+
+// Copies `bytes` bytes from `offset` in an output, which the ticket keeps until it is closed. Never waits: unless the
+// run has succeeded, it gives what a wait with a timeout of 0 would.
+cuhold_status cuhold_ticket_read(cuhold_ticket ticket, uint32_t index, uint64_t offset, void *to, uint64_t bytes);
+
+// Gives a run the status CANCELLED, unless it has one already. Never waits. A run that is in flight goes on, but its
+// outputs are dropped and it is not run again. Closing the ticket cancels it too, and so does shutdown.
+cuhold_status cuhold_ticket_cancel(cuhold_ticket ticket);
+
+// Puts an object of the host's into the teardown order. Never waits. If it fails, the caller keeps the object.
+//
+// `destroy` runs at most once, on a cuhold thread: once the handle is closed, no other adopted object needs it, and
+// the work submitted before has finished; or at shutdown. It runs before anything in `needs` is destroyed, which is up
+// to 4,096 open handles of the same device, and may be NULL when `count` is 0. They may be closed in any order.
+//
+// With `state` OK, the device's context is current. With DEVICE_LOST, free host memory only, and make no CUDA call.
+// It never runs at exit, in a forked child, or after a shutdown's deadline. Inside it, close works, and a call that
+// may wait gives WOULD_DEADLOCK.
+cuhold_status cuhold_adopt(cuhold_device device,
+                           cuhold_destructor destroy,
+                           void *object,
+                           const uint64_t *needs,
+                           size_t count,
+                           cuhold_adopted *out);
+
+// Makes the device's context current on the calling thread, for the host's own calls to the CUDA runtime, driver or
+// libraries. It calls the driver on this thread, and so has no deadline. Calls may be nested 32 deep.
+//
+// An entered thread holds a reference until it leaves or ends, so shutdown waits for it. On the entered thread itself,
+// shutdown gives WOULD_DEADLOCK. What the host launches here is not ordered with cuhold's streams.
+cuhold_status cuhold_enter(cuhold_device device);
+
+// Undoes this thread's latest cuhold_enter, which must have been for `device`, and puts the earlier context back. It
+// succeeds even if the handle has been closed, the device is lost, or the process has forked or is exiting.
+cuhold_status cuhold_leave(cuhold_device device);
+
+// Queues a call to `function`, for cuBLAS and the like. What it issues to the raw stream runs after the work queued
+// before, and before the work queued after. It is called as soon as that earlier work has been issued, perhaps before
+// it has finished. Like a launch, it follows the allocation of each of `buffers` (up to 4,096), and the latest copy
+// into it.
+//
+// If this succeeds, `function` is called once, on a cuhold thread that runs a device's stream calls and destructors
+// one at a time; but never at exit, in a forked child, or after a shutdown's deadline. Inside it, a call that may wait
+// gives WOULD_DEADLOCK. If it fails, the first wait or watch that covers it gives DRIVER, with its code and any last
+// error that it left. All of `buffers` are then spoilt, as they are if one of them was: see cuhold_buffer_accept.
+// One that fails and names no buffer spoils each that cuhold_buffer_pointer has given the address of.
+cuhold_status cuhold_stream_call(cuhold_stream stream,
+                                 cuhold_stream_function function,
+                                 void *context,
+                                 const cuhold_buffer *buffers,
+                                 size_t count);
+
+// The buffer's CUdeviceptr, which is 0 for an empty buffer. It may wait for the zeroing of a new buffer, even inside a
+// callback, but for no other work.
+//
+// Outside a stream call, the host orders its own work: it waits for cuhold's work on the buffer before starting its
+// own, and finishes its own before closing the buffer.
+cuhold_status cuhold_buffer_pointer(cuhold_buffer buffer, uint64_t *out);
+
+// Gives `listener` this process's log, of all its instances, from CUHOLD_LOG_ERROR up to `level`. It replaces the
+// instance's earlier listener; NULL only removes that. What the variable CUHOLD_LOG prints is not affected.
+//
+// The listener is called on a thread of cuhold's, one message at a time, a little after the event. It may make the
+// calls that a watch's callback may. When it is 1,024 messages behind, more are dropped, and a warning counts them. It
+// is not called at exit, after its instance's shutdown, or in a forked child.
+//
+// May wait. OK: the earlier listener has had its last message, and has returned. TIMEOUT: it may be running, but will
+// not be called again, and the new one is in place.
+cuhold_status cuhold_log_listen(cuhold_instance instance,
+                                uint32_t level,
+                                cuhold_listener listener_or_null,
+                                void *context);
+
+// Labels any handle but an instance, for cuhold_handle_list, the log and a stream's track in a timeline. The label is
+// UTF-8 of at most 255 bytes, and is copied; "" removes it. Never waits.
+cuhold_status cuhold_handle_label(uint64_t id, const char *label);
+
+// Calls `function` for each of the instance's open handles, oldest first, on the caller's thread. The list is made
+// first, so the function may make any call, and may close the handle. Works on lost devices too. Never waits.
+cuhold_status cuhold_handle_list(cuhold_instance instance, cuhold_handle_function function, void *context);
+
+#ifdef __cplusplus
+}  // extern "C"
+#endif  // __cplusplus
+
+#endif  /* CUHOLD_H */
+
+
+#ifndef CUHOLD_H_INLINE
+#define CUHOLD_H_INLINE
+
+#ifdef __cplusplus
+#define CUHOLD_INIT_(type) ([] { type value_{}; value_.struct_size = sizeof value_; return value_; }())
+#else
+#define CUHOLD_INIT_(type) {.struct_size = sizeof(type)}
+#endif
+#define CUHOLD_OPTIONS_INIT CUHOLD_INIT_(cuhold_options)
+#define CUHOLD_REPORT_INIT CUHOLD_INIT_(cuhold_report)
+#define CUHOLD_DEVICE_INFO_INIT CUHOLD_INIT_(cuhold_device_info)
+#define CUHOLD_KERNEL_INFO_INIT CUHOLD_INIT_(cuhold_kernel_info)
+#define CUHOLD_POOL_OPTIONS_INIT CUHOLD_INIT_(cuhold_pool_options)
+#define CUHOLD_POOL_INFO_INIT CUHOLD_INIT_(cuhold_pool_info)
+#define CUHOLD_RUN_INIT CUHOLD_INIT_(cuhold_run)
+#define CUHOLD_COMPILE_OPTIONS_INIT CUHOLD_INIT_(cuhold_compile_options)
+#define CUHOLD_HEALTH_INIT CUHOLD_INIT_(cuhold_health)
+#define CUHOLD_MEMORY_INFO_INIT CUHOLD_INIT_(cuhold_memory_info)
+/** One block of one thread. */
+#define CUHOLD_LAUNCH_CONFIG_INIT {sizeof(cuhold_launch_config), {1, 1, 1}, {1, 1, 1}, 0, 0, {0, 0, 0}, 0}
+
+/**
+ * Enough blocks of `block` threads to cover `threads`. If there is no such grid, cuhold_launch refuses the result.
+ */
+static inline cuhold_launch_config cuhold_launch_1d(uint64_t threads, uint32_t block) {
+  cuhold_launch_config config = CUHOLD_LAUNCH_CONFIG_INIT;
+  uint64_t blocks = block ? threads / block + (threads % block != 0) : 1;
+  config.grid[0] = blocks > UINT32_MAX ? UINT32_MAX : (uint32_t)blocks;
+  config.block[0] = block;
+  return config;
+}
+
+/** A call of cuhold_init first checks that the library suits this header. `(cuhold_init)` is the function itself. */
+#define cuhold_init(...) cuhold_init_checked_(__VA_ARGS__)
+static inline cuhold_status cuhold_init_checked_(const cuhold_options *options_or_null, cuhold_instance *out) {
+  cuhold_status status = cuhold_version_check(CUHOLD_VERSION);
+  if (status == CUHOLD_OK) return (cuhold_init)(options_or_null, out);
+  if (out) out->id = 0;
+  return status;
+}
+
+#endif  /* CUHOLD_H_INLINE */
