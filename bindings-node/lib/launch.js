@@ -33,9 +33,7 @@ function launch(kernel, name, options, args) {
     putArguments(args, kernel, name);
     const words = end();
     if (named === undefined && addsNothing(stream, kernel, args) && native.launch(words)) return;
-    const work = new Work(stream, named !== undefined, slotsOf(kernel, args));
-    if (!work.isHeldUp() && work.follow() && native.launch(words)) work.note();
-    else launchLater(work);
+    launchInOrder(new Work(stream, named !== undefined, slotsOf(kernel, args)), words);
   } finally {
     release(interrupted);
   }
@@ -74,8 +72,12 @@ function slotsOf(kernel, args) {
   return slots;
 }
 
-/** @param {Work} work */
-function launchLater(work) {
+/**
+ * @param {Work} work
+ * @param {ArrayBuffer} words
+ */
+function launchInOrder(work, words) {
+  if (!work.isHeldUp() && work.follow() && native.launch(words)) return work.note();
   const copy = pack.copyOfWords();
   native.checkLaunch(copy);
   defer(work, () => native.launch(copy));

@@ -63,7 +63,11 @@ class Slot {
     this.#isReleased = true;
     if (this.kind === 'stream') {
       endSpan(this);
-      this.gpu.streams.delete(this);
+      const { streams, failures } = this.gpu;
+      streams.delete(this);
+      // Only a wait on the device can report it now, and one for all the closed streams is enough.
+      const isOtherClosed = (/** @type {Slot} */ slot) => slot !== this && slot.kind === 'stream' && !streams.has(slot);
+      if (failures.has(this) && [...failures.keys()].some(isOtherClosed)) failures.delete(this);
     }
     native.close(this.id);
     if (this.bytes > 0) native.adjustExternalMemory(-Math.min(this.bytes, MOST_TOLD_BYTES));

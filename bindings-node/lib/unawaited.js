@@ -96,7 +96,8 @@ const refusals = new WeakMap();
  */
 function refuse(target, named, error) {
   const buffer = peek(target);
-  if (buffer?.kind !== 'buffer') return Promise.reject(error);
+  // A closed variable is still read by its module's kernels, and there is no handle to spoil it through.
+  if (buffer?.kind !== 'buffer' || (buffer.closed && buffer.usage.rival !== undefined)) return Promise.reject(error);
   const outcome = Outcome.of(Promise.reject(error));
   // Nothing can be read from it any more.
   if (buffer.closed || buffer.gpu.owner.closed || native.checkHandle(buffer.id) !== null) return outcome;

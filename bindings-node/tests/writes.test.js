@@ -247,3 +247,26 @@ test('a launch that the driver refuses fails the reads of its own buffer, and no
     { env: { CUHOLD_SIM_INJECT: 'cuLaunchKernel:2:701:once' } },
   ),
 );
+
+test('the failed writes of many closed streams fail one wait on the device', async (t) => {
+  const { gpu } = await setUp(t);
+  for (let request = 0; request < 5; request++) {
+    const [stream, buffer] = await Promise.all([gpu.createStream(), gpu.alloc(4)]);
+    buffer.write(Int32Array.of(1), { stream, signal: AbortSignal.abort() });
+    await assert.rejects(first(buffer, { stream }), failure('CANCELLED'));
+    stream.close();
+  }
+  await assert.rejects(gpu.wait(), /nobody awaited/);
+  await gpu.wait();
+});
+
+test('a write to a closed variable that nobody awaits is an unhandled rejection', () =>
+  inChild(async ({ assert, open }) => {
+    const { gpu } = await open();
+    const ptx = require('node:fs').readFileSync('tests/kernels/failing.ptx');
+    const total = await (await gpu.load(ptx)).global('total');
+    total.close();
+    total.write(Int32Array.of(2));
+    const [error] = await require('node:events').once(process, 'unhandledRejection');
+    assert.equal(error.code, 'CUHOLD_ERR_CLOSED');
+  }));

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, fence};
 use super::note::Note;
 use crate::model::error::{Error, error};
 
-const KEPT: u64 = 128;
+pub const KEPT: u64 = 128;
 
 /// A ring that is overwritten, oldest first. One thread writes at a time: the stream's feeder, or whoever has been lent
 /// the stream. All zeros is an empty one.

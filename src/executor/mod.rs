@@ -20,6 +20,7 @@ mod vigil;
 mod worker;
 
 pub use channel::{Channel, LANES, MAX_CALLS, MAX_DESTROYS, RESTART_ADVICE, lane_of};
+pub use failures::KEPT as KEPT_FAILURES;
 pub use local::Local;
 pub use queue::{CAPACITY, Counter, Queue, Reader, Writer, encode};
 pub use spoilt::{MAX_CAUSE_BYTES, SPOILT_ADVICE};

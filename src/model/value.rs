@@ -108,6 +108,13 @@ impl Value {
     #[inline(always)]
     pub fn bits_for(self, class: Class, bytes: u32) -> Option<u64> {
         use Type::*;
+        // The commonest of arguments from JavaScript suits every integer of 32 bits or more.
+        if let (PlainNumber, Class::Integer | Class::Signed | Class::Unsigned, 4 | 8) = (self.of, class, bytes) {
+            let number = f64::from_bits(self.bits);
+            if number >= 0.0 && f64::from(number as i32) == number {
+                return Some(number as i32 as u64);
+            }
+        }
         let own = self.bytes();
         if own != bytes && own != 0 {
             return None;

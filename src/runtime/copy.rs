@@ -99,7 +99,10 @@ pub fn pinned(stream: u64, direction: Direction, buffer: Place, pinned: Place, b
         }
         let pushed = across(scope, number, direction, buffer, host, bytes)?;
         if let (Poll::Ready(()), Direction::Down) = (&pushed, direction) {
-            scope.pinned(pinned.id)?.written = Some(scope.link.mark(number));
+            let mut written = std::mem::take(&mut scope.pinned(pinned.id)?.written);
+            written.retain(|copy| copy.mark.stream != number && !scope.link.is_reported(copy));
+            written.push(scope.link.cover(number));
+            scope.pinned(pinned.id)?.written = written;
         }
         Ok(pushed)
     })
@@ -107,8 +110,12 @@ pub fn pinned(stream: u64, direction: Direction, buffer: Place, pinned: Place, b
 
 /// A pinned buffer passes on what was spoilt only until a wait has told the host, which may then write to it unseen.
 fn accept_if_reported(scope: &mut Scope<'_>, stream: u64, id: u64) -> Result<Poll<()>> {
-    let Pinned { address, bytes, written, .. } = *scope.pinned(id)?;
-    if scope.link.channel.has_spoilt() && written.is_some_and(|mark| scope.link.is_reported(mark)) {
+    if !scope.link.channel.has_spoilt() {
+        return Ok(Poll::Ready(()));
+    }
+    let Pinned { address, bytes, ref written, .. } = *scope.pinned(id)?;
+    let written = written.clone();
+    if !written.is_empty() && written.iter().all(|copy| scope.link.is_reported(copy)) {
         return Ok(scope.link.push(stream, &[], Some(Command::Accept { to: address, bytes })));
     }
     Ok(Poll::Ready(()))

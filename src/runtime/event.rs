@@ -15,7 +15,8 @@ pub fn create(device: u64) -> Result<u64> {
 
 pub fn record(event: u64, stream: u64) -> Result<()> {
     submit(stream, |scope, number| {
-        let (earlier, stamp) = (*scope.event(event)?, scope.table.ids.serial()?);
+        scope.event(event)?;
+        let stamp = scope.table.ids.serial()?;
         // Each record replaces a stamp, which must be destroyed.
         if scope.link.requests.is_backlogged() {
             return Ok(Poll::Wait(Wait::Retry));
@@ -23,10 +24,9 @@ pub fn record(event: u64, stream: u64) -> Result<()> {
         let pushed = scope.link.push(number, &[], Some(Command::Stamp(stamp)));
         if let Poll::Ready(()) = pushed {
             scope.link.requests.live.add(Thing::Stamp(stamp));
-            let (mark, since) = scope.link.mark_event(number);
-            *scope.event(event)? = Some(Recording { stamp, mark, since });
-            if let Some(earlier) = earlier {
-                scope.link.bury(Thing::Stamp(earlier.stamp), &[earlier.mark]);
+            let work = scope.link.cover_event(number);
+            if let Some(earlier) = scope.event(event)?.replace(Recording { stamp, work }) {
+                scope.link.bury(Thing::Stamp(earlier.stamp), &[earlier.work.mark]);
             }
         }
         Ok(pushed)
@@ -36,8 +36,8 @@ pub fn record(event: u64, stream: u64) -> Result<()> {
 /// Puts the event before the stream's later work.
 pub fn precede(event: u64, stream: u64) -> Result<()> {
     submit(stream, |scope, number| {
-        let mark = scope.event(event)?.map(|recording| recording.mark);
-        Ok(scope.link.push(number, mark.as_slice(), None))
+        let recording = scope.event(event)?.clone();
+        Ok(recording.map_or(Poll::Ready(()), |recording| scope.link.join(number, recording.work)))
     })
 }
 
@@ -49,10 +49,10 @@ pub fn elapsed(start: u64, end: u64, timeout_ms: u32) -> Result<f64> {
     let (instance, deadline) = (Instance::of(start, Kind::Event)?, &Deadline::new(timeout_ms)?);
     Question { instance, id: start, deadline, what: "the events and their times", region: None }.ask(
         |scope| {
-            let (Some(start), Some(end)) = (*scope.event(start)?, *scope.event(end)?) else {
+            let (Some(start), Some(end)) = (scope.event(start)?.clone(), scope.event(end)?.clone()) else {
                 fail!(InvalidArgument, "an event that has not been recorded has no time; record both first");
             };
-            Ok(match [start.mark, end.mark].into_iter().find(|&mark| !scope.link.has_finished(mark)) {
+            Ok(match [start.work.mark, end.work.mark].into_iter().find(|&mark| !scope.link.has_finished(mark)) {
                 Some(mark) => Poll::Wait(Wait::Mark(mark)),
                 None => Poll::Ready(Request::Elapsed { start: start.stamp, end: end.stamp }),
             })

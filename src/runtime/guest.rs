@@ -231,7 +231,8 @@ fn run(task: Task, channel: &Channel, is_silenced: bool) -> Finish {
                 failure = result.err().map(|how| error!(Driver, "the function of cuhold_stream_call {how}"));
             }
             Box::new(move |state, key| {
-                let addresses = if failure.is_some() && addresses.is_empty() { exposed(state, key) } else { addresses };
+                let may_spoil = failure.is_some() || state.link(key).channel.has_spoilt();
+                let addresses = if may_spoil && addresses.is_empty() { exposed(state, key) } else { addresses };
                 let link = state.link(key);
                 link.channel.end_call(&queue, mark, &addresses, failure.as_ref());
                 link.guest.unfinished_calls -= 1;

@@ -168,7 +168,7 @@ pub fn alloc_pinned(device: u64, bytes: u64) -> Result<u64> {
         |_| Ok(Poll::Ready(Request::Pin { bytes })),
         |scope, reply| match reply {
             Reply::Made(Thing::Pinned { address, .. }) => {
-                scope.insert(Object::Pinned(Pinned { mapping, address, bytes, written: None }))
+                scope.insert(Object::Pinned(Pinned { mapping, address, bytes, written: Vec::new() }))
             }
             other => Err(unexpected(&other)),
         },

@@ -90,7 +90,7 @@ pub(super) fn discard(state: &mut State, id: u64, Entry { link, object, .. }: En
             return link.requests.flush();
         }
         Object::Stream(stream) => vec![link.mark(stream.number)],
-        Object::Event(Some(recording)) => vec![recording.mark],
+        Object::Event(Some(ref recording)) => vec![recording.work.mark],
         // A kernel may reach a buffer that is not among its arguments, so all the work so far counts.
         Object::Buffer(_) | Object::Pinned(_) | Object::Module(_) | Object::Kernel(..) | Object::Adopted(_) => {
             link.mark_all()

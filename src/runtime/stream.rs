@@ -1,11 +1,12 @@
 //! Making streams, submitting to them, and waiting for them.
 
 use super::instance::{Instance, with};
+use super::link::Covered;
 use super::requests::{Question, channel_of, unexpected};
 use super::state::Scope;
 use super::table::{Object, Stream};
 use super::wait::{Deadline, Poll, Wait, may_wait};
-use crate::model::command::{Mark, Reply, Request, Thing};
+use crate::model::command::{Reply, Request, Thing};
 use crate::model::error::{Result, fail};
 use crate::model::id::Kind;
 
@@ -56,14 +57,14 @@ pub fn wait(id: u64, timeout_ms: u32) -> Result<()> {
     wait_for(id, Kind::Stream, timeout_ms)
 }
 
-/// The work that a wait on a device, a stream or an event covers, and the position for `Link::check_since`.
-pub(super) fn marks_of(scope: &mut Scope<'_>, id: u64) -> Result<(Vec<Mark>, u64)> {
+/// The work that a wait on a device, a stream or an event covers.
+pub(super) fn work_of(scope: &mut Scope<'_>, id: u64) -> Result<Vec<Covered>> {
     Ok(match Kind::of(id) {
-        Some(Kind::Device) => (scope.link.mark_unreported(), u64::MAX),
-        Some(Kind::Event) => scope.event(id)?.map(|event| (vec![event.mark], event.since)).unwrap_or_default(),
+        Some(Kind::Device) => scope.link.cover_all(),
+        Some(Kind::Event) => scope.event(id)?.iter().map(|recording| recording.work.clone()).collect(),
         _ => {
             let number = scope.stream(id)?.number;
-            (vec![scope.link.mark(number)], u64::MAX)
+            vec![scope.link.cover(number)]
         }
     })
 }
@@ -74,10 +75,10 @@ pub(super) fn wait_for(id: u64, kind: Kind, timeout_ms: u32) -> Result<()> {
     let deadline = Deadline::new(timeout_ms)?;
     let mut state = instance.lock();
     let mut scope = state.scope(id)?;
-    let (key, (marks, since)) = (scope.link.key, marks_of(&mut scope, id)?);
-    let blockers: Vec<_> = marks.iter().map(|&mark| scope.link.blocker(Wait::Mark(mark))).collect();
+    let (key, work) = (scope.link.key, work_of(&mut scope, id)?);
+    let blockers: Vec<_> = work.iter().map(|work| scope.link.blocker(Wait::Mark(work.mark))).collect();
     drop(state);
     blockers.iter().try_for_each(|blocker| blocker.wait(&deadline, "the GPU's work to finish"))?;
     let mut state = instance.lock();
-    state.links.get_mut(&key).map_or(Ok(()), |link| marks.iter().try_for_each(|&mark| link.check_since(since, mark)))
+    state.links.get_mut(&key).map_or(Ok(()), |link| link.report(&work))
 }

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::guest::Adopted;
 use super::ids::{Ids, missing};
+use super::link::Covered;
 use super::pool;
 use super::transfer::Transfer;
 use crate::model::command::{Mark, Thing};
@@ -59,12 +60,10 @@ pub struct Stream {
     pub timeout_ms: u32,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Recording {
     pub stamp: u64,
-    pub mark: Mark,
-    /// Where its own work begins, whose failure every wait on it reports.
-    pub since: u64,
+    pub work: Covered,
 }
 
 pub struct Buffer {
@@ -110,8 +109,8 @@ pub struct Pinned {
     /// The executor's name for the memory.
     pub address: u64,
     pub bytes: u64,
-    /// The latest copy into it.
-    pub written: Option<Mark>,
+    /// The latest copy into it on each stream.
+    pub written: Vec<Covered>,
 }
 
 pub struct Module {

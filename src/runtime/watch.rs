@@ -5,10 +5,10 @@ use std::os::fd::OwnedFd;
 
 use super::ids::check_kind;
 use super::instance::Instance;
-use super::link::Link;
+use super::link::{Covered, Link};
 use super::pool;
 use super::state::{Scope, State};
-use super::stream::marks_of;
+use super::stream::work_of;
 use super::table::{Entry, Object};
 use super::wait::{RETRY, RUNS_CALLBACKS, Wait};
 use crate::executor::{CAPACITY, Channel};
@@ -49,9 +49,8 @@ pub struct Watches {
 struct Watch {
     /// The marks to wait for after the present one.
     further: Vec<Mark>,
-    /// `Some` if it reports failed commands, as a wait would, with the position for `Link::check_since`.
-    since: Option<u64>,
-    verdict: Result<()>,
+    /// The work whose failures it reports, as a wait would.
+    work: Vec<Covered>,
     action: Action,
 }
 
@@ -100,12 +99,12 @@ pub fn call(id: u64, when: When, action: Action) -> Result<u64> {
     };
     let instance = Instance::of(id, kind)?;
     let mut state = instance.lock();
-    let (key, mut further, since) = if let When::Lost | When::Restarted = when {
+    let (key, mut further, work) = if let When::Lost | When::Restarted = when {
         let stream = if let When::Lost = when { LOSS } else { RESTART };
-        (state.device(id)?.0.key, vec![Mark { stream, position: 0 }], None)
+        (state.device(id)?.0.key, vec![Mark { stream, position: 0 }], Vec::new())
     } else {
         let mut scope = state.scope(id)?;
-        awaited(&mut scope, id, kind, when).map(|(marks, since)| (scope.link.key, marks, since))?
+        awaited(&mut scope, id, kind, when).map(|(marks, work)| (scope.link.key, marks, work))?
     };
     let link = state.link(key);
     if link.watches.notifier.is_none() {
@@ -115,7 +114,7 @@ pub fn call(id: u64, when: When, action: Action) -> Result<u64> {
     let (mark, ordinal) = (further.pop().unwrap_or(Mark { stream: CLOCK, position: 0 }), link.ordinal);
     let watch = state.table.insert(Entry { link: key, ordinal, object: Object::Watch(mark) })?;
     let link = state.link(key);
-    link.watches.waiting.insert((mark, watch), Watch { further, since, verdict: Ok(()), action });
+    link.watches.waiting.insert((mark, watch), Watch { further, work, action });
     link.ring_at(mark);
     Ok(watch)
 }
@@ -127,20 +126,22 @@ pub fn signal(id: u64, when: When) -> Result<(u64, OwnedFd)> {
     Ok((call(id, when, Box::new(fire))?, descriptor))
 }
 
-/// The marks to wait for, and the watch's `since`.
-fn awaited(scope: &mut Scope<'_>, id: u64, kind: Kind, when: When) -> Result<(Vec<Mark>, Option<u64>)> {
+/// The marks to wait for, and the work to report on.
+fn awaited(scope: &mut Scope<'_>, id: u64, kind: Kind, when: When) -> Result<(Vec<Mark>, Vec<Covered>)> {
     if kind == Kind::Transfer {
         let mark = scope.transfer(id)?.as_ref().and_then(|transfer| transfer.waits_for).map(|wait| match wait {
             Wait::Mark(mark) => mark,
             Wait::Answer | Wait::Retry => Mark { stream: CLOCK, position: Time::after(RETRY).0 },
         });
-        return Ok((mark.into_iter().collect(), None));
+        return Ok((mark.into_iter().collect(), Vec::new()));
     }
-    let (mut marks, since) = marks_of(scope, id)?;
+    let mut work = work_of(scope, id)?;
+    let mut marks: Vec<Mark> = work.iter().map(|work| work.mark).collect();
     if let When::Room = when {
         marks.iter_mut().for_each(|mark| mark.position = mark.position.saturating_sub(CAPACITY / 2));
+        work.clear();
     }
-    Ok((marks, matches!(when, When::Done).then_some(since)))
+    Ok((marks, work))
 }
 
 fn notify(instance: &Instance, key: u64, channel: &Channel) {
@@ -183,9 +184,6 @@ fn take_due(state: &mut State, key: u64) -> Option<(Action, Result<()>)> {
         let due = if health.is_ok() { find_due(link) } else { link.watches.first_from(0) };
         let (mark, id) = due.filter(|(mark, _)| mark.stream != RESTART)?;
         let mut watch = link.watches.waiting.remove(&(mark, id))?;
-        if let (Some(since), Ok(())) = (watch.since, &watch.verdict) {
-            watch.verdict = link.check_since(since, mark);
-        }
         // At shutdown the handle has gone before the watch.
         match watch.further.pop().filter(|_| health.is_ok()) {
             Some(next) => {
@@ -194,7 +192,7 @@ fn take_due(state: &mut State, key: u64) -> Option<(Action, Result<()>)> {
             }
             None => {
                 let _ = state.table.close(id);
-                return Some((watch.action, health.and(watch.verdict)));
+                return Some((watch.action, health.and_then(|()| link.report(&watch.work))));
             }
         }
     }

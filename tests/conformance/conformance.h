@@ -21,19 +21,21 @@
 struct test_case {
     const char *name;
     void (*run)(void);
-    bool simulated_only;
+    bool simulated_only, alone;
 };
 void add_case(struct test_case test);
 
-#define DEFINE_CASE(name, simulated_only)                                                                              \
+#define DEFINE_CASE(name, simulated_only, alone)                                                                       \
     static void name(void);                                                                                            \
     __attribute__((constructor)) static void add_##name(void) {                                                        \
-        add_case((struct test_case){#name, name, simulated_only});                                                     \
+        add_case((struct test_case){#name, name, simulated_only, alone});                                              \
     }                                                                                                                  \
     static void name(void)
-#define CASE(name) DEFINE_CASE(name, false)
+#define CASE(name) DEFINE_CASE(name, false, false)
+/* For what takes most of a real GPU. */
+#define LONE_CASE(name) DEFINE_CASE(name, false, true)
 /* For the simulator's own features, and for what would crash the real driver. */
-#define SIMULATED_CASE(name) DEFINE_CASE(name, true)
+#define SIMULATED_CASE(name) DEFINE_CASE(name, true, false)
 
 _Noreturn void skip(const char *reason);
 /* The exit status that the checks so far deserve. */

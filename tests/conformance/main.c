@@ -72,7 +72,7 @@ static int run(const struct test_case *test) {
 
 int main(int argc, char **argv) {
     if (argc == 2 && strcmp(argv[1], "--list") == 0) {
-        for (size_t i = 0; i < case_count; i++) puts(cases[i].name);
+        for (size_t i = 0; i < case_count; i++) printf("%s%s\n", cases[i].name, cases[i].alone ? " alone" : "");
         return 0;
     }
     for (size_t i = 0; argc == 2 && i < case_count; i++)

@@ -110,7 +110,7 @@ CASE(launches_are_checked_and_take_either_form_of_arguments) {
     MISUSE(cuLaunchKernel(mirror, 3, 1, 1, 64, 1, 1, 0, NULL, NULL, extra), LAUNCH_OUT_OF_RESOURCES);
 }
 
-CASE(a_launch_that_needs_too_much_local_memory_is_refused_and_the_context_goes_on) {
+LONE_CASE(a_launch_that_needs_too_much_local_memory_is_refused_and_the_context_goes_on) {
     static char text[1 << 14];
     open_gpu();
     FILE *file = fopen("tests/kernels/failing.ptx", "r");
@@ -119,6 +119,10 @@ CASE(a_launch_that_needs_too_much_local_memory_is_refused_and_the_context_goes_o
     CUfunction greedy;
     OK(cuModuleLoadData(&module, text));
     OK(cuModuleGetFunction(&greedy, module, "_Z6greedyPKiPi"));
+    /* The largest GPUs have room for it, unless some is taken. */
+    size_t available, total, room = 96ULL << 30;
+    OK(cuMemGetInfo_v2(&available, &total));
+    if (available > room) allocate(available - room);
     CUdeviceptr word = allocate(8);
     EXPECT(cuLaunchKernel(greedy, 1, 1, 1, 1, 1, 1, 0, gpu.stream, (void *[]){&word, &word}, NULL), OUT_OF_MEMORY);
     OK(cuCtxSynchronize());

@@ -15,7 +15,7 @@ typedef struct {
 
 static bench open_bench(void) {
   bench b = {.gpu = open_rig()};
-  // The largest GPUs have room for what `greedy` needs, unless some is taken.
+  // The largest GPUs have room for what `greedy` needs, unless some is taken. So these cases run alone.
   const uint64_t room = 96 * KiB * MiB, total = properties_of(b.gpu.device).memory_bytes;
   if (total > room) OK(cuhold_buffer_alloc_uninit(b.gpu.device, total - room, &(cuhold_buffer){0}));
   b.module = new_module(b.gpu.device, "tests/kernels/failing.ptx");
@@ -56,7 +56,7 @@ static cuhold_buffer variable(const bench *b, const char *name) {
   return buffer;
 }
 
-TEST(with_one_launch_in_three_refused_each_read_gives_its_own_outcome, ANY) {
+TEST(with_one_launch_in_three_refused_each_read_gives_its_own_outcome, ALONE) {
   enum { REQUESTS = 60 };
   bench b = open_bench();
   cuhold_buffer in[REQUESTS], out[REQUESTS];
@@ -75,7 +75,7 @@ TEST(with_one_launch_in_three_refused_each_read_gives_its_own_outcome, ANY) {
   finish(b.gpu.instance);
 }
 
-TEST(a_const_parameter_is_not_spoilt, ANY) {
+TEST(a_const_parameter_is_not_spoilt, ALONE) {
   bench b = open_bench();
   cuhold_buffer in = new_int(&b), out = new_int(&b);
   set(b.first, in, 0, 4, 7);
@@ -85,7 +85,7 @@ TEST(a_const_parameter_is_not_spoilt, ANY) {
   finish(b.gpu.instance);
 }
 
-TEST(what_is_computed_or_copied_from_a_spoilt_buffer_gives_the_first_cause, ANY) {
+TEST(what_is_computed_or_copied_from_a_spoilt_buffer_gives_the_first_cause, ALONE) {
   bench b = open_bench();
   cuhold_buffer computed = new_int(&b), copied = new_buffer(b.gpu.device, 64), later = new_int(&b);
   // All of it is queued before the driver has seen the launch.
@@ -104,11 +104,11 @@ TEST(what_is_computed_or_copied_from_a_spoilt_buffer_gives_the_first_cause, ANY)
   SPOILT(REFUSED, b.first, copied, CAUSE);
   SPOILT(CUHOLD_ERR_DRIVER, b.second, later, "a later cause");
   EQUAL(first_int(b.first, spoilt), 5);
-  OK(cuhold_stream_wait(b.second, PATIENCE_MS));
+  FAILS(REFUSED, cuhold_stream_wait(b.second, PATIENCE_MS), CAUSE);
   finish(b.gpu.instance);
 }
 
-TEST(work_queued_before_a_failure_is_not_spoilt_by_it, ANY) {
+TEST(work_queued_before_a_failure_is_not_spoilt_by_it, ALONE) {
   bench b = open_bench();
   cuhold_buffer in = new_int(&b), early = new_int(&b);
   hold held = hold_stream(&b.gpu, b.first);
@@ -122,7 +122,7 @@ TEST(work_queued_before_a_failure_is_not_spoilt_by_it, ANY) {
   finish(b.gpu.instance);
 }
 
-TEST(a_buffer_is_spoilt_until_it_is_overwritten_whole_or_accepted, ANY) {
+TEST(a_buffer_is_spoilt_until_it_is_overwritten_whole_or_accepted, ALONE) {
   enum { FILL, UPLOAD, COPY, PINNED_COPY, ACCEPT, WAYS, BYTES = 9 * MiB };
   bench b = open_bench();
   cuhold_buffer zeros = new_buffer(b.gpu.device, BYTES);
@@ -144,7 +144,7 @@ TEST(a_buffer_is_spoilt_until_it_is_overwritten_whole_or_accepted, ANY) {
   finish(b.gpu.instance);
 }
 
-TEST(a_new_buffer_is_not_spoilt_by_the_one_that_had_its_address, ANY) {
+TEST(a_new_buffer_is_not_spoilt_by_the_one_that_had_its_address, ALONE) {
   bench b = open_bench();
   for (int round = 0; round < 20; round++) {
     cuhold_buffer old = new_spoilt(&b, 4096), fresh;
@@ -159,7 +159,7 @@ TEST(a_new_buffer_is_not_spoilt_by_the_one_that_had_its_address, ANY) {
   finish(b.gpu.instance);
 }
 
-TEST(a_pointer_into_or_just_past_a_buffer_spoils_that_buffer_alone, ANY) {
+TEST(a_pointer_into_or_just_past_a_buffer_spoils_that_buffer_alone, ALONE) {
   enum { BYTES = 512 };
   bench b = open_bench();
   for (uint64_t offset = BYTES / 2; offset <= BYTES; offset += BYTES / 2) {
@@ -171,7 +171,7 @@ TEST(a_pointer_into_or_just_past_a_buffer_spoils_that_buffer_alone, ANY) {
   finish(b.gpu.instance);
 }
 
-TEST(an_address_given_as_a_number_counts_as_its_buffer, IN_PROCESS) {
+TEST(an_address_given_as_a_number_counts_as_its_buffer, IN_PROCESS | ALONE) {
   bench b = open_bench();
   cuhold_buffer out = new_int(&b), copy = new_int(&b);
   OK(launch(b.first, b.greedy, 1, ARGS(cuhold_arg_buffer(new_int(&b)), cuhold_arg_u64(pointer_of(out)))));
@@ -181,7 +181,7 @@ TEST(an_address_given_as_a_number_counts_as_its_buffer, IN_PROCESS) {
   finish(b.gpu.instance);
 }
 
-TEST(a_refused_launch_spoils_its_modules_variables_but_not_its_constants, ANY) {
+TEST(a_refused_launch_spoils_its_modules_variables_but_not_its_constants, ALONE) {
   for (int is_known_before = 0; is_known_before < 2; is_known_before++) {
     bench b = open_bench();
     cuhold_buffer out = new_int(&b);
@@ -200,7 +200,7 @@ TEST(a_refused_launch_spoils_its_modules_variables_but_not_its_constants, ANY) {
   }
 }
 
-TEST(an_abandoned_upload_to_a_variable_spoils_what_its_modules_kernels_write, ANY) {
+TEST(an_abandoned_upload_to_a_variable_spoils_what_its_modules_kernels_write, ALONE) {
   bench b = open_bench();
   cuhold_buffer out = new_int(&b), step = variable(&b, "step");
   cuhold_transfer transfer;
@@ -212,7 +212,7 @@ TEST(an_abandoned_upload_to_a_variable_spoils_what_its_modules_kernels_write, AN
   finish(b.gpu.instance);
 }
 
-TEST(an_upload_that_times_out_spoils_its_buffer_until_it_is_made_again, ANY) {
+TEST(an_upload_that_times_out_spoils_its_buffer_until_it_is_made_again, ALONE) {
   enum { BYTES = 80 * MiB };
   bench b = open_bench();
   cuhold_buffer buffer = new_buffer(b.gpu.device, 2 * BYTES), computed = new_int(&b);
@@ -229,7 +229,7 @@ TEST(an_upload_that_times_out_spoils_its_buffer_until_it_is_made_again, ANY) {
   finish(b.gpu.instance);
 }
 
-TEST(an_upload_spoils_its_buffer_even_if_its_stream_is_full_and_then_closed, ANY) {
+TEST(an_upload_spoils_its_buffer_even_if_its_stream_is_full_and_then_closed, ALONE) {
   bench b = open_bench();
   cuhold_buffer buffer = new_int(&b);
   hold held = hold_stream(&b.gpu, b.second);
@@ -242,7 +242,7 @@ TEST(an_upload_spoils_its_buffer_even_if_its_stream_is_full_and_then_closed, ANY
   finish(b.gpu.instance);
 }
 
-TEST(a_copy_to_pinned_memory_is_reported_by_a_wait_and_spoils_what_is_uploaded_before_that, ANY) {
+TEST(a_copy_to_pinned_memory_is_reported_by_a_wait_and_spoils_what_is_uploaded_before_that, ALONE) {
   bench b = open_bench();
   cuhold_buffer spoilt = new_spoilt(&b, 4), before = new_int(&b), after = new_int(&b);
   cuhold_pinned pinned = new_pinned(b.gpu.device, 4);
@@ -258,7 +258,7 @@ TEST(a_copy_to_pinned_memory_is_reported_by_a_wait_and_spoils_what_is_uploaded_b
   finish(b.gpu.instance);
 }
 
-TEST(the_event_after_each_copy_to_pinned_memory_gives_that_copys_outcome, ANY) {
+TEST(the_event_after_each_copy_to_pinned_memory_gives_that_copys_outcome, ALONE) {
   enum { REQUESTS = 60 };
   bench b = open_bench();
   cuhold_pinned pinned = new_pinned(b.gpu.device, 4 * REQUESTS);
@@ -285,7 +285,7 @@ TEST(the_event_after_each_copy_to_pinned_memory_gives_that_copys_outcome, ANY) {
   finish(b.gpu.instance);
 }
 
-TEST(a_copy_across_from_a_spoilt_buffer_fails_and_spoils_its_target, ANY) {
+TEST(a_copy_across_from_a_spoilt_buffer_fails_and_spoils_its_target, ALONE) {
   bench b = open_bench();
   rig other = open_rig();
   cuhold_buffer target = new_buffer(other.device, 4);
@@ -295,7 +295,7 @@ TEST(a_copy_across_from_a_spoilt_buffer_fails_and_spoils_its_target, ANY) {
   finish(b.gpu.instance);
 }
 
-TEST(a_stream_call_spoils_its_buffers_if_it_fails_or_one_of_them_is_spoilt, IN_PROCESS) {
+TEST(a_stream_call_spoils_its_buffers_if_it_fails_or_one_of_them_is_spoilt, IN_PROCESS | ALONE) {
   bench b = open_bench();
   cuhold_buffer named[] = {new_int(&b), new_int(&b), new_int(&b)}, exposed = new_int(&b), apart = new_int(&b);
   visit failing = {.code = 77}, sound = {0};
@@ -312,7 +312,7 @@ TEST(a_stream_call_spoils_its_buffers_if_it_fails_or_one_of_them_is_spoilt, IN_P
   finish(b.gpu.instance);
 }
 
-TEST(the_host_may_spoil_a_buffer_with_any_text_and_a_failing_status, ANY) {
+TEST(the_host_may_spoil_a_buffer_with_any_text_and_a_failing_status, ALONE) {
   bench b = open_bench();
   cuhold_buffer buffer = new_int(&b);
   char long_text[8192] = {0};

@@ -58,7 +58,15 @@ impl Link {
         owners: &[Thing],
         command: Command<'_>,
     ) -> Poll<()> {
-        for owner in owners {
+        let unnamed = self.failed.iter().filter(|(owner, failed)| match command {
+            Command::Launch(launch, pointers) => {
+                pointers.each_in(launch.parameters).any(|(address, _)| failed.holds(**owner, address))
+            }
+            Command::Call => owners.is_empty(),
+            _ => false,
+        });
+        let unnamed: Vec<Thing> = unnamed.map(|(&owner, _)| owner).collect();
+        for owner in owners.iter().chain(&unnamed) {
             let Some(mut failed) = self.failed.remove(owner) else { continue };
             let told = self.tell(stream, &mut failed);
             failed.after.retain(|&mark| !self.has_finished(mark));
@@ -87,6 +95,14 @@ impl Link {
 }
 
 impl Failed {
+    /// Whether an address that a kernel gets as a number may lead to what has failed.
+    fn holds(&self, owner: Thing, address: u64) -> bool {
+        match owner {
+            Thing::Buffer { address: start, bytes } => (start..start + bytes).contains(&address),
+            _ => self.untold.contains_key(&address),
+        }
+    }
+
     fn follow(&mut self, mark: Mark) {
         match self.after.iter_mut().find(|known| known.stream == mark.stream) {
             Some(known) => known.position = known.position.max(mark.position),

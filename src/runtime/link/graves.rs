@@ -112,8 +112,7 @@ impl Link {
         if let Thing::Stream(number) = thing
             && let Some(stream) = self.streams.remove(&number)
         {
-            let failure = stream.writer.queue.failures.between(stream.reported, stream.writer.tail());
-            self.unreported = self.unreported.take().or(failure.map(|error| (number, error)));
+            self.close_account(number, &stream);
             self.lane_load[lane_of(number)] -= 1;
             stream.leases.into_iter().for_each(|(_, extent)| self.staging.free(extent));
             stream.graves.into_iter().for_each(|(_, thing)| self.release(thing));

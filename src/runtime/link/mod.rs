@@ -6,15 +6,17 @@ mod reports;
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use rustc_hash::FxHashMap;
 
 use self::failed::Failed;
+pub use self::reports::Covered;
+use self::reports::{Account, Join};
 use crate::executor::{Channel, LANES, Queue, Writer, encode, lane_of};
 use crate::model::command::{Command, HOUSE_STREAM, Mark, Request, Thing};
 use crate::model::device::DeviceInfo;
-use crate::model::error::{Error, Result, error};
+use crate::model::error::{Result, error};
 use crate::os::clock::Time;
 use crate::os::thread::{self, Thread};
 use crate::runtime::guest::Guest;
@@ -55,8 +57,10 @@ pub struct Link {
     /// The streams that may have unfinished work, graves or leases.
     busy: Vec<u64>,
     lane_load: [usize; LANES],
-    /// The first failure that a destroyed stream had not reported, and that stream's number.
-    unreported: Option<(u64, Error)>,
+    /// Destroyed streams that have a failure to report.
+    unreported: Vec<Covered>,
+    /// Those that may not be over, oldest first.
+    joins: Vec<Join>,
     failed: FxHashMap<Thing, Failed>,
     /// Kept for their capacity: the records being pushed, and the parts of a launch.
     records: Vec<u8>,
@@ -71,9 +75,7 @@ struct Stream {
     is_marked: bool,
     /// Marks of other streams that this one already follows.
     follows: Vec<Mark>,
-    /// How far failed commands have been reported, and where the latest event was recorded.
-    reported: u64,
-    latest_event: u64,
+    account: Arc<Mutex<Account>>,
     /// What is released as the stream passes each position. A thing goes when its last grave does.
     graves: VecDeque<(u64, Arc<Remains>)>,
     leases: VecDeque<(u64, Extent)>,
@@ -97,7 +99,8 @@ impl Link {
             is_standby: false,
             is_reserved: false,
             predecessor: Weak::new(),
-            unreported: None,
+            unreported: Vec::new(),
+            joins: Vec::new(),
             keeper: None,
             has_ended: false,
             streams: FxHashMap::default(),
@@ -142,18 +145,8 @@ impl Link {
         queue.name_track(self.ordinal, id, "");
         self.channel.record().streams.insert(number, (id, queue.clone()));
         let (follows, graves, leases) = Default::default();
-        let writer = Writer::new(queue);
-        let stream = Stream {
-            writer,
-            commands: 0,
-            is_busy: false,
-            is_marked: false,
-            follows,
-            reported: 0,
-            latest_event: 0,
-            graves,
-            leases,
-        };
+        let (account, writer) = (Account::of(queue.clone()), Writer::new(queue));
+        let stream = Stream { writer, commands: 0, is_busy: false, is_marked: false, follows, account, graves, leases };
         self.streams.insert(number, stream);
         self.lane_load[lane_of(number)] += 1;
     }
