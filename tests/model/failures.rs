@@ -85,6 +85,7 @@ impl Model {
                 let is_raced = rivals.iter().any(|rival| matches!(rival, Wait(_) | Watch));
                 self.at(ids[1]).verdict = if is_raced { Verdict::Unknown } else { first.verdict.or(Verdict::Sound) };
             }
+            Follow if self.at(ids[1]).verdict != Verdict::Sound => self.expect_report(ids[0], Verdict::Unknown),
             Wait(Event) if status.is_some() => {
                 self.report_any(first.home, status);
                 return first.verdict.allows(status);
@@ -92,6 +93,18 @@ impl Model {
             _ => {}
         }
         status.is_none()
+    }
+
+    /// An upload may have begun before its stream was closed, and then it is abandoned.
+    pub fn after_refusal(&self, call: &Call, rivals: &[Verb]) -> Self {
+        let mut next = self.clone();
+        if call.verb == Verb::Upload
+            && rivals.contains(&Verb::Close)
+            && let Some(buffer) = next.handles.get_mut(&call.ids[1])
+        {
+            buffer.verdict = buffer.verdict.or(Verdict::Failed(ABANDONED));
+        }
+        next
     }
 
     /// A launch of it is refused.

@@ -128,7 +128,7 @@ impl Model {
         let making = rivals.iter().filter(|rival| matches!(rival, Verb::Make(_))).count() as u64;
         match (&expected, outcome) {
             (Ok(value), Ok(actual)) if value.is_none_or(|value| value == actual) && is_fresh(actual) => Ok(next),
-            (Err(statuses), Err(status)) if statuses.contains(&status) => Ok(self.clone()),
+            (Err(statuses), Err(status)) if statuses.contains(&status) => Ok(self.after_refusal(call, rivals)),
             // A ticket is cancelled as it is closed, and a restart that has done its work may be told of a shutdown.
             (Err(statuses), Err(CANCELLED)) if statuses.contains(&CLOSED) && !rivals.is_empty() => Ok(self.clone()),
             (Ok(_), Err(CLOSED)) if call.verb == Verb::Restart && rivals.contains(&Verb::Shutdown) => Ok(next),
