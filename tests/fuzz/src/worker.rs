@@ -95,7 +95,7 @@ pub fn worker(mut script: &[u8]) {
         unanswered.retain(|&(number, request)| {
             link.requests.claim(number).map(|answer| answer.map(|reply| rely_on(&mut link, request, reply))).is_none()
         });
-        for mark in link.mark_unreported() {
+        for mark in link.cover_all().into_iter().map(|work| work.mark) {
             let _ = (link.arm(mark), link.check_failures(mark));
         }
         Watchdog::new(1000).inspect(&link);
