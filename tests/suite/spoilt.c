@@ -214,6 +214,8 @@ TEST(an_abandoned_upload_to_a_variable_spoils_what_its_modules_kernels_write, AL
 
 TEST(an_upload_that_times_out_spoils_its_buffer_until_it_is_made_again, ALONE) {
   enum { BYTES = 80 * MiB };
+  // With the usual eight hardware queues, the release can get the one in which the second stream is waiting.
+  setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 1);
   bench b = open_bench();
   cuhold_buffer buffer = new_buffer(b.gpu.device, 2 * BYTES), computed = new_int(&b);
   uint8_t *data = noise(BYTES, 1);
