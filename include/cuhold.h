@@ -717,6 +717,12 @@ cuhold_status cuhold_buffer_alloc_uninit(cuhold_device device, uint64_t bytes, c
 // The size that the buffer was allocated with. Never waits.
 cuhold_status cuhold_buffer_size(cuhold_buffer buffer, uint64_t *out);
 
+// Gives the driver back the GPU memory that this instance keeps for reuse, so that other instances, libraries and
+// processes can have it. May wait, though not for kernels: a closed buffer that work may still use is left for later.
+//
+// This happens by itself to memory that has been unused for two seconds.
+cuhold_status cuhold_device_trim(cuhold_device device);
+
 // Allocates zeroed, page-aligned host memory that the device copies to and from without the CPU. May wait, though not
 // for kernels. Pinning is slow, so keep and reuse it.
 cuhold_status cuhold_pinned_alloc(cuhold_device device, uint64_t bytes, cuhold_pinned *out);

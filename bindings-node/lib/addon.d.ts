@@ -73,6 +73,7 @@ export interface Addon {
   listDevices(inbox: number, ticket: number): void;
   openDevice(inbox: number, ticket: number, instance: bigint, ordinal: number): void;
   restartDevice(inbox: number, ticket: number, device: bigint, timeoutMs: number): void;
+  trimDevice(inbox: number, ticket: number, device: bigint): void;
   deviceMemory(inbox: number, ticket: number, device: bigint): void;
   createStream(inbox: number, ticket: number, device: bigint): void;
   alloc(inbox: number, ticket: number, device: bigint, bytes: number, zeroed: boolean, pollUs: number): bigint | null;

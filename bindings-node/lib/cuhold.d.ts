@@ -151,6 +151,8 @@ export interface Device extends Handle {
   /** Where calls that name no stream go. It is closed with the device, and has a new `id` after a restart. */
   readonly defaultStream: Stream;
   memory(options?: WaitOptions): Promise<MemoryUse>;
+  /** Gives back now the GPU memory that is kept for reuse. That happens by itself after two seconds without use. */
+  trim(options?: WaitOptions): Promise<void>;
   /** Loads PTX, a cubin or a fatbin. It waits for a moment when the GPU's streams are idle. */
   load(image: string | Bytes, options?: WaitOptions): Promise<Module>;
   /** Compiles CUDA C++ for this GPU in a helper process, or takes it from the disk cache, and loads it. */

@@ -126,6 +126,14 @@ class Device extends Handle {
     return holding([device], () => call(deadline, (inbox, ticket) => native.deviceMemory(inbox, ticket, device.id)));
   }
 
+  /** @param {api.WaitOptions} options */
+  async trim(options = {}) {
+    const device = slotOf(this, 'device');
+    checkOptions(options, DEADLINE_OPTIONS);
+    const deadline = device.gpu.owner.deadline('memory to be given back', options);
+    await holding([device], () => call(deadline, (inbox, ticket) => native.trimDevice(inbox, ticket, device.id)));
+  }
+
   /** @param {api.WaitOptions & api.StreamOptions} options */
   async wait(options = {}) {
     const device = slotOf(this, 'device');

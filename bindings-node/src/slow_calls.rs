@@ -79,6 +79,11 @@ pub fn device_memory(inbox: u32, ticket: u32, device: Id) -> Result<()> {
     })
 }
 
+#[napi(catch_unwind)]
+pub fn trim_device(inbox: u32, ticket: u32, device: Id) -> Result<()> {
+    start(inbox, ticket, move || check(cuhold_device_trim(cuhold_device { id: device.0 })).map(Value::F))
+}
+
 /// Makes a stream that never waits for room.
 #[napi(catch_unwind)]
 pub fn create_stream(inbox: u32, ticket: u32, device: Id) -> Result<()> {

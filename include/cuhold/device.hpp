@@ -19,6 +19,7 @@ struct DeviceRef : Watchable<cuhold_device> {
     return detail::record<cuhold_device_info>(cuhold_device_properties, handle_);
   }
   cuhold_memory_info memory() const { return detail::record<cuhold_memory_info>(cuhold_device_memory, handle_); }
+  void trim() const { check(cuhold_device_trim(handle_)); }
   void wait(uint32_t timeout_ms = default_timeout_ms) const { check(cuhold_device_wait(handle_, timeout_ms)); }
 
   cuhold_health health() const { return detail::record<cuhold_health>(cuhold_device_health, handle_); }

@@ -127,6 +127,13 @@ impl Memory {
         unsafe { call!(self.driver, cuStreamSynchronize(pool.stream)) }.check()
     }
 
+    /// Gives back all that is kept for reuse.
+    pub fn trim(&mut self) -> Result<()> {
+        self.settle()?;
+        // SAFETY: the pool is alive.
+        self.pool.iter().try_for_each(|pool| unsafe { call!(self.driver, cuMemPoolTrimTo(pool.handle, 0)) }.check())
+    }
+
     /// The GPU's total memory, and how much of it we could allocate.
     pub fn usage(&mut self) -> Result<(u64, u64)> {
         self.settle()?;

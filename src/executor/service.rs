@@ -237,6 +237,7 @@ impl Service {
             }
             (Request::Mapped { address }, _) => Reply::Range { address: self.memory.mapped(address)?, bytes: 0 },
             (Request::Memory, _) => self.memory.usage().map(|(total, free)| Reply::Memory { total, free })?,
+            (Request::Trim, _) => self.memory.trim().map(|()| Reply::Done)?,
             (Request::Elapsed { start, end }, _) => {
                 // SAFETY: only this thread destroys stamps.
                 Reply::Elapsed { milliseconds: unsafe { stamps.elapsed(context, start, end) }? }

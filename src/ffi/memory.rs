@@ -50,6 +50,15 @@ pub unsafe extern "C" fn cuhold_buffer_size(buffer: cuhold_buffer, out: *mut u64
     })
 }
 
+/// Gives the driver back the GPU memory that this instance keeps for reuse, so that other instances, libraries and
+/// processes can have it. May wait, though not for kernels: a closed buffer that work may still use is left for later.
+///
+/// This happens by itself to memory that has been unused for two seconds.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuhold_device_trim(device: cuhold_device) -> cuhold_status {
+    boundary("cuhold_device_trim", || memory::trim(device.id))
+}
+
 /// Allocates zeroed, page-aligned host memory that the device copies to and from without the CPU. May wait, though not
 /// for kernels. Pinning is slow, so keep and reuse it.
 #[unsafe(no_mangle)]

@@ -215,6 +215,8 @@ pub enum Request {
         shared_bytes: u32,
     },
     Memory,
+    /// Gives the driver back the memory that no buffer has.
+    Trim,
     Elapsed {
         start: u64,
         end: u64,
@@ -260,7 +262,7 @@ impl Reply {
             (Request::Occupancy { .. }, Self::Occupancy { .. })
             | (Request::Allocate { .. } | Request::Memory, Self::Memory { .. })
             | (Request::Elapsed { .. }, Self::Elapsed { .. })
-            | (Request::Destroy(_) | Request::Close, Self::Done) => true,
+            | (Request::Trim | Request::Destroy(_) | Request::Close, Self::Done) => true,
             _ => false,
         }
     }

@@ -136,6 +136,20 @@ fn try_alloc(instance: &Instance, device: u64, bytes: u64, deadline: &Deadline) 
     )
 }
 
+/// Gives the driver back the memory that is kept for reuse. Closed buffers that work may still use are not waited for.
+pub fn trim(device: u64) -> Result<()> {
+    let instance = Instance::of(device, Kind::Device)?;
+    let deadline = &instance.deadline()?;
+    Question { instance, id: device, deadline, what: "the driver to free memory", region: None }.ask(
+        |scope| {
+            let requests = &mut scope.link.requests;
+            requests.free_spares();
+            Ok(if requests.is_behind_with_frees() { Poll::Wait(Wait::Answer) } else { Poll::Ready(Request::Trim) })
+        },
+        |_, _| Ok(()),
+    )
+}
+
 pub fn size(id: u64) -> Result<u64> {
     with(id, Kind::Buffer, |scope| Ok(scope.buffer(id)?.bytes))
 }

@@ -87,6 +87,12 @@ impl Requests {
         self.flush();
     }
 
+    /// Whether things wait to be sent behind buffers that the executor will free without waiting for kernels.
+    pub fn is_behind_with_frees(&self) -> bool {
+        let is_buffer = |(thing, _): &(Thing, bool)| matches!(thing, Thing::Buffer { .. });
+        self.spares.is_allowed && !self.unsent.is_empty() && self.destroys.values().any(is_buffer)
+    }
+
     /// The bytes that unanswered requests may yet allocate.
     pub fn bytes_asked_for(&self) -> u64 {
         let bytes = |(request, _): &(Request, bool)| if let Request::Allocate { bytes } = request { *bytes } else { 0 };

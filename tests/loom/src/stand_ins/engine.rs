@@ -89,6 +89,7 @@ impl Memory {
         fn free_stalls(&self) -> bool = true;
         fn is_settled(&self) -> bool = true;
         fn settle(&mut self) -> Result<()> = Ok(());
+        fn trim(&mut self) -> Result<()> = unreachable!();
         fn usage(&mut self) -> Result<(u64, u64)> = Ok((2, 0));
         fn pin(&mut self, _: Arc<Mapping>) -> Result<u64> = Ok(0);
         fn mapped(&self, _: u64) -> Result<u64> = unreachable!();
