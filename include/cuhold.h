@@ -611,6 +611,10 @@ cuhold_status cuhold_check(uint64_t id);
 // The handle is dead at once. The thing lives until nothing needs it (a kernel needs its module) and the work
 // submitted before the close has finished. Closing a device leaves its streams, buffers and modules usable.
 //
+// A buffer waits only for the work that could use it: the commands that name it; later launches and stream calls, once
+// it has been given to a stream call or to a kernel that could store its address; and all of them, once
+// cuhold_buffer_pointer has given its address.
+//
 // Id 0 gives OK. A second close gives CLOSED, and is harmless.
 cuhold_status cuhold_close(uint64_t id);
 

@@ -124,6 +124,10 @@ pub extern "C" fn cuhold_check(id: u64) -> cuhold_status {
 /// The handle is dead at once. The thing lives until nothing needs it (a kernel needs its module) and the work
 /// submitted before the close has finished. Closing a device leaves its streams, buffers and modules usable.
 ///
+/// A buffer waits only for the work that could use it: the commands that name it; later launches and stream calls, once
+/// it has been given to a stream call or to a kernel that could store its address; and all of them, once
+/// cuhold_buffer_pointer has given its address.
+///
 /// Id 0 gives OK. A second close gives CLOSED, and is harmless.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_close(id: u64) -> cuhold_status {

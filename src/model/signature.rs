@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::ctype::Declaration;
-use super::parameter::Parameter;
+use super::element::Element;
+use super::parameter::{Access, Class, Parameter};
 use super::residency::Residency;
 
 /// The most bytes of parameters that any driver accepts.
@@ -44,5 +45,15 @@ impl Kernel {
         let after = |end, next: &Parameter| next.offset.checked_add(next.bytes).filter(|_| next.offset >= end);
         let parameters = self.parameters.as_deref().unwrap_or_default();
         parameters.iter().try_fold(0, after).is_some_and(|end| end <= MAX_PARAMETER_BYTES)
+    }
+
+    /// Whether, as far as is known, it may write through a parameter to something that can hold an address.
+    pub fn may_store_address(&self) -> bool {
+        let may = |parameter: &Parameter| match parameter.class {
+            Class::Pointer(Access::Write, to) => matches!(to, Element::Any | Element::I64 | Element::U64),
+            Class::Opaque | Class::Integer | Class::Struct => parameter.bytes >= 8,
+            _ => false,
+        };
+        self.parameters.as_deref().is_none_or(|parameters| parameters.iter().any(may))
     }
 }

@@ -1,4 +1,4 @@
-//! Which of a module's variables its kernels cannot write.
+//! Which of a module's variables its kernels can write.
 
 use std::collections::BTreeSet;
 
@@ -12,6 +12,7 @@ use super::ptx::Tokens;
 
 /// The bank of constant memory that holds a program's own variables.
 const CONSTANTS_SECTION: &[u8] = b".nv.constant3";
+const VARIABLES_SECTIONS: [&[u8]; 2] = [b".nv.global", b".nv.global.init"];
 
 /// The symbols of the image's `__constant__` variables, sorted. Empty where they cannot be known.
 pub fn constants(image: Image<'_>) -> Vec<String> {
@@ -21,6 +22,25 @@ pub fn constants(image: Image<'_>) -> Vec<String> {
         Image::Fatbin(bytes) => in_fatbin(bytes).unwrap_or_default(),
     };
     names.into_iter().collect()
+}
+
+/// Whether the image has, or may have, a `__device__` variable.
+pub fn may_have_writable(image: Image<'_>) -> bool {
+    match image {
+        Image::Ptx(text) => {
+            let mut depth = 0_usize;
+            Tokens(text).any(|token| {
+                depth = (depth + usize::from(token == b"{")).saturating_sub(usize::from(token == b"}"));
+                depth == 0 && token == b".global"
+            })
+        }
+        Image::Cubin(bytes) => {
+            FileHeader64::<LE>::parse(bytes).and_then(|header| header.sections(LE, bytes)).map_or(true, |sections| {
+                VARIABLES_SECTIONS.iter().any(|name| sections.section_by_name(LE, name).is_some())
+            })
+        }
+        Image::Fatbin(_) => true,
+    }
 }
 
 fn in_ptx(text: &[u8]) -> BTreeSet<String> {
@@ -102,6 +122,10 @@ mod tests {
             include_bytes!("../../tests/arguments/bounds-zstd.fatbin"),
         ] {
             assert_eq!(of(image), ["_ZN5inner4biasE", "weights"]);
+            assert!(may_have_writable(Image::check(image).unwrap()));
+        }
+        for image in [&include_bytes!("../../tests/kernels/mean.cubin")[..], include_bytes!("../../kernels/mean.ptx")] {
+            assert!(!may_have_writable(Image::check(image).unwrap()));
         }
         assert!(of(include_bytes!("../../tests/kernels/mean.cubin")).is_empty());
     }

@@ -66,7 +66,7 @@ pub(super) fn write(
         let mark = scope.link.mark(stream);
         scope.buffer(to)?.set_written(mark);
     }
-    Ok(pushed)
+    note_use(scope, stream, from.into_iter().chain([to])).map(|()| pushed)
 }
 
 /// Queues a copy, of at least one byte, between a buffer and pinned memory at the executor's address `host`.
@@ -85,7 +85,14 @@ pub(super) fn across(
     let buffer = scope.buffer(place.id)?;
     let (written, owner) = (buffer.written(), buffer.thing());
     let command = Command::Download { to: host, from: device, bytes };
-    Ok(scope.link.push_using(stream, written.as_slice(), &[owner], command))
+    let pushed = scope.link.push_using(stream, written.as_slice(), &[owner], command);
+    note_use(scope, stream, [place.id]).map(|()| pushed)
+}
+
+/// Notes that the stream's work so far uses these buffers. A push that found no room may yet have told of a failure.
+pub(super) fn note_use(scope: &Scope<'_>, stream: u64, buffers: impl IntoIterator<Item = u64>) -> Result<()> {
+    let end = scope.link.end_of(stream);
+    buffers.into_iter().try_for_each(|id| scope.look_at_buffer(id).map(|buffer| buffer.uses.add(end, scope.link)))
 }
 
 pub fn pinned(stream: u64, direction: Direction, buffer: Place, pinned: Place, bytes: u64) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use super::copy::note_use;
 use super::instance::{Instance, with};
 use super::link::Link;
 use super::shutdown::discard;
@@ -140,7 +141,8 @@ pub fn call(stream: u64, function: StreamFunction, buffers: impl Iterator<Item =
     submit(stream, |scope, number| {
         let (mut addresses, mut owners, mut after) = (Vec::new(), Vec::new(), Vec::new());
         for id in buffers.clone() {
-            let buffer = scope.buffer(id)?;
+            let buffer = scope.look_at_buffer(id)?;
+            buffer.uses.let_loose(scope.link);
             addresses.push(buffer.address);
             owners.push(buffer.thing());
             after.extend(buffer.written());
@@ -158,7 +160,7 @@ pub fn call(stream: u64, function: StreamFunction, buffers: impl Iterator<Item =
             link.guest.calls.entry(number).or_default().push_back(Call { mark, queue, addresses, function });
             link.guest.unfinished_calls += 1;
         }
-        Ok(pushed)
+        note_use(scope, number, buffers.clone()).map(|()| pushed)
     })
 }
 
@@ -169,7 +171,7 @@ pub fn pointer(id: u64) -> Result<u64> {
     with(id, Kind::Buffer, |scope| scope.link.channel.local().map(drop))?;
     instance.until(id, &deadline, "the buffer to be zeroed", |scope: &mut Scope<'_>| {
         let buffer = scope.buffer(id)?;
-        buffer.is_exposed = true;
+        buffer.uses.expose();
         let (address, zeroed) = (buffer.address, buffer.zeroed);
         let zeroing = zeroed.filter(|&mark| !scope.link.has_finished(mark));
         Ok(zeroing.map_or(Poll::Ready(address), |mark| Poll::Wait(Wait::Mark(mark))))
@@ -179,7 +181,7 @@ pub fn pointer(id: u64) -> Result<u64> {
 /// The addresses that a stream call could have written if it named no buffer.
 fn exposed(state: &State, link: u64) -> Vec<u64> {
     let address = |(_, entry): (u64, &Entry)| match &entry.object {
-        Object::Buffer(buffer) if entry.link == link && buffer.is_exposed => Some(buffer.address),
+        Object::Buffer(buffer) if entry.link == link && buffer.uses.is_exposed() => Some(buffer.address),
         _ => None,
     };
     state.table.iter().filter_map(address).collect()

@@ -150,6 +150,15 @@ pub fn trim(device: u64) -> Result<()> {
     )
 }
 
+/// For launches that name no buffers. From now on the buffer's close waits for all that come later.
+pub(super) fn address_for_launches(id: u64) -> Result<u64> {
+    with(id, Kind::Buffer, |scope| {
+        let buffer = scope.look_at_buffer(id)?;
+        buffer.uses.let_loose(scope.link);
+        Ok(buffer.address)
+    })
+}
+
 pub fn size(id: u64) -> Result<u64> {
     with(id, Kind::Buffer, |scope| Ok(scope.buffer(id)?.bytes))
 }

@@ -20,6 +20,7 @@ mod state;
 mod story;
 mod table;
 mod tally;
+mod uses;
 mod wait;
 mod watchdog;
 

@@ -13,6 +13,7 @@ use crate::model::image::{Image, entries_beside};
 use crate::model::note::Note;
 use crate::model::parameter::Parameter;
 use crate::model::signature::Kernel;
+use crate::model::variables;
 
 const MAX_IMAGE_BYTES: u64 = 2 << 30;
 
@@ -35,6 +36,7 @@ pub(super) fn load_by(device: u64, image: &[u8], deadline: &Deadline) -> Result<
     let (image, mut note) = Note::split(image)?;
     let image = Image::for_driver(image)?;
     note.learn(entries_beside(&image));
+    let has_variables = Image::check(&image).is_ok_and(variables::may_have_writable);
     let region = Some(Arc::new(channel.map(image.len() + 1)?.holding(&image)));
     let _hurry = channel.hurry();
     let what = "the module to load, which needs a moment when the GPU's streams are idle";
@@ -45,7 +47,10 @@ pub(super) fn load_by(device: u64, image: &[u8], deadline: &Deadline) -> Result<
                 note.apply(&mut kernels);
                 let kernels = Arc::<[Kernel]>::from(kernels);
                 scope.link.channel.record().modules.insert(handle, kernels.clone());
-                scope.insert(Object::Module(Arc::new(Module { handle, kernels, written: <_>::default() })))
+                let keeps_addresses =
+                    kernels.iter().map(|kernel| has_variables || kernel.may_store_address()).collect();
+                let module = Module { handle, kernels, keeps_addresses, written: <_>::default() };
+                scope.insert(Object::Module(Arc::new(module)))
             }
             other => Err(unexpected(&other)),
         },

@@ -58,7 +58,7 @@ pub fn close(id: u64) -> Result<()> {
     }))
 }
 
-/// Destroys what a closed handle stood for, once the work so far has finished.
+/// Destroys what a closed handle stood for, once the work so far that could use it has finished.
 pub(super) fn discard(state: &mut State, id: u64, Entry { link, object, .. }: Entry) {
     if let Object::Pooled(pool::Handle::Watch(notice)) = &object {
         notice.cancel();
@@ -91,7 +91,7 @@ pub(super) fn discard(state: &mut State, id: u64, Entry { link, object, .. }: En
         }
         Object::Stream(stream) => vec![link.mark(stream.number)],
         Object::Event(Some(recording)) => vec![recording.mark],
-        // A kernel may reach a buffer that is not among its arguments, so all the work so far counts.
+        Object::Buffer(Buffer { ref uses, owner: None, .. }) => uses.marks(link),
         Object::Buffer(_) | Object::Pinned(_) | Object::Module(_) | Object::Kernel(..) | Object::Adopted(_) => {
             link.mark_all()
         }

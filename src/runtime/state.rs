@@ -172,6 +172,12 @@ impl Scope<'_> {
         Ok(&entry.object)
     }
 
+    #[inline(always)]
+    pub fn look_at_buffer(&self, id: u64) -> Result<&Buffer> {
+        let Object::Buffer(buffer) = self.look(id, Kind::Buffer)? else { unreachable!("it is a buffer's id") };
+        Ok(buffer)
+    }
+
     lookup!(stream: Stream(stream) => stream, &mut Stream);
     lookup!(event: Event(recording) => recording, &mut Option<Recording>);
     lookup!(buffer: Buffer(buffer) => buffer, &mut Buffer);

@@ -10,6 +10,7 @@ use super::guest::Adopted;
 use super::ids::{Ids, missing};
 use super::pool;
 use super::transfer::Transfer;
+use super::uses::Uses;
 use crate::model::command::{Mark, Thing};
 use crate::model::element::Element;
 use crate::model::error::{Result, fail};
@@ -72,8 +73,7 @@ pub struct Buffer {
     pub bytes: u64,
     written: Option<Mark>,
     pub zeroed: Option<Mark>,
-    /// The host has asked for its address.
-    pub is_exposed: bool,
+    pub uses: Uses,
     /// What the host has said that it holds, since the latest copy or fill into it.
     pub element: Element,
     /// For a module's variable.
@@ -82,7 +82,7 @@ pub struct Buffer {
 
 impl Buffer {
     pub fn new(address: u64, bytes: u64, owner: Option<Arc<Module>>) -> Self {
-        Self { address, bytes, written: None, zeroed: None, is_exposed: false, element: Element::Any, owner }
+        Self { address, bytes, written: None, zeroed: None, uses: Uses::default(), element: Element::Any, owner }
     }
 
     /// What the executor holds its memory as.
@@ -118,6 +118,8 @@ pub struct Module {
     pub handle: u64,
     /// Sorted by name.
     pub kernels: Arc<[Kernel]>,
+    /// For each kernel, whether it could leave an address where a later one would find it.
+    pub keeps_addresses: Box<[bool]>,
     pub written: OnceLock<Mutex<Mark>>,
 }
 

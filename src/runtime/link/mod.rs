@@ -55,6 +55,8 @@ pub struct Link {
     /// The streams that may have unfinished work, graves or leases.
     busy: Vec<u64>,
     lane_load: [usize; LANES],
+    /// How many launches and stream calls it has had.
+    launches: u64,
     /// The first failure that a destroyed stream had not reported, and that stream's number.
     unreported: Option<(u64, Error)>,
     failed: FxHashMap<Thing, Failed>,
@@ -66,6 +68,8 @@ pub struct Link {
 struct Stream {
     writer: Writer,
     commands: u64,
+    /// The link's number for its latest launch or stream call, from 1, and where that ends.
+    latest_launch: (u64, u64),
     is_busy: bool,
     /// Someone has taken a mark at the tail, so the feeder must report that exact position.
     is_marked: bool,
@@ -103,6 +107,7 @@ impl Link {
             streams: FxHashMap::default(),
             busy: Vec::new(),
             lane_load: [0; LANES],
+            launches: 0,
             records: Vec::new(),
             failed: FxHashMap::default(),
             scratch: None,
@@ -146,6 +151,7 @@ impl Link {
         let stream = Stream {
             writer,
             commands: 0,
+            latest_launch: (0, 0),
             is_busy: false,
             is_marked: false,
             follows,
@@ -202,8 +208,15 @@ impl Link {
         if let Err(position) = stream.writer.push(&self.records) {
             return Poll::Wait(Wait::Mark(Mark { stream: number, position }));
         }
-        if let Some(Command::Upload { bytes, .. } | Command::Download { bytes, .. }) = command {
-            stream.writer.queue.vigil.expect_copy(bytes);
+        match command {
+            Some(Command::Upload { bytes, .. } | Command::Download { bytes, .. }) => {
+                stream.writer.queue.vigil.expect_copy(bytes);
+            }
+            Some(Command::Launch(..) | Command::Replay(_) | Command::Call) => {
+                self.launches += 1;
+                stream.latest_launch = (self.launches, stream.writer.tail());
+            }
+            _ => {}
         }
         self.channel.announce(number);
         stream.is_marked = false;
@@ -225,6 +238,24 @@ impl Link {
             stream.writer.tail()
         });
         Mark { stream: number, position }
+    }
+
+    /// The end of the work so far in a stream, whose completion may be reported only with later work's.
+    pub fn end_of(&self, number: u64) -> Mark {
+        Mark { stream: number, position: self.streams.get(&number).map_or(0, |stream| stream.writer.tail()) }
+    }
+
+    pub fn next_launch(&self) -> u64 {
+        self.launches + 1
+    }
+
+    /// The ends of the launches and stream calls from this number on that may be unfinished.
+    pub fn launches_from(&self, first: u64) -> Vec<Mark> {
+        let latest = |&stream| {
+            let (number, position) = self.streams.get(&stream)?.latest_launch;
+            (number >= first).then_some(Mark { stream, position })
+        };
+        self.busy.iter().filter_map(latest).collect()
     }
 
     /// Whether no stream is known to have had work since the latest `reap`.

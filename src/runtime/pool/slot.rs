@@ -96,7 +96,7 @@ impl Slot {
         let (bytes, shared) = (rounded(least), rounded(shared));
         let alloc = |bytes| memory::alloc(device, bytes, Contents::Unspecified).map(|id| (id, bytes));
         let (id, bytes) = alloc(bytes).or_else(|_| alloc(least))?;
-        self.device = Some(Area { id, address: with(id, Kind::Buffer, |scope| Ok(scope.buffer(id)?.address))?, bytes });
+        self.device = Some(Area { id, address: crate::runtime::memory::address_for_launches(id)?, bytes });
 
         let id = memory::alloc_pinned(device, shared)?;
         let instance = Instance::of(id, Kind::Pinned)?;
