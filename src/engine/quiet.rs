@@ -3,12 +3,14 @@
 //! Some driver calls wait for every running kernel and stall all launches meanwhile, which deadlocks a kernel that is
 //! waiting for a later launch. They are made under a [`Pause`] that has become quiet.
 
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
 #[derive(Default)]
 pub struct Quiet {
     busy: AtomicU32,
     pauses: AtomicU32,
+    /// Grows whenever any stream finishes something.
+    pub finishes: AtomicU64,
 }
 
 /// Held by a thread for as long as work that it issued is unfinished.

@@ -10,15 +10,14 @@ use super::channel::{Channel, bit_of, lane_of};
 use super::is_fatal;
 use super::queue::{Queue, Reader, decode};
 use super::spoilt::Spoilt;
-use crate::engine::{Busy, Context, Issued, Stamps, Stream};
+use super::window::Window;
+use crate::engine::{Busy, Context, Issued, Pause, Stamps, Stream};
 use crate::model::command::{Command, Mark, STAGING_BLOCK_BYTES};
 use crate::model::error::Result;
 use crate::os::clock::Time;
 use crate::os::log::log;
 use crate::os::{lock, thread};
 
-/// Commands issued to one stream before the others get a turn. Each batch ends with a checkpoint.
-const BATCH: usize = 32;
 /// Unfinished entries in a driver stream. The driver blocks its caller at 1,021.
 const DEPTH: u64 = 256;
 /// So many streams are still looked at after their work has ended, until the feeder sleeps. More will likely come.
@@ -28,6 +27,8 @@ const CALL_ENTRIES: u64 = 8;
 /// While work is running, a feeder sleeps for this fraction of the time since anything last happened, and so notices
 /// the end of a kernel late by at most that fraction of its length.
 const NAP_FRACTION: u32 = 16;
+/// The same where commands wait for a stream's window, and so the GPU may be about to run dry.
+const SHORT_NAP_FRACTION: u32 = 64;
 const LONGEST_NAP: Duration = Duration::from_millis(2);
 
 pub(super) struct Feed {
@@ -76,6 +77,7 @@ struct Active {
     entries: u64,
     checkpointed: Issued,
     finished: Issued,
+    window: Window,
     /// The host has been lent the stream, and may be issuing to it.
     is_lent: bool,
 }
@@ -85,6 +87,7 @@ pub(super) fn run(shared: &Shared, lane: usize) -> Result<()> {
     let (pending, bell) = (&channel.lanes[lane].pending, &channel.lanes[lane].bell);
     let (mut active, mut scratch) = (BTreeMap::new(), Vec::new());
     let mut busy: Option<Busy<'_>> = None;
+    let mut pause: Option<Pause<'_>> = None;
     let mut last_change = Time::now();
     context.bind()?;
     loop {
@@ -100,14 +103,18 @@ pub(super) fn run(shared: &Shared, lane: usize) -> Result<()> {
             let may_issue = busy.as_ref().is_some_and(|busy| !busy.is_paused());
             for stream in active.values_mut().filter(|stream| stream.has_work()) {
                 // A pause does not keep a stream from being given back, or it could never become quiet.
-                let batch = if may_issue { BATCH } else { stream.is_lent.into() };
+                let batch = if may_issue { stream.window.batch() } else { stream.is_lent.into() };
                 changed |= stream.issue(shared, batch, &mut scratch)?;
-                changed |= stream.report(channel)?;
+                changed |= stream.report(shared)?;
                 if !may_issue && !stream.is_running() {
                     stream.feed.queue.excuses.fetch_add(1, Relaxed);
                 }
             }
             busy = busy.filter(|_| active.values().any(Active::is_running));
+            if shared.is_watched {
+                let is_wanted = active.values().any(Active::is_overdue);
+                pause = is_wanted.then(|| pause.take().unwrap_or_else(|| context.quiet.pause()));
+            }
             if active.len() > LINGERING {
                 active.retain(|_, stream| stream.has_work());
             }
@@ -129,7 +136,11 @@ pub(super) fn run(shared: &Shared, lane: usize) -> Result<()> {
                 bell.sleep(ticket, Time::NEVER);
             }
             still if active.values().any(Active::is_copying) => thread::relax(still),
-            still => bell.sleep(ticket, Time::after((still / NAP_FRACTION).min(LONGEST_NAP))),
+            still => {
+                let is_held = active.values().any(|stream| stream.reader.has_more() && stream.is_window_full());
+                let fraction = if is_held { SHORT_NAP_FRACTION } else { NAP_FRACTION };
+                bell.sleep(ticket, Time::after((still / fraction).min(LONGEST_NAP)));
+            }
         }
     }
 }
@@ -153,6 +164,7 @@ fn activate(shared: &Shared, lane: usize, mut bits: u64, active: &mut BTreeMap<u
                         entries: finished.entries,
                         checkpointed: finished,
                         finished,
+                        window: Window::opened_at(Time(0)),
                         is_lent: false,
                     },
                 );
@@ -175,11 +187,19 @@ impl Active {
         self.is_running() && !self.feed.queue.vigil.remaining().is_zero()
     }
 
+    fn is_window_full(&self) -> bool {
+        self.commands - self.finished.commands >= self.window.commands || self.entries - self.finished.entries >= DEPTH
+    }
+
+    fn is_overdue(&self) -> bool {
+        self.is_running() && self.feed.queue.overdue_at.load(Relaxed) == self.finished.position + 1
+    }
+
     /// Issues a batch, and says whether there was anything in it.
-    fn issue(&mut self, shared: &Shared, batch: usize, scratch: &mut Vec<u8>) -> Result<bool> {
+    fn issue(&mut self, shared: &Shared, batch: u64, scratch: &mut Vec<u8>) -> Result<bool> {
         let (start, was_running) = (self.reader.position, self.is_running());
         for _ in 0..batch {
-            if self.entries - self.finished.entries >= DEPTH && !self.is_lent {
+            if self.is_window_full() && !self.is_lent {
                 break;
             }
             let Some(record) = self.reader.peek(scratch)? else { break };
@@ -204,7 +224,9 @@ impl Active {
         }
         self.checkpoint()?;
         if !was_running && self.is_running() {
-            self.feed.queue.running_since.store(Time::now().0, Relaxed);
+            let now = Time::now();
+            self.feed.queue.running_since.store(now.0, Relaxed);
+            self.window = Window::opened_at(now);
         }
         Ok(self.reader.position != start)
     }
@@ -276,13 +298,18 @@ impl Active {
     }
 
     /// Tells the host what has finished, and says whether that is news.
-    fn report(&mut self, channel: &Channel) -> Result<bool> {
+    fn report(&mut self, shared: &Shared) -> Result<bool> {
         let before = std::mem::replace(&mut self.finished, self.feed.stream.finished()?);
+        let (queue, finishes) = (&self.feed.queue, &shared.context.quiet.finishes);
         if self.finished != before {
-            let queue = &self.feed.queue;
             queue.commands_done.store(self.finished.commands, Relaxed);
-            queue.done.publish(self.finished.position, &channel.progress);
-            queue.running_since.store(if self.is_running() { Time::now().0 } else { 0 }, Relaxed);
+            queue.done.publish(self.finished.position, &shared.channel.progress);
+            let now = Time::now();
+            queue.running_since.store(if self.is_running() { now.0 } else { 0 }, Relaxed);
+            self.window.note_finished(self.finished.commands - before.commands, now);
+            finishes.fetch_add(1, Relaxed);
+        } else if shared.is_watched {
+            queue.gpu_finishes.store(finishes.load(Relaxed), Relaxed);
         }
         Ok(self.finished != before)
     }

@@ -17,6 +17,7 @@ mod service;
 mod spoilt;
 mod track;
 mod vigil;
+mod window;
 mod worker;
 
 pub use channel::{Channel, LANES, MAX_CALLS, MAX_DESTROYS, RESTART_ADVICE, lane_of};

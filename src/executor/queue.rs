@@ -64,6 +64,10 @@ pub struct Header {
     pub(super) running_since: AtomicU64,
     /// Grows while the stream is held up for a call that needs a quiet GPU, which a watchdog must not take for a hang.
     pub excuses: AtomicU64,
+    /// One more than the `done` at which a watchdog found it overdue. Until it moves on, the GPU gets no new work.
+    pub overdue_at: AtomicU64,
+    /// Grows, while it is running, whenever any of our streams on its GPU finishes something.
+    pub gpu_finishes: AtomicU64,
     /// The end of the latest `Command::Call` that the feeder has come to, and of the latest that has returned.
     pub reached: Counter,
     pub(super) released: AtomicU64,

@@ -1,6 +1,9 @@
 //! Noticing a hang. A link's keeper looks at each stream and at the service thread several times in each timeout.
 //!
 //! It counts looks and not time, so a host that was itself stopped or suspended does not blame the GPU on waking.
+//!
+//! A stream that is overdue while others go on may only be waiting for its turn on a full GPU, and the driver does not
+//! say. So the GPU is given no new work, and the stream has hung only once nothing at all has finished for as long.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -24,8 +27,15 @@ pub struct Watchdog {
     timeout_ms: u32,
     open_by: Time,
     next_look: Time,
-    /// For what was unfinished at the latest look: how far it had come, and for how many looks it has been there.
-    stalls: FxHashMap<u64, (u64, u32)>,
+    /// For what was unfinished at the latest look: its own progress, and that of its whole GPU.
+    stalls: FxHashMap<u64, [Stall; 2]>,
+}
+
+/// How far something had come, and for how many looks it has been there.
+#[derive(Clone, Copy)]
+struct Stall {
+    progress: u64,
+    looks: u32,
 }
 
 impl Watchdog {
@@ -75,24 +85,30 @@ impl Watchdog {
         let turns = link.channel.service_turns.load(Relaxed);
         let is_slow_call = !Time(link.channel.slow_until.load(Relaxed)).has_passed();
         // One long call to the driver may hold up the streams too. Many short ones do not.
-        let is_held_up = is_slow_call && before.get(&SERVICE).is_some_and(|&(earlier, _)| earlier == turns);
-        let mut note = |key, progress, is_excused: bool| {
-            let same = before.get(&key).filter(|&&(earlier, _)| earlier == progress && !is_excused);
-            self.stalls.insert(key, (progress, same.map_or(0, |(_, looks)| looks + u32::from(!is_held_up))));
+        let is_held_up = is_slow_call && before.get(&SERVICE).is_some_and(|[own, _]| own.progress == turns);
+        // Says whether it is overdue.
+        let mut note = |key, progresses: [u64; 2], is_excused: bool| {
+            let stalls = [0, 1].map(|which| {
+                let progress = progresses[which];
+                let same = before.get(&key).map(|it| it[which]).filter(|it| it.progress == progress && !is_excused);
+                Stall { progress, looks: same.map_or(0, |stall| stall.looks + u32::from(!is_held_up)) }
+            });
+            self.stalls.insert(key, stalls);
+            stalls[0].looks >= LOOKS
         };
         for (number, queue, _) in link.unfinished() {
             // A stream that waits for another is as healthy as that one.
             let follows = queue.awaited().is_some_and(|mark| mark.stream != number && !link.has_finished(mark));
-            note(
-                number,
-                queue.done.get().wrapping_add(queue.excuses.load(Relaxed)),
-                follows || link.guest.is_queueing(number),
-            );
+            let done = queue.done.get();
+            let progresses = [done.wrapping_add(queue.excuses.load(Relaxed)), queue.gpu_finishes.load(Relaxed)];
+            let is_overdue = note(number, progresses, follows || link.guest.is_queueing(number));
+            queue.overdue_at.store(if is_overdue { done.wrapping_add(1) } else { 0 }, Relaxed);
         }
         if !link.requests.is_idle() {
-            note(SERVICE, turns, is_slow_call);
+            note(SERVICE, [turns; 2], is_slow_call);
         }
-        let hung = self.stalls.iter().filter(|(_, (_, looks))| *looks >= LOOKS).map(|(&key, _)| key).min()?;
+        let has_hung = |stalls: &[Stall; 2]| stalls.iter().all(|stall| stall.looks >= LOOKS);
+        let hung = self.stalls.iter().filter(|(_, stalls)| has_hung(stalls)).map(|(&key, _)| key).min()?;
         Some(if hung == SERVICE { "it hung: a call to the driver" } else { "it hung: a stream" })
     }
 }

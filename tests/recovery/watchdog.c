@@ -44,6 +44,29 @@ TEST(a_stuck_kernel_is_noticed_while_another_stream_advances, ANY) {
   finish(gpu.instance);
 }
 
+TEST(a_stream_that_waits_its_turn_while_others_finish_is_no_hang, SIM) {
+  rig gpu = open_watched();
+  cuhold_stream ahead = new_stream(gpu.device);
+  cuhold_buffer flags = new_buffer(gpu.device, 8);
+  // The flag stands in for a GPU that has no room until the other stream has ended.
+  OK(launch(gpu.stream, gpu.await_flag, 1, ARGS(cuhold_arg_buffer(flags), cuhold_arg_u64(STUCK_MS * 1e6))));
+  for (int i = 0; i < 6; i++) OK(spin_for(&gpu, ahead, HANG_MS / 3));
+  OK(launch(ahead, gpu.set_flag, 1, ARGS(cuhold_arg_buffer(flags))));
+  check_no_alarm(&gpu);
+}
+
+TEST(many_streams_that_each_fill_the_gpu_are_no_hang, REAL | ALONE) {
+  enum { STREAMS = 64 };
+  rig gpu = OPEN_ISOLATED(.hang_timeout_ms = 1000);
+  uint32_t threads = 0, blocks;
+  OK(cuhold_kernel_occupancy(gpu.spin, 0, 0, &threads, &blocks));
+  cuhold_launch_config config = cuhold_launch_1d((uint64_t)threads * blocks, threads);
+  cuhold_stream streams[STREAMS];
+  for (int i = 0; i < STREAMS; i++) streams[i] = new_stream(gpu.device);
+  for (int i = 0; i < STREAMS; i++) OK(cuhold_launch(streams[i], gpu.spin, &config, ARGS(cuhold_arg_u64(50000000))));
+  check_no_alarm(&gpu);
+}
+
 TEST(a_stopped_worker_is_noticed_once_it_has_work, ANY) {
   rig gpu = open_watched();
   pid_t worker = worker_of(gpu.device);

@@ -132,3 +132,17 @@ TEST(an_upload_on_an_idle_stream_passes_a_few_that_are_stuck, ALONE) { upload_pa
 
 // Hardware has about eight queues, so with this many streams it makes some wait for others.
 TEST(an_upload_on_an_idle_stream_passes_twenty_that_are_stuck, SIM) { upload_past_stuck_streams(20); }
+
+TEST(a_load_beside_a_stream_of_slow_kernels_waits_for_only_a_few, ALONE) {
+  enum { KERNELS_QUEUED = 250, KERNEL_MS = 20 };
+  rig gpu = open_rig();
+  cuhold_event late = new_event(gpu.device);
+  for (int i = 0; i < KERNELS_QUEUED; i++) {
+    OK(spin_for(&gpu, gpu.stream, KERNEL_MS));
+    if (i == KERNELS_QUEUED * 3 / 4) OK(cuhold_event_record(late, gpu.stream));
+  }
+  sleep_ms(MOMENT_MS);
+  new_module(gpu.device, MEAN);
+  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_event_wait(late, 0));
+  finish(gpu.instance);
+}
