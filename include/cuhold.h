@@ -611,6 +611,10 @@ cuhold_status cuhold_check(uint64_t id);
 // The handle is dead at once. The thing lives until nothing needs it (a kernel needs its module) and the work
 // submitted before the close has finished. Closing a device leaves its streams, buffers and modules usable.
 //
+// A buffer waits only for the work that could use it: the commands that name it; later launches and stream calls, once
+// it has been given to a stream call or to a kernel that could store its address; and all of them, once
+// cuhold_buffer_pointer has given its address.
+//
 // Id 0 gives OK. A second close gives CLOSED, and is harmless.
 cuhold_status cuhold_close(uint64_t id);
 
@@ -716,6 +720,12 @@ cuhold_status cuhold_buffer_alloc_uninit(cuhold_device device, uint64_t bytes, c
 
 // The size that the buffer was allocated with. Never waits.
 cuhold_status cuhold_buffer_size(cuhold_buffer buffer, uint64_t *out);
+
+// Gives the driver back the GPU memory that this instance keeps for reuse, so that other instances, libraries and
+// processes can have it. May wait, though not for kernels: a closed buffer that work may still use is left for later.
+//
+// This happens by itself to memory that has been unused for two seconds.
+cuhold_status cuhold_device_trim(cuhold_device device);
 
 // Allocates zeroed, page-aligned host memory that the device copies to and from without the CPU. May wait, though not
 // for kernels. Pinning is slow, so keep and reuse it.
