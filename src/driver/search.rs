@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use once_cell::race::OnceBox;
 
 use super::code;
-use super::table::{Base, Driver, Reflection, Version};
+use super::table::{Base, Checker, Driver, Reflection, Version};
 use crate::model::device::version_name;
 use crate::model::error::{Result, fail};
 use crate::os::library::{self, Library};
@@ -81,7 +81,8 @@ fn open(name: &Path) -> Result<Driver, String> {
     }
     let base = Base::resolve(&library).map_err(lacks)?;
     let reflection = Reflection::resolve(&library).ok().filter(|_| version >= REFLECTION_SINCE);
+    let checker = Checker::resolve(&library).ok();
     std::mem::forget(library);
     log!(Info, "using the driver {path}, CUDA {}", version_name(version));
-    Ok(Driver { path: path.to_string(), version, base, reflection })
+    Ok(Driver { path: path.to_string(), version, base, reflection, checker })
 }

@@ -36,6 +36,7 @@ pub struct Driver {
     pub version: u32,
     pub base: Base,
     pub reflection: Option<Reflection>,
+    pub checker: Option<Checker>,
 }
 
 functions! {
@@ -59,6 +60,7 @@ functions! {
         cuDeviceGetAttribute(*mut c_int, CUdevice_attribute, CUdevice);
         cuDevicePrimaryCtxRetain(*mut CUcontext, CUdevice);
         cuDevicePrimaryCtxRelease_v2(CUdevice);
+        cuDevicePrimaryCtxGetState(CUdevice, *mut c_uint, *mut c_int);
         cuCtxSetCurrent(CUcontext);
         cuCtxPushCurrent_v2(CUcontext);
         cuCtxPopCurrent_v2(*mut CUcontext);
@@ -68,13 +70,14 @@ functions! {
         cuMemGetInfo_v2(*mut usize, *mut usize);
         cuMemAlloc_v2(*mut CUdeviceptr, usize);
         cuMemFree_v2(CUdeviceptr);
-        cuMemPoolCreate(*mut CUmemoryPool, *const CUmemPoolProps);
-        cuMemPoolDestroy(CUmemoryPool);
-        cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, *mut c_void);
-        cuMemPoolGetAttribute(CUmemoryPool, CUmemPool_attribute, *mut c_void);
-        cuMemPoolTrimTo(CUmemoryPool, usize);
-        cuMemAllocFromPoolAsync(*mut CUdeviceptr, usize, CUmemoryPool, CUstream);
-        cuMemFreeAsync(CUdeviceptr, CUstream);
+        cuMemGetAllocationGranularity(*mut usize, *const CUmemAllocationProp, CUmemAllocationGranularity_flags);
+        cuMemAddressReserve(*mut CUdeviceptr, usize, usize, CUdeviceptr, u64);
+        cuMemAddressFree(CUdeviceptr, usize);
+        cuMemCreate(*mut CUmemGenericAllocationHandle, usize, *const CUmemAllocationProp, u64);
+        cuMemRelease(CUmemGenericAllocationHandle);
+        cuMemMap(CUdeviceptr, usize, usize, CUmemGenericAllocationHandle, u64);
+        cuMemSetAccess(CUdeviceptr, usize, *const CUmemAccessDesc, usize);
+        cuMemUnmap(CUdeviceptr, usize);
         cuMemHostRegister_v2(*mut c_void, usize, c_uint);
         cuMemHostUnregister(*mut c_void);
         cuMemcpyHtoDAsync_v2(CUdeviceptr, *const c_void, usize, CUstream);
@@ -85,7 +88,6 @@ functions! {
         cuMemsetD32Async(CUdeviceptr, u32, usize, CUstream);
         cuStreamCreate(*mut CUstream, c_uint);
         cuStreamDestroy_v2(CUstream);
-        cuStreamSynchronize(CUstream);
         cuStreamWaitEvent(CUstream, CUevent, c_uint);
         cuEventCreate(*mut CUevent, c_uint);
         cuEventDestroy_v2(CUevent);
@@ -121,5 +123,13 @@ functions! {
         cuFuncLoad(CUfunction);
         cuFuncGetName(*mut *const c_char, CUfunction);
         cuFuncGetParamInfo(CUfunction, usize, *mut usize, *mut usize);
+    }
+}
+
+functions! {
+    /// Only the simulated driver has these. They tell it where our buffers lie, so that it can check each access.
+    Checker {
+        cuhold_sim_add_buffer(u64, usize);
+        cuhold_sim_remove_buffer(u64);
     }
 }

@@ -17,7 +17,7 @@ mod timeline;
 pub use call::fault;
 pub use context::{Context, check_usable};
 pub use device::{identify_driver, list};
-pub use memory::Memory;
+pub use memory::{Memory, Pinned};
 pub use module::{global, load, occupancy, unload};
 pub use quiet::{Busy, Pause};
 pub use stream::{Issued, Stamps, Stream};

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::channel::{Channel, bit_of, lane_of};
 use super::is_fatal;
+use super::pageable::Sliced;
 use super::queue::{Queue, Reader, decode};
 use super::spoilt::Spoilt;
 use super::window::Window;
@@ -80,6 +81,7 @@ struct Active {
     window: Window,
     /// The host has been lent the stream, and may be issuing to it.
     is_lent: bool,
+    sliced: Sliced,
 }
 
 pub(super) fn run(shared: &Shared, lane: usize) -> Result<()> {
@@ -166,6 +168,7 @@ fn activate(shared: &Shared, lane: usize, mut bits: u64, active: &mut BTreeMap<u
                         finished,
                         window: Window::opened_at(Time(0)),
                         is_lent: false,
+                        sliced: Sliced::default(),
                     },
                 );
             }
@@ -197,7 +200,7 @@ impl Active {
 
     /// Issues a batch, and says whether there was anything in it.
     fn issue(&mut self, shared: &Shared, batch: u64, scratch: &mut Vec<u8>) -> Result<bool> {
-        let (start, was_running) = (self.reader.position, self.is_running());
+        let (start, was_running) = ((self.reader.position, self.sliced), self.is_running());
         for _ in 0..batch {
             if self.is_window_full() && !self.is_lent {
                 break;
@@ -217,6 +220,10 @@ impl Active {
                     shared.change_spoilt(|spoilt| spoilt.follow(command));
                     0
                 }
+                _ if command.is_pageable() => match self.copy_slice(shared, command, record.end)? {
+                    true => 1,
+                    false => break,
+                },
                 _ => self.give_to_driver(shared, command, record.end)?,
             };
             self.commands += u64::from(!matches!(command, Command::After(_)));
@@ -228,7 +235,7 @@ impl Active {
             self.feed.queue.running_since.store(now.0, Relaxed);
             self.window = Window::opened_at(now);
         }
-        Ok(self.reader.position != start)
+        Ok((self.reader.position, self.sliced) != start)
     }
 
     /// Issues the command that ends at `end`, and gives the entries that it took.
@@ -252,6 +259,18 @@ impl Active {
                 Ok(1)
             }
         }
+    }
+
+    /// Issues a slice of a pageable copy if the stream has finished all before it, and says whether the copy is whole.
+    #[cold]
+    fn copy_slice(&mut self, shared: &Shared, copy: Command<'_>, end: u64) -> Result<bool> {
+        self.checkpoint()?;
+        // SAFETY: as in `give_to_driver`.
+        let is_whole = !self.is_running() && unsafe { self.sliced.advance(&self.feed.stream, copy, &shared.stamps) }?;
+        if is_whole && shared.channel.has_spoilt() {
+            self.spread(shared, copy, end);
+        }
+        Ok(is_whole)
     }
 
     /// Follows what is spoilt through a command, and tells whoever reads it.

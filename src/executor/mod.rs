@@ -10,6 +10,7 @@ mod feeder;
 mod hold;
 mod local;
 mod note;
+mod pageable;
 mod post;
 mod queue;
 mod record;

@@ -10,8 +10,8 @@ use super::feeder::{self, Feed, Shared, feed_key};
 use super::hold::Hold;
 use super::queue::{Queue, Reader, Writer};
 use super::{enlist, is_fatal, lose, spawn};
-use crate::engine::{self, Context, Memory, Stream};
-use crate::model::command::{HOUSE_STREAM, Reply, Request, Thing};
+use crate::engine::{self, Context, Memory, Pinned, Stream};
+use crate::model::command::{HOUSE_STREAM, Reply, Request, Thing, is_pageable};
 use crate::model::error::{Result, error, fail};
 use crate::model::image::Image;
 use crate::model::variables;
@@ -42,14 +42,19 @@ pub(super) fn start(channel: Arc<Channel>) -> Result<Thread> {
         };
         let mut service = Service::new(channel.clone(), context.clone(), is_watched, requests, answers);
         let last = match service.open(staging) {
-            Ok(reply) => service.run(number, reply, &context).inspect_err(|error| lose(channel, error.clone())),
+            Ok(reply) => {
+                let served = service.run(number, reply, &context).inspect_err(|error| lose(channel, error.clone()));
+                served.map(|close| (close, Ok(())))
+            }
             Err(error) => Ok((number, Err(error))),
         };
-        let closed = service.close(&context).and(context.release());
+        let closed = service.close(&context).and(context.clone().release());
         if let Some(error) = closed.err().filter(|_| !channel.is_lost()) {
             log!(Warn, "while closing GPU {ordinal}: {}", error.message);
         }
-        channel.send_answer(&mut service.answers, &last?)
+        let (number, result) = last?;
+        let result = result.map(|()| Reply::Closed { unfreed_blocks: service.memory.unfreed(&context) });
+        channel.send_answer(&mut service.answers, &(number, result))
     };
     let ended = channel.clone();
     spawn(c"cuhold-service", channel.clone(), move || serve(&channel), move || ended.give_up())
@@ -60,6 +65,7 @@ struct Service {
     requests: Reader,
     answers: Writer,
     memory: Memory,
+    pinned: Pinned,
     feeders: [Option<Thread>; LANES],
     /// Requests that wait for a quiet GPU.
     held: VecDeque<Job>,
@@ -69,7 +75,7 @@ struct Service {
 
 impl Service {
     fn new(channel: Arc<Channel>, context: Arc<Context>, is_watched: bool, requests: Reader, answers: Writer) -> Self {
-        let memory = Memory::new(&context);
+        let (memory, pinned) = (Memory::new(&context), Pinned::new(&context));
         let shared = Shared {
             channel,
             context,
@@ -81,7 +87,7 @@ impl Service {
             spoilt: <_>::default(),
         };
         let (feeders, held) = Default::default();
-        Self { shared: Arc::new(shared), requests, answers, memory, feeders, held, is_drained: false }
+        Self { shared: Arc::new(shared), requests, answers, memory, pinned, feeders, held, is_drained: false }
     }
 
     fn open(&mut self, staging: Arc<Mapping>) -> Result<Reply> {
@@ -92,7 +98,7 @@ impl Service {
         self.memory.open(&shared.context)?;
         self.create_stream(HOUSE_STREAM, shared.channel.house.clone())?;
         // Last, so that a failed open has nothing to unpin, which would need a quiet GPU.
-        let staging = self.memory.pin(staging)?;
+        let staging = self.pinned.pin(staging)?;
         shared.staging.store(staging, Relaxed);
         Ok(Reply::Opened {
             staging,
@@ -101,8 +107,8 @@ impl Service {
         })
     }
 
-    /// Serves until `Close`, and gives the answer to send for that once the context has been released.
-    fn run(&mut self, opened: u64, reply: Reply, context: &Context) -> Result<(u64, Result<Reply>)> {
+    /// Serves until `Close`, and gives its number. It is answered once the context has been released.
+    fn run(&mut self, opened: u64, reply: Reply, context: &Context) -> Result<u64> {
         let channel = self.shared.channel.clone();
         let mut hold = Hold::new(context);
         channel.send_answer(&mut self.answers, &(opened, Ok(reply)))?;
@@ -127,7 +133,7 @@ impl Service {
                 while let Some(job) = self.held.pop_front() {
                     if let Request::Close = job.request {
                         self.unpin_all(context);
-                        return Ok((job.number, Ok(Reply::Done)));
+                        return Ok(job.number);
                     }
                     self.answer(job)?;
                 }
@@ -136,12 +142,12 @@ impl Service {
             if had_work && thread::spin(thread::spin_time(), || self.requests.has_more()) {
                 continue;
             }
-            if !self.memory.is_settled() && !channel.is_lost() {
-                let settled = context.verify().and_then(|()| self.memory.settle());
+            if self.memory.due().has_passed() {
+                let settled = self.memory.settle();
                 self.heed(&settled);
             }
             if !self.requests.has_more() {
-                channel.service.sleep(ticket, if self.held.is_empty() { Time::NEVER } else { hold.next_poll() });
+                channel.service.sleep(ticket, if self.held.is_empty() { self.memory.due() } else { hold.next_poll() });
             }
         }
     }
@@ -149,10 +155,8 @@ impl Service {
     /// Whether the driver would wait for running kernels.
     fn needs_quiet(&self, request: Request) -> bool {
         match request {
-            Request::Load { .. }
-            | Request::Global { .. }
-            | Request::Destroy(Thing::Module(_) | Thing::Pinned { .. })
-            | Request::Close => true,
+            Request::Load { .. } | Request::Global { .. } | Request::Destroy(Thing::Module(_)) | Request::Close => true,
+            Request::Destroy(Thing::Pinned { address, .. }) => !is_pageable(address),
             Request::Destroy(Thing::Buffer { .. }) => self.memory.free_stalls(),
             _ => false,
         }
@@ -211,7 +215,7 @@ impl Service {
                 None => self.perform(Request::Memory, None)?,
             },
             (Request::Pin { bytes }, Some(region)) => {
-                Reply::Made(Thing::Pinned { address: self.memory.pin(region)?, bytes })
+                Reply::Made(Thing::Pinned { address: self.pinned.pin(region)?, bytes })
             }
             (Request::Load { .. }, Some(region)) => {
                 // SAFETY: the host filled the region before it sent the request, and does not touch it again.
@@ -235,7 +239,7 @@ impl Service {
                 let (threads, blocks) = unsafe { engine::occupancy(context, function, threads, shared_bytes) }?;
                 Reply::Occupancy { threads, blocks }
             }
-            (Request::Mapped { address }, _) => Reply::Range { address: self.memory.mapped(address)?, bytes: 0 },
+            (Request::Mapped { address }, _) => Reply::Range { address: self.pinned.mapped(address)?, bytes: 0 },
             (Request::Memory, _) => self.memory.usage().map(|(total, free)| Reply::Memory { total, free })?,
             (Request::Trim, _) => self.memory.trim().map(|()| Reply::Done)?,
             (Request::Elapsed { start, end }, _) => {
@@ -286,7 +290,7 @@ impl Service {
                     let feed = lock(feeds).remove(&feed_key(number));
                     feed.filter(|_| is_alive).map_or(Ok(()), |feed| feed.stream.destroy())
                 }
-                Thing::Pinned { address, .. } => self.memory.unpin(context, address),
+                Thing::Pinned { address, .. } => self.pinned.unpin(context, address),
                 _ if !is_alive => Ok(()),
                 Thing::Stamp(number) => stamps.destroy(context, number),
                 Thing::Module(module) => {
@@ -303,7 +307,7 @@ impl Service {
         self.heed(&context.verify());
         self.prepare_to_destroy();
         // SAFETY: the host closes only after all work has finished; and see `prepare_to_destroy`.
-        if let Err(error) = unsafe { self.memory.unpin_all(context) } {
+        if let Err(error) = unsafe { self.pinned.unpin_all(context) } {
             log!(Debug, "while unpinning: {}", error.message);
         }
     }
@@ -314,7 +318,7 @@ impl Service {
         self.heed(&context.verify());
         let stream = self.destroy(Thing::Stream(HOUSE_STREAM));
         // SAFETY: the feeders have stopped, and the host has destroyed its buffers.
-        stream.and(unsafe { self.memory.close(context) })
+        unsafe { stream.and(self.pinned.unpin_all(context)).and(self.memory.close(context)) }
     }
 }
 

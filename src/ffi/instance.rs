@@ -70,8 +70,9 @@ pub struct cuhold_report {
     pub pinned_bytes: u64,
     /// Adopted objects destroyed.
     pub adopted: u64,
-    /// What will never be destroyed: adopted objects passed over because a deadline had passed, and a context
-    /// that hung in-process, with all that is in it.
+    /// What will never be destroyed: adopted objects passed over because a deadline had passed; a context
+    /// that hung in-process, with all that is in it; and each block of GPU memory that the driver refused to free.
+    /// The last two count also if the device has been restarted since.
     pub abandoned: u64,
     /// Things and contexts that still remained at the deadline. 0 when the shutdown succeeded.
     pub remaining: u64,

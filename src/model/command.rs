@@ -26,6 +26,13 @@ pub const HOUSE_STREAM: u64 = 0;
 pub const STAGING_BLOCKS: usize = 768;
 pub const STAGING_BLOCK_BYTES: usize = 64 << 10;
 
+/// Set in the address of host memory that the driver refused to pin. Copies work with it, but kernels cannot reach it.
+pub const PAGEABLE: u64 = 1 << 62;
+
+pub fn is_pageable(host_address: u64) -> bool {
+    host_address & PAGEABLE != 0
+}
+
 /// Its shape has passed `Shape::check`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Launch<'a> {
@@ -136,6 +143,12 @@ pub enum Command<'a> {
     },
 }
 
+impl Command<'_> {
+    pub fn is_pageable(&self) -> bool {
+        matches!(*self, Self::Upload { from: host, .. } | Self::Download { to: host, .. } if is_pageable(host))
+    }
+}
+
 /// Serialises a value at the end of `bytes`.
 pub fn append(bytes: &mut Vec<u8>, value: &impl Serialize) {
     struct End<'a>(&'a mut Vec<u8>);
@@ -240,6 +253,7 @@ pub enum Reply {
     Elapsed { milliseconds: f32 },
     Range { address: u64, bytes: u64 },
     Occupancy { threads: u32, blocks: u32 },
+    Closed { unfreed_blocks: u64 },
 }
 
 impl Reply {
@@ -262,7 +276,8 @@ impl Reply {
             (Request::Occupancy { .. }, Self::Occupancy { .. })
             | (Request::Allocate { .. } | Request::Memory, Self::Memory { .. })
             | (Request::Elapsed { .. }, Self::Elapsed { .. })
-            | (Request::Trim | Request::Destroy(_) | Request::Close, Self::Done) => true,
+            | (Request::Trim | Request::Destroy(_), Self::Done)
+            | (Request::Close, Self::Closed { .. }) => true,
             _ => false,
         }
     }

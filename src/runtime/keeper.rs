@@ -102,6 +102,10 @@ fn end(instance: &Instance, key: u64, channel: &Channel) {
     threads.into_iter().flatten().for_each(Thread::join);
 
     let mut state = instance.lock();
+    let link = state.link(key);
+    link.requests.collect();
+    let has_stranded_context = channel.is_stranded.load(SeqCst) && link.opened == Some(Ok(()));
+    state.abandoned += std::mem::take(&mut link.requests.abandoned) + u64::from(has_stranded_context);
     if state.link(key).is_retired && state.shutdown.is_none() {
         let mut link = state.links.remove(&key);
         let earlier = std::mem::replace(&mut state.last_keeper, link.as_mut().and_then(|link| link.keeper.take()));

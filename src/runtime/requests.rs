@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use rustc_hash::FxHashMap;
 
@@ -33,6 +34,8 @@ pub struct Requests {
     pub doomed: Tally,
     /// What it has destroyed; shutdown starts the count again.
     pub destroyed: Tally,
+    /// What will stay in this process for good: things in a stranded context, and memory that the driver kept.
+    pub abandoned: u64,
 }
 
 impl Requests {
@@ -52,6 +55,7 @@ impl Requests {
             live,
             doomed,
             destroyed,
+            abandoned: 0,
         };
         requests.send(open, Some(staging)).map(|_| requests)
     }
@@ -143,9 +147,7 @@ impl Requests {
     /// Gives `false`, and does nothing, for an answer that a sound executor would not have given.
     fn accept(&mut self, number: u64, mut result: Result<Reply>) -> bool {
         if let Some((thing, is_live)) = self.destroys.remove(&number) {
-            if is_live {
-                self.count_destroyed(thing);
-            }
+            self.finish_destroy(thing, is_live);
             return true;
         }
         let fits = |&(request, _): &(Request, bool)| result.as_ref().map_or(true, |reply| reply.fits(request));
@@ -154,6 +156,10 @@ impl Requests {
         if result.as_ref().is_err_and(|error| error.status == Status::DeviceLost) {
             result = self.channel.check().and(result);
         }
+        // A worker's memory goes with its process.
+        if let (Ok(Reply::Closed { unfreed_blocks }), false) = (&result, self.channel.has_worker()) {
+            self.abandoned += unfreed_blocks;
+        }
         made(&result).into_iter().for_each(|thing| self.live.add(thing));
         if is_wanted {
             self.unclaimed.insert(number, result);
@@ -161,6 +167,13 @@ impl Requests {
             self.discard(&result);
         }
         true
+    }
+
+    fn finish_destroy(&mut self, thing: Thing, is_live: bool) {
+        if is_live {
+            self.count_destroyed(thing);
+        }
+        self.abandoned += u64::from(self.channel.is_stranded.load(SeqCst));
     }
 
     #[inline(always)]
@@ -231,9 +244,7 @@ impl Requests {
             && let Some((thing, is_live)) = self.unsent.pop_front()
         {
             if is_gone {
-                if is_live {
-                    self.count_destroyed(thing);
-                }
+                self.finish_destroy(thing, is_live);
             } else if let Ok(number) = self.write(Request::Destroy(thing), None) {
                 self.destroys.insert(number, (thing, is_live));
             }

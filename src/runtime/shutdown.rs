@@ -225,17 +225,15 @@ fn conclude(instance: &Instance, mut state: MutexGuard<'_, State>, unread_report
 fn count(state: &State) -> Report {
     let left_open = state.shutdown.as_ref().map_or(0, |shutdown| shutdown.left_open);
     let remaining = (state.pools.len() + state.listeners.len()) as u64;
-    let mut report = Report { left_open, remaining, ..Report::default() };
+    let mut report = Report { left_open, remaining, abandoned: state.abandoned, ..Report::default() };
     for link in state.links.values() {
         let had_context = link.has_ended && link.opened == Some(Ok(())) && !link.is_retired;
-        if link.channel.is_stranded.load(SeqCst) {
-            report.abandoned += link.requests.destroyed.things() + u64::from(had_context);
-        } else {
+        if !link.channel.is_stranded.load(SeqCst) {
             report.destroyed = report.destroyed.combine(link.requests.destroyed, u64::saturating_add);
             report.contexts += u64::from(had_context);
         }
         report.adopted += link.guest.destroyed;
-        report.abandoned += link.guest.abandoned;
+        report.abandoned += link.guest.abandoned + link.requests.abandoned;
         report.remaining += link.requests.live.things() + link.guest.adopted + u64::from(!link.has_ended);
     }
     report

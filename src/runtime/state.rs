@@ -34,6 +34,8 @@ pub struct State {
     pub last_keeper: Option<Thread>,
     /// How many of the host's threads are compiling.
     pub compiles: usize,
+    /// What links that have ended left in this process for good.
+    pub abandoned: u64,
     /// Set when shutdown begins.
     pub shutdown: Option<Shutdown>,
     /// The id and report of this slot's latest instance whose shutdown ended with no one waiting.
@@ -53,6 +55,7 @@ impl State {
             listeners: Vec::new(),
             last_keeper: None,
             compiles: 0,
+            abandoned: 0,
             shutdown: None,
             unread_report: None,
         }

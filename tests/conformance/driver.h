@@ -59,6 +59,14 @@ typedef struct {
     int allocation_type, handle_types, location_type, device;
     void *reserved[9];
 } CUmemPoolProps;
+typedef unsigned long long CUmemHandle;
+typedef struct {
+    int allocation_type, handle_types, location_type, device;
+    void *reserved[2];
+} CUmemAllocationProp;
+typedef struct {
+    int location_type, device, flags;
+} CUmemAccessDesc;
 
 enum {
     INVALID_VALUE = 1,
@@ -132,6 +140,14 @@ enum { POOL_RELEASE_THRESHOLD = 4, POOL_RESERVED = 5, POOL_USED = 7 };
     X(cuMemPoolTrimTo, CUmemoryPool, size_t)                                                                           \
     X(cuMemAllocFromPoolAsync, CUdeviceptr *, size_t, CUmemoryPool, CUstream)                                          \
     X(cuMemFreeAsync, CUdeviceptr, CUstream)                                                                           \
+    X(cuMemGetAllocationGranularity, size_t *, const CUmemAllocationProp *, int)                                       \
+    X(cuMemAddressReserve, CUdeviceptr *, size_t, size_t, CUdeviceptr, unsigned long long)                             \
+    X(cuMemAddressFree, CUdeviceptr, size_t)                                                                           \
+    X(cuMemCreate, CUmemHandle *, size_t, const CUmemAllocationProp *, unsigned long long)                             \
+    X(cuMemRelease, CUmemHandle)                                                                                       \
+    X(cuMemMap, CUdeviceptr, size_t, size_t, CUmemHandle, unsigned long long)                                          \
+    X(cuMemSetAccess, CUdeviceptr, size_t, const CUmemAccessDesc *, size_t)                                            \
+    X(cuMemUnmap, CUdeviceptr, size_t)                                                                                 \
     X(cuMemHostRegister_v2, void *, size_t, unsigned)                                                                  \
     X(cuMemHostUnregister, void *)                                                                                     \
     X(cuMemHostAlloc, void **, size_t, unsigned)                                                                       \

@@ -14,7 +14,7 @@ extern "C" {
  *
  * For each device, so far:  retains, releases, contexts_created, launches, stalls, leaked
  * For each device, now:     retained, contexts, allocations, allocated_bytes, used_bytes, streams, events, modules,
- *                           pools, graphs, registrations, registered_bytes, running
+ *                           pools, reservations, graphs, registrations, registered_bytes, running
  * For no device:            calls, calls:<entry point>, late_calls, violations, injected, initialised, processes
  *
  * With CUHOLD_SIM_SHARED each covers all the processes that share the file, and own:<name> only the caller. */
@@ -40,6 +40,11 @@ void cuhold_sim_inject(const char *function_or_null, uint64_t nth, uint32_t resu
 
 /* Lets hung calls go and clears every injection. */
 void cuhold_sim_release(void);
+
+/* For an allocator that divides what it has mapped with cuMemMap, as cuhold's does. Once a reservation has had a buffer,
+ * only its buffers can be reached, and each is checked and counted as an allocation is. Both give a CUresult. */
+uint32_t cuhold_sim_add_buffer(uint64_t address, size_t bytes);
+uint32_t cuhold_sim_remove_buffer(uint64_t address);
 
 #ifdef __cplusplus
 }

@@ -117,7 +117,7 @@ TEST(a_create_that_times_out_makes_nothing, SIM) {
   cuhold_report report = CUHOLD_REPORT_INIT;
   blob ptx = read_file(MEAN);
   CHECK_MAKES_NOTHING("cuStreamCreate", "streams", cuhold_stream, cuhold_stream_create(device, &out));
-  CHECK_MAKES_NOTHING("cuMemAllocFromPoolAsync", "allocations", cuhold_buffer, cuhold_buffer_alloc(device, MiB, &out));
+  CHECK_MAKES_NOTHING("cuMemCreate", "allocations", cuhold_buffer, cuhold_buffer_alloc(device, MiB, &out));
   CHECK_MAKES_NOTHING("cuMemHostRegister_v2", "registrations", cuhold_pinned, cuhold_pinned_alloc(device, MiB, &out));
   CHECK_MAKES_NOTHING("cuModuleLoadDataEx", "modules", cuhold_module,
                       cuhold_module_load(device, ptx.data, ptx.bytes, &out));

@@ -129,5 +129,5 @@ TEST(a_full_gpu_reclaims_closed_buffers_first, ALONE) { fill_the_gpu(); }
 TEST(a_full_gpu_without_pools_reclaims_closed_buffers_first, SIM) {
   setenv("CUHOLD_SIM_POOLS", "0", 1);
   fill_the_gpu();
-  EQUAL(sim_count("calls:cuMemPoolCreate"), 0);
+  EQUAL(sim_count("calls:cuMemCreate"), 0);
 }

@@ -1,7 +1,7 @@
 // Closed buffers that cuhold keeps for a moment, for the next allocation of their size.
 #include "support.h"
 
-TEST(allocating_and_closing_one_size_seldom_reaches_the_driver, SIM) {
+TEST(allocating_and_closing_one_size_seldom_needs_a_request, SIM) {
   enum { ROUNDS = 10000 };
   rig gpu = open_rig();
   for (int i = 0; i < ROUNDS; i++) {
@@ -9,7 +9,8 @@ TEST(allocating_and_closing_one_size_seldom_reaches_the_driver, SIM) {
     OK(cuhold_buffer_alloc_uninit(gpu.device, MiB, &buffer));
     OK(cuhold_close(buffer.id));
   }
-  BETWEEN(sim_count("calls:cuMemAllocFromPoolAsync"), 1, ROUNDS / 2);
+  // Each request to the executor begins with this call.
+  BETWEEN(sim_count("calls:cuCtxGetId"), 1, ROUNDS / 2);
   // With no further call.
   EVENTUALLY(sim_count("allocations") == 0);
   finish(gpu.instance);

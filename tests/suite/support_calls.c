@@ -52,6 +52,7 @@ void check_calls_fail(const handles *with, unsigned groups, cuhold_status status
   }
   CALL(ASKS | D, cuhold_device_properties(device, &info));
   CALL(WAITS | D, cuhold_device_memory(device, &memory));
+  CALL(WAITS | D, cuhold_device_trim(device));
   CALL(WAITS | D, cuhold_device_wait(device, PATIENCE_MS));
   MAKE(WAITS | D, cuhold_stream, cuhold_stream_create(device, &out));
   CALL(WAITS | S, cuhold_stream_wait(stream, PATIENCE_MS));

@@ -47,7 +47,7 @@ pub struct Link {
     pub is_standby: bool,
     /// Only the thread that runs the restore hook may use it.
     pub is_reserved: bool,
-    /// The link that it replaced, whose worker may still hold memory.
+    /// The link that it replaced, whose executor may still hold memory.
     pub predecessor: Weak<Channel>,
     pub keeper: Option<Thread>,
     /// The keeper has joined the link's other threads, and is returning.
@@ -133,7 +133,9 @@ impl Link {
     }
 
     pub fn awaits_predecessor(&self) -> bool {
-        self.predecessor.upgrade().is_some_and(|channel| channel.worker.load(Relaxed) != 0)
+        self.predecessor
+            .upgrade()
+            .is_some_and(|old| old.worker.load(Relaxed) != 0 || !old.has_worker() && !old.is_gone())
     }
 
     /// A number for a new stream, on the least loaded of the lanes that this machine has cores for.

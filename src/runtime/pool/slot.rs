@@ -7,7 +7,7 @@ use super::job::Run;
 use super::plan::{Kit, Plan};
 use crate::executor::Queue;
 use crate::model::argument::Role;
-use crate::model::command::{Command, Mark, Reply, Request};
+use crate::model::command::{Command, Mark, Reply, Request, is_pageable};
 use crate::model::error::{Error, Result, Status};
 use crate::model::id::Kind;
 use crate::model::room::reserve;
@@ -118,20 +118,32 @@ impl Slot {
     /// Puts a batch that `fits` into the stream. It takes the runs only if it succeeds.
     pub fn launch(&mut self, batch: &mut Batch, kit: &mut Kit) -> Result<()> {
         let (Some(device), Some((host, mapping))) = (&self.device, &self.host) else { unreachable!("the batch fits") };
+        // Kernels cannot reach pageable memory. Copies then cross the bus, and the shuttle works in place.
+        let is_copied = is_pageable(host.address);
+        let shuttled = if is_copied { device.address } else { host.address };
         self.launches.clear();
         for (index, run) in batch.iter().enumerate() {
             let at = index as u64 * run.layout.bytes;
             assert!(at as usize + run.inputs.len() <= mapping.bytes());
             // SAFETY: the inputs fit, and the GPU has finished with the slot's earlier batch.
             unsafe { mapping.start().add(at as usize).copy_from_nonoverlapping(run.inputs.as_ptr(), run.inputs.len()) };
-            self.launches.extend(self.plans[index].launches(run, kit, device.address + at, host.address + at)?);
+            self.launches.extend(self.plans[index].launches(run, kit, device.address + at, shuttled + at)?);
         }
         let mut end = Mark { stream: 0, position: 0 };
-        stream::submit(self.stream, |scope, number| {
-            let pushed = scope.link.push(number, &[], Some(Command::Replay(&self.launches)));
-            end = scope.link.mark(number);
-            Ok(pushed)
-        })?;
+        let mut push = |command| {
+            stream::submit(self.stream, |scope, number| {
+                let pushed = scope.link.push(number, &[], Some(command));
+                end = scope.link.mark(number);
+                Ok(pushed)
+            })
+        };
+        if is_copied {
+            push(Command::Upload { to: device.address, from: host.address, bytes: needs(batch).1 })?;
+        }
+        push(Command::Replay(&self.launches))?;
+        if is_copied {
+            push(Command::Download { to: host.address, from: device.address, bytes: needs(batch).1 })?;
+        }
         self.flight = Some(Flight { batch: std::mem::take(batch), start: Time::now(), end });
         Ok(())
     }

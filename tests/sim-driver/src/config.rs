@@ -12,6 +12,7 @@ pub struct Config {
     /// Bytes on each device.
     pub memory: usize,
     pub version: u32,
+    /// Whether the devices have memory pools, and the virtual memory calls.
     pub pools: bool,
 }
 

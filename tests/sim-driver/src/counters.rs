@@ -49,6 +49,7 @@ counters!(
         Events "events",
         Modules "modules",
         Pools "pools",
+        Reservations "reservations",
         Graphs "graphs",
         Registrations "registrations",
         RegisteredBytes "registered_bytes",

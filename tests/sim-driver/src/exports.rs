@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::abi::{Handle, In, List, Out, Text};
 use crate::driver::{
-    capture, context, copy, device, event, function, graph, launch, memory, module, node, pinned, pool, stream,
+    capture, context, copy, device, event, function, graph, launch, mapping, memory, module, node, pinned, pool, stream,
 };
 use crate::gate::{self, Needs};
 use crate::status::{self, Code};
@@ -79,6 +79,18 @@ entry_points! {
     Objects: cuMemPoolGetAttribute(pool: Handle, attribute: u32, out: Out<u64>) => pool::attribute;
     NoCapture: cuMemPoolTrimTo(pool: Handle, keep: usize) => pool::trim;
     NoCapture: cuMemAllocFromPoolAsync(out: Out<u64>, len: usize, pool: Handle, stream: Handle) => pool::allocate;
+
+    Objects: cuMemGetAllocationGranularity(out: Out<usize>, properties: In<pool::Properties>, option: u32)
+        => mapping::granularity;
+    NoCapture: cuMemAddressReserve(out: Out<u64>, len: usize, alignment: usize, wish: u64, flags: u64)
+        => mapping::reserve;
+    NoCapture: cuMemAddressFree(start: u64, len: usize) => mapping::free_addresses;
+    NoCapture: cuMemCreate(out: Out<Handle>, len: usize, properties: In<pool::Properties>, flags: u64)
+        => mapping::create;
+    NoCapture: cuMemRelease(memory: Handle) => mapping::release;
+    NoCapture: cuMemMap(start: u64, len: usize, offset: usize, memory: Handle, flags: u64) => mapping::map;
+    NoCapture: cuMemSetAccess(start: u64, len: usize, access: In<mapping::Access>, count: usize) => mapping::set_access;
+    NoCapture: cuMemUnmap(start: u64, len: usize) => mapping::unmap;
 
     NoCapture: cuMemHostRegister_v2(host: *mut u8, len: usize, flags: u32) => pinned::register;
     NoCapture: cuMemHostUnregister(host: *mut u8) => pinned::unregister;
@@ -198,6 +210,16 @@ pub extern "C" fn cuhold_sim_inject(function: Text, nth: u64, result: Code, how:
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_sim_release() {
     contained(inject::release);
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cuhold_sim_add_buffer(start: u64, len: usize) -> Code {
+    gate::conclude("cuhold_sim_add_buffer", || mapping::add_buffer(start, len))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn cuhold_sim_remove_buffer(start: u64) -> Code {
+    gate::conclude("cuhold_sim_remove_buffer", || mapping::remove_buffer(start))
 }
 
 fn contained<T>(body: impl FnOnce() -> T) -> Option<T> {

@@ -31,12 +31,16 @@ static TORN_DOWN: AtomicBool = AtomicBool::new(false);
 
 pub fn call(entry: Entry, needs: Needs, since: u32, body: impl FnOnce() -> Result) -> Code {
     counters::count_call(entry);
-    let result = catch_unwind(AssertUnwindSafe(|| admit(entry, needs, since).and_then(|()| body())));
-    match result.unwrap_or_else(|_| Err(violation(UNKNOWN, "the simulator panicked"))) {
+    conclude(entry.name(), || admit(entry, needs, since).and_then(|()| body()))
+}
+
+/// Runs the body of a function, and reports its violation.
+pub fn conclude(name: &str, body: impl FnOnce() -> Result) -> Code {
+    match catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| Err(violation(UNKNOWN, "the simulator panicked"))) {
         Ok(()) => SUCCESS,
         Err(error) => {
             if let Some(what) = error.violation {
-                report::violation(&format!("{}: {what}", entry.name()));
+                report::violation(&format!("{name}: {what}"));
             }
             error.code
         }

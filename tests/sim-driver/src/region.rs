@@ -26,6 +26,8 @@ enum Backing {
     Heap,
     Mapping,
     Borrowed,
+    /// Other regions, which it keeps alive and in use.
+    View(#[allow(dead_code)] Vec<Arc<Region>>),
 }
 
 // SAFETY: the bytes belong to no thread. Kernels reach them atomically, and a copy that races with other work is the
@@ -64,6 +66,21 @@ impl Region {
         };
         let usable = AtomicBool::new(true);
         (!bytes.is_null()).then(|| Self { base, len, device: Some(device), usable, bytes, mask: DEVICE_MASK, backing })
+    }
+
+    /// A range within `parts`, if those follow one another both in their addresses and in their bytes.
+    pub fn view(parts: Vec<Arc<Self>>, base: u64, len: usize) -> Option<Self> {
+        let (first, last) = (parts.first()?, parts.last()?);
+        let follows = |pair: &[Arc<Self>]| {
+            (pair[0].base + pair[0].len as u64, pair[0].bytes.wrapping_add(pair[0].len))
+                == (pair[1].base, pair[1].bytes)
+        };
+        let is_within = len > 0 && first.holds(base, 1) && last.holds(base.checked_add(len as u64 - 1)?, 1);
+        if !is_within || !parts.windows(2).all(follows) {
+            return None;
+        }
+        let (device, mask, bytes) = (first.device, first.mask, first.bytes.wrapping_add((base - first.base) as usize));
+        Some(Self { base, len, device, usable: AtomicBool::new(true), bytes, mask, backing: Backing::View(parts) })
     }
 
     /// Host memory of the driver's own, which a forked child shares.
@@ -127,7 +144,7 @@ impl Drop for Region {
             Backing::Heap => unsafe { libc::free(self.bytes.cast()) },
             // SAFETY: from `mmap` with this length, and ours alone.
             Backing::Mapping => _ = unsafe { libc::munmap(self.bytes.cast(), self.len) },
-            Backing::Borrowed => {}
+            Backing::Borrowed | Backing::View(_) => {}
         }
     }
 }

@@ -10,6 +10,7 @@ use crate::model::device::DeviceInfo;
 use crate::model::error::{Error, Result};
 use crate::model::signature::Kernel;
 use crate::os::bell::Bell;
+use crate::os::clock::Time;
 use crate::os::memory::Mapping;
 use crate::os::trace::Track;
 
@@ -87,10 +88,19 @@ impl Memory {
         fn close(&mut self, _: &Context) -> Result<()> = Ok(());
         // So that a closed buffer is not kept as a spare, until a time that never comes.
         fn free_stalls(&self) -> bool = true;
-        fn is_settled(&self) -> bool = true;
+        fn due(&self) -> Time = Time::NEVER;
+        fn unfreed(&self, _: &Context) -> u64 = 0;
         fn settle(&mut self) -> Result<()> = Ok(());
         fn trim(&mut self) -> Result<()> = unreachable!();
-        fn usage(&mut self) -> Result<(u64, u64)> = Ok((2, 0));
+        fn usage(&self) -> Result<(u64, u64)> = Ok((2, 0));
+    }
+}
+
+pub struct Pinned;
+
+impl Pinned {
+    constant! {
+        fn new(_: &Context) -> Self = Self;
         fn pin(&mut self, _: Arc<Mapping>) -> Result<u64> = Ok(0);
         fn mapped(&self, _: u64) -> Result<u64> = unreachable!();
         fn unpin(&mut self, _: &Context, _: u64) -> Result<()> = unreachable!();

@@ -18,6 +18,7 @@ impl State {
             return Err(violation(INVALID_VALUE, format!("{address:#x} is used after cuMemFreeAsync")));
         }
         Span::new(&block.region, address, len)
+            .or_else(|| self.span_of_mappings(address, len))
             .ok_or_else(|| violation(INVALID_VALUE, format!("{len} bytes at {address:#x} overrun their allocation")))
     }
 

@@ -83,6 +83,7 @@ pub fn attribute(out: Out<i32>, attribute: u32, device: i32) -> Result {
     let varying = [
         (CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, 0x10 + slot(device)? as u32),
         (CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, config::get()?.pools.into()),
+        (CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED, config::get()?.pools.into()),
     ];
     require((1..CU_DEVICE_ATTRIBUTE_MAX as u32).contains(&attribute), INVALID_VALUE)?;
     out.set(ATTRIBUTES.iter().chain(&varying).find(|row| row.0 as u32 == attribute).map_or(0, |row| row.1 as i32))

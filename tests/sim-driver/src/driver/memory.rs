@@ -1,7 +1,7 @@
 //! The address space, and device memory's allocation and release.
 //!
 //! Device addresses lie outside the host's address space, with a gap after each allocation. None is reused while the
-//! device has a context, so a stale pointer is always caught.
+//! device has a context, so a stale pointer to the driver's allocations is always caught.
 
 use std::sync::Arc;
 
@@ -27,6 +27,10 @@ pub(super) enum Window {
 pub(super) enum Kind {
     Plain,
     Pooled(Handle),
+    /// An accessible mapping.
+    Mapped,
+    /// A part of some mappings that their allocator has told us of.
+    Buffer,
     /// A module's variables.
     Globals,
     Registered,
@@ -36,7 +40,7 @@ pub(super) enum Kind {
 pub(super) struct Block {
     pub region: Arc<Region>,
     pub kind: Kind,
-    /// Pool memory belongs to no context.
+    /// Pool memory and mapped memory belong to no context.
     context: Option<Handle>,
     /// Whether its free is queued.
     pub doomed: bool,
@@ -86,12 +90,12 @@ impl State {
     /// Enters a region in the address space and counts it against `device`.
     pub(super) fn add_block(&mut self, region: Region, kind: Kind, device: usize) -> Arc<Region> {
         let counters = match kind {
-            Kind::Plain | Kind::Pooled(_) => Some((Now::Allocations, Now::AllocatedBytes)),
+            Kind::Plain | Kind::Pooled(_) | Kind::Buffer => Some((Now::Allocations, Now::AllocatedBytes)),
             Kind::Registered | Kind::HostAllocated => Some((Now::Registrations, Now::RegisteredBytes)),
-            Kind::Globals => None,
+            Kind::Mapped | Kind::Globals => None,
         };
         let _counts = counters.map(|(count, bytes)| [count.hold(device, 1), bytes.hold(device, region.len)]);
-        let context = context::top().filter(|_| !matches!(kind, Kind::Pooled(_)));
+        let context = context::top().filter(|_| !matches!(kind, Kind::Pooled(_) | Kind::Mapped | Kind::Buffer));
         let region = Arc::new(region);
         self.blocks.insert(region.base, Block { region: region.clone(), kind, context, doomed: false, _counts });
         region

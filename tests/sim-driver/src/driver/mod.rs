@@ -9,6 +9,7 @@ pub mod function;
 pub mod graph;
 mod image;
 pub mod launch;
+pub mod mapping;
 pub mod memory;
 pub mod module;
 pub mod node;
@@ -39,6 +40,7 @@ struct State {
     captures: BTreeMap<Handle, capture::Capture>,
     /// Device and pinned memory, by address.
     blocks: BTreeMap<u64, memory::Block>,
+    space: mapping::Space,
     /// The streams that have work.
     busy: Vec<Handle>,
     workers: worker::Workers,
@@ -61,6 +63,7 @@ static STATE: Mutex<State> = Mutex::new(State {
     graphs: BTreeMap::new(),
     captures: BTreeMap::new(),
     blocks: BTreeMap::new(),
+    space: mapping::Space::new(),
     busy: Vec::new(),
     workers: worker::Workers::new(),
     fault: None,

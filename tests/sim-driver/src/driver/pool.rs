@@ -1,23 +1,24 @@
 //! Stream-ordered memory pools. A pool and its allocations belong to a device, and outlive its contexts.
+//! After a fault nothing frees their memory.
 
 use cudarc::driver::sys::CUmemPool_attribute::*;
 use cudarc::driver::sys::{CUmemAllocationType, CUmemLocationType};
 
 use super::memory::{Kind, Window, footprint, give_back};
 use super::queue::Action;
-use super::{State, healthy};
+use super::{State, healthy, lock};
 use crate::abi::{Handle, In, Out};
 use crate::config;
 use crate::counters::{Held, Now};
 use crate::status::*;
 
-/// The start of `CUmemPoolProps`, with integers where it has enumerations.
+/// The start of `CUmemPoolProps` and of `CUmemAllocationProp`, with integers where it has enumerations.
 #[repr(C)]
 pub struct Properties {
-    allocation_type: u32,
-    handle_types: u32,
-    location_type: u32,
-    device: i32,
+    pub(super) allocation_type: u32,
+    pub(super) handle_types: u32,
+    pub(super) location_type: u32,
+    pub(super) device: i32,
 }
 
 pub(super) struct Pool {
@@ -44,7 +45,7 @@ impl State {
 
     /// Gives the device what a pool holds beyond `keep` bytes and does not need.
     fn trim_pool(&mut self, handle: Handle, keep: usize) {
-        let Some(pool) = self.pools.get_mut(&handle) else { return };
+        let Some(pool) = self.pools.get_mut(&handle).filter(|_| self.fault.is_none()) else { return };
         let spare = pool.reserved.saturating_sub(keep.max(pool.used + pool.freeing));
         pool.reserved -= spare;
         give_back(pool.device, spare);
@@ -75,19 +76,15 @@ impl State {
     }
 
     /// A device has lost its last context: says how many pools and pool allocations that leaves behind.
-    /// After a fault nobody could free them, so they go too.
     pub(super) fn strand_pools(&mut self, device: usize) -> usize {
         let on_device = self.pools.iter().filter(|(_, pool)| pool.device == device);
         let mut left = 0;
         for handle in on_device.map(|(&handle, _)| handle).collect::<Vec<_>>() {
             let blocks = self.blocks.iter().filter(|(_, block)| block.kind == Kind::Pooled(handle));
-            let blocks: Vec<_> = blocks.map(|(&base, _)| base).collect();
-            if self.fault.is_some() {
-                blocks.into_iter().for_each(|base| self.remove_block(base));
-                self.destroy_pool(handle);
-            } else if let Some(pool) = self.pools.get_mut(&handle).filter(|pool| !pool.stranded) {
+            let blocks = blocks.count();
+            if let Some(pool) = self.pools.get_mut(&handle).filter(|pool| !pool.stranded) {
                 pool.stranded = true;
-                left += blocks.len() + usize::from(pool.count.is_some());
+                left += blocks + usize::from(pool.count.is_some());
             }
         }
         left
@@ -113,7 +110,7 @@ pub fn create(out: Out<Handle>, properties: In<Properties>) -> Result {
 }
 
 pub fn destroy(handle: Handle) -> Result {
-    let mut state = healthy()?;
+    let mut state = lock();
     state.pool(handle)?;
     state.destroy_pool(handle);
     Ok(())
@@ -139,7 +136,7 @@ pub fn attribute(handle: Handle, attribute: u32, out: Out<u64>) -> Result {
 }
 
 pub fn trim(handle: Handle, keep: usize) -> Result {
-    let mut state = healthy()?;
+    let mut state = lock();
     state.pool(handle)?;
     state.trim_pool(handle, keep);
     Ok(())
