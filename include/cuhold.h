@@ -645,6 +645,13 @@ cuhold_status cuhold_device_count(uint32_t *out);
 // Describes the GPU with this ordinal without opening it, in the same way as cuhold_device_count.
 cuhold_status cuhold_device_describe(uint32_t ordinal, cuhold_device_info *out);
 
+// cuhold_device_count, with the variables and the program that an instance took when it was made. It does not read the
+// environment, so it is safe while another thread changes that.
+cuhold_status cuhold_instance_device_count(cuhold_instance instance, uint32_t *out);
+
+// cuhold_device_describe, in the same way as cuhold_instance_device_count.
+cuhold_status cuhold_instance_device_describe(cuhold_instance instance, uint32_t ordinal, cuhold_device_info *out);
+
 // Opens a GPU, and gives a new handle each time. May wait.
 //
 // The process's first open of a GPU retains its primary context, which other CUDA libraries share. The instance

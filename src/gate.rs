@@ -10,7 +10,7 @@ use std::time::Duration;
 use crate::model::error::{Error, Result, error};
 use crate::os::clock::Time;
 use crate::os::fork::fresh;
-use crate::os::{exit, library};
+use crate::os::{exit, library, surroundings};
 
 /// How long exit waits for the driver calls under way.
 const EXIT_PATIENCE: Duration = Duration::from_millis(800);
@@ -25,6 +25,7 @@ static DRIVER_GENERATION: AtomicU32 = AtomicU32::new(0);
 static ON_LOAD: extern "C" fn() = {
     extern "C" fn on_load() {
         library::home();
+        surroundings::installation();
         library::earlier_copy();
         generation();
         watch_main_thread();

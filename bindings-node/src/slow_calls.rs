@@ -39,16 +39,31 @@ pub fn start(
     start_letter(inbox, ticket, move || Letter::new(ticket, call()))
 }
 
+/// An instance that only carries the environment from the JavaScript thread, where it is safe to read, to another.
+struct Lister(cuhold_instance);
+
+impl Drop for Lister {
+    fn drop(&mut self) {
+        cuhold_shutdown(self.0, 0);
+    }
+}
+
 #[napi(catch_unwind)]
 pub fn list_devices(inbox: u32, ticket: u32) -> Result<()> {
-    start(inbox, ticket, || {
+    let options = cuhold_options { mode: CUHOLD_MODE_AUTO, ..sized!(cuhold_options) };
+    let mut instance = cuhold_instance { id: 0 };
+    // SAFETY: both are locals.
+    check(unsafe { cuhold_init(&options, &mut instance) })?;
+    let lister = Lister(instance);
+    start(inbox, ticket, move || {
+        let _lister = lister;
         let mut count = 0;
         // SAFETY: the output is a local.
-        check(unsafe { cuhold_device_count(&mut count) })?;
+        check(unsafe { cuhold_instance_device_count(instance, &mut count) })?;
         let describe = |ordinal| {
             let mut info = sized!(cuhold_device_info);
             // SAFETY: the output is a local.
-            check(unsafe { cuhold_device_describe(ordinal, &mut info) }).map(|()| info.into())
+            check(unsafe { cuhold_instance_device_describe(instance, ordinal, &mut info) }).map(|()| info.into())
         };
         (0..count).map(describe).collect::<std::result::Result<_, _>>().map(Value::C)
     })

@@ -13,7 +13,6 @@ mod types;
 
 use std::borrow::Cow;
 use std::ffi::{CString, OsString};
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -26,6 +25,7 @@ use crate::model::room::copy_of;
 use crate::model::text;
 use crate::os::clock::Time;
 use crate::os::log::log;
+use crate::os::surroundings::Surroundings;
 use crate::os::{helper, trace};
 
 pub use serve::serve;
@@ -85,8 +85,13 @@ struct Answer<Bytes = Vec<u8>> {
     dependencies: Option<Vec<Dependency>>,
 }
 
-/// `helper` is the `cuhold` program. `go_on` is asked often while it runs, and its error ends the compile.
-pub fn compile(program: &Program, target: Target, helper: &Path, go_on: &dyn Fn() -> Result<()>) -> Result<Outcome> {
+/// `go_on` is asked often while the helper runs, and its error ends the compile.
+pub fn compile(
+    program: &Program,
+    target: Target,
+    surroundings: &Surroundings,
+    go_on: &dyn Fn() -> Result<()>,
+) -> Result<Outcome> {
     target.check()?;
     let mut options = program.options.iter().map(|option| option.to_string_lossy());
     if let Some(option) = options.find(|o| ["-arch", "--gpu-architecture"].iter().any(|a| o.trim().starts_with(a))) {
@@ -102,7 +107,7 @@ pub fn compile(program: &Program, target: Target, helper: &Path, go_on: &dyn Fn(
         return Ok(outcome);
     }
     log!(Info, "compiling {name:?} with {}", request.nvrtc.library().display());
-    let answer = helper::ask(helper, "nvrtc", &question, go_on).and_then(|bytes| {
+    let answer = helper::ask(surroundings, "nvrtc", &question, go_on).and_then(|bytes| {
         let Answer { outcome, dependencies } = helper::decode::<Result<Answer<&[u8]>>>(&bytes)??;
         Ok(Answer { outcome: outcome.copied(), dependencies })
     });

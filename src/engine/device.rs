@@ -7,8 +7,9 @@ use crate::driver::sys::CUdevice_attribute::{self, *};
 use crate::driver::sys::{CUdevice, CUuuid};
 use crate::driver::{self, Driver, code};
 use crate::gate::{self, Moment};
-use crate::model::device::{DeviceInfo, no_such_device, visible_devices};
+use crate::model::device::DeviceInfo;
 use crate::model::error::{Result, fail};
+use crate::os::visible::{drivers_ordinal, no_such_device, visible_devices};
 
 #[derive(Clone, Copy)]
 pub(super) struct Device {
@@ -54,12 +55,13 @@ fn initialise() -> Result<(&'static Driver, u32)> {
 impl Device {
     pub fn find(ordinal: u32) -> Result<Self> {
         let (driver, count) = initialise()?;
-        if ordinal >= count {
+        let shown_as = drivers_ordinal(ordinal);
+        if shown_as >= count {
             return Err(no_such_device(ordinal, count));
         }
         let mut handle = 0;
         // SAFETY: the output is writable.
-        unsafe { call!(driver, cuDeviceGet(&mut handle, ordinal as i32)) }.check()?;
+        unsafe { call!(driver, cuDeviceGet(&mut handle, shown_as as i32)) }.check()?;
         Ok(Self { driver, handle, ordinal })
     }
 

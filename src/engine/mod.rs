@@ -9,6 +9,7 @@ mod device;
 mod launch;
 mod memory;
 mod module;
+mod printing;
 mod quiet;
 mod residency;
 mod stream;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_void};
-use std::{env, ptr};
+use std::ptr;
 
 use super::call::{Outcome, call};
-use super::{Context, residency};
+use super::{Context, printing, residency};
 use crate::driver::sys::CUfunction_attribute::{self, *};
 use crate::driver::sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
 use crate::driver::sys::{CUfunction, CUmodule};
@@ -18,6 +18,7 @@ use crate::model::image::Image;
 use crate::model::parameter::{Class, Parameter};
 use crate::model::ptx::{self, Entry};
 use crate::model::signature::Kernel;
+use crate::os::variable;
 
 /// Loads a module and all its kernels, so that no launch has to. Waits for every kernel, and stalls launches.
 ///
@@ -25,6 +26,7 @@ use crate::model::signature::Kernel;
 pub fn load(context: &Context, terminated: &[u8]) -> Result<(u64, Vec<Kernel>)> {
     let Some((0, bytes)) = terminated.split_last() else { fail!(Internal, "a module image arrived without its NUL") };
     let image = Image::check(bytes)?;
+    printing::expect_from(image);
     let (mut module, mut log) = (ptr::null_mut(), [0_u8; 3072]);
     let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
     let mut values = [log.as_mut_ptr().cast(), (log.len() - 1) as *mut c_void];
@@ -122,7 +124,7 @@ fn refusal(context: &Context, image: Image<'_>, outcome: &Outcome, log: &CStr) -
 
 fn kernels(context: &Context, module: CUmodule, image: Image<'_>) -> Result<Vec<Kernel>> {
     let driver = context.driver();
-    let is_jit_forced = env::var_os("CUDA_FORCE_PTX_JIT").is_some_and(|value| value == "1");
+    let is_jit_forced = variable("CUDA_FORCE_PTX_JIT").is_some_and(|value| value == "1");
     let entries = declared::entries(image, context.info.compute, is_jit_forced);
     let functions = match (enumerate(driver, module)?, &entries) {
         (Some(functions), _) => functions,

@@ -7,10 +7,10 @@ use std::sync::Mutex;
 
 use rustc_hash::FxHashMap;
 
-use super::Context;
-use super::call::call;
+use super::call::{call, fault};
 use super::launch::{Graphs, Launcher};
 use super::timeline::Timeline;
+use super::{Context, printing};
 use crate::driver::sys::CUevent_flags::{self, CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING};
 use crate::driver::sys::CUstream_flags::CU_STREAM_NON_BLOCKING;
 use crate::driver::sys::*;
@@ -76,7 +76,9 @@ impl Stream {
         begun.inspect_err(|_| drop(unsafe { stream.destroy() })).map(|()| stream)
     }
 
+    /// For the host to launch kernels of its own on.
     pub fn raw(&self) -> usize {
+        printing::expect();
         self.handle
     }
 
@@ -218,17 +220,29 @@ impl Stream {
         result
     }
 
-    /// The latest checkpoint that the GPU has passed. Never blocks. This is also how a fault comes to light.
+    /// The latest checkpoint that the GPU has passed, by which time its kernels' text is out. It never waits for the
+    /// GPU. This is also how a fault comes to light.
     pub fn finished(&self) -> Result<Issued> {
         let mut progress = lock(&self.progress);
+        let mut latest = None;
         while let Some(&Checkpoint { event, issued }) = progress.unfinished.front() {
             // SAFETY: the event is alive.
-            if !unsafe { call!(self.driver, cuEventQuery(event as CUevent)) }.unless(code::NOT_READY)? {
+            let has_passed = unsafe { call!(self.driver, cuEventQuery(event as CUevent)) }.unless(code::NOT_READY);
+            if has_passed.is_err() && fault().is_some() {
+                // SAFETY: the event is alive. What was printed before a fault is what its author most wants to read.
+                let _ = unsafe { printing::deliver(self.driver, event) };
+            }
+            if !has_passed? {
                 break;
             }
+            latest = Some(event);
             progress.unfinished.pop_front();
             progress.spare_events.push(event);
             progress.finished = issued;
+        }
+        if let Some(event) = latest {
+            // SAFETY: it has finished, and the lock keeps it from being reused or destroyed.
+            unsafe { printing::deliver(self.driver, event) }?;
         }
         let finished = progress.finished;
         drop(progress);

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
 use serde::{Deserialize, Serialize};
 
+use super::assertion::with_assertion;
 use super::board::Board;
 use super::feeder::Shared;
 use super::post::Post;
@@ -16,6 +17,8 @@ use crate::model::error::{Error, Result, Status, error, lost};
 use crate::os::bell::Bell;
 use crate::os::lock;
 use crate::os::memory::Mapping;
+use crate::os::relay::Relay;
+use crate::os::surroundings::Surroundings;
 
 /// The most feeder threads of one executor. Each serves the streams of one lane.
 pub const LANES: usize = 8;
@@ -63,6 +66,10 @@ pub struct Channel {
     pub worker: AtomicU32,
     /// Set by an executor in this process.
     pub(super) shared: OnceLock<Weak<Shared>>,
+    /// What the threads of an executor in the host read in place of the environment.
+    pub(super) surroundings: OnceLock<Arc<Surroundings>>,
+    /// In the host: the worker's standard error.
+    pub(super) relay: OnceLock<Relay>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -119,8 +126,8 @@ impl Channel {
         if side != Side::Worker {
             house.issue_track();
         }
-        let (cause, record, is_dismissed, is_closing, is_gone, is_stranded, is_dozing, worker, shared) =
-            Default::default();
+        let (cause, record, is_dismissed, is_closing, is_gone, is_stranded, is_dozing, worker) = Default::default();
+        let (shared, surroundings, relay) = Default::default();
         Ok(Arc::new(Self {
             board,
             requests,
@@ -137,6 +144,8 @@ impl Channel {
             is_dozing,
             worker,
             shared,
+            surroundings,
+            relay,
         }))
     }
 
@@ -213,7 +222,8 @@ impl Channel {
             (Side::Worker, _) | (Side::Both, Status::Exiting) => cause.clone(),
             (_, status) => {
                 let cause = if status == Status::DeviceLost { cause.clone() } else { lost(&cause.message) };
-                let told = lock(&self.record).tell(&cause.message, self.is_dismissed.load(SeqCst));
+                let cause = with_assertion(cause.message, self.relay.get());
+                let told = lock(&self.record).tell(&cause, self.is_dismissed.load(SeqCst));
                 error!(DeviceLost, "{told}{RESTART_ADVICE}")
             }
         });

@@ -3,6 +3,7 @@
 //! An executor serves one instance on one GPU. Its service thread answers requests, some of which may block. Its
 //! feeder threads issue the streams' commands and report their completion, and make no call that can block.
 
+mod assertion;
 mod board;
 mod channel;
 mod failures;
@@ -30,7 +31,6 @@ pub use worker::serve_worker;
 
 use std::ffi::CStr;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::PathBuf;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, Weak};
 
@@ -39,7 +39,10 @@ use self::post::Post;
 use self::worker::Worker;
 pub use crate::engine::check_usable as check_usable_here;
 use crate::model::command::OPEN;
+use crate::model::device::DeviceInfo;
 use crate::model::error::{Error, Result, Status, lost};
+use crate::model::text::without_middle;
+use crate::os::surroundings::Surroundings;
 use crate::os::thread::{self, Thread};
 use crate::os::{lock, plug_standard_streams};
 use crate::{engine, gate};
@@ -51,14 +54,17 @@ pub struct Executor {
 }
 
 impl Executor {
-    /// In a worker if there is a `program` to run one, and otherwise in this process.
-    pub fn new(program: Option<PathBuf>) -> Result<Self> {
+    /// `gpu` is the one that an earlier executor opened, if this one is to take its place.
+    pub fn new(surroundings: &Arc<Surroundings>, in_worker: bool, gpu: Option<&DeviceInfo>) -> Result<Self> {
         plug_standard_streams();
-        let Some(program) = program else {
+        if !in_worker {
             let post = Post::Thread { regions: Mutex::default(), answers: Mutex::default() };
-            return Ok(Self { channel: Channel::new(post, Side::Both)?, worker: None });
-        };
-        Worker::prepare(program).map(|(channel, worker)| Self { channel, worker: Some(worker) })
+            let channel = Channel::new(post, Side::Both)?;
+            channel.surroundings.get_or_init(|| surroundings.clone());
+            return Ok(Self { channel, worker: None });
+        }
+        let surroundings = gpu.map_or_else(|| surroundings.clone(), |gpu| surroundings.showing_only(gpu).into());
+        Worker::prepare(surroundings).map(|(channel, worker)| Self { channel, worker: Some(worker) })
     }
 
     /// Its first request must be in the channel. The thread ends with the executor: after `Close`, or a failed `Open`.
@@ -74,7 +80,8 @@ impl Executor {
 impl Channel {
     /// Answers `Open` in place of an executor that never ran.
     fn fail_to_start(&self, mut error: Error) {
-        error.message = error.message.chars().take(400).collect();
+        // Short enough for the queue, as the host cannot post to itself.
+        error.message = without_middle(&error.message, 460);
         let _ = self.send_answer(&mut Writer::new(self.answers.clone()), &(OPEN, Err(error)));
         self.give_up();
     }
@@ -146,6 +153,10 @@ fn spawn(
     at_end: impl FnOnce() + Send + 'static,
 ) -> Result<Thread> {
     thread::spawn(name, move || {
+        let body = || match channel.surroundings.get() {
+            Some(surroundings) => surroundings.apply(body),
+            None => body(),
+        };
         if let Err(error) = catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|p| Err(Error::from_panic(&*p))) {
             lose(&channel, error);
         }

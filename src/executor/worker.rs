@@ -5,8 +5,7 @@
 //! other's process and the socket. A worker that is left alone ends; a host that hangs up kills its worker.
 
 use std::fmt::Display;
-use std::os::fd::AsFd;
-use std::path::{Path, PathBuf};
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -19,49 +18,59 @@ use crate::os::clock::Time;
 use crate::os::fork::Descriptor;
 use crate::os::log::log;
 use crate::os::process::{self, Process};
+use crate::os::relay::Relay;
 use crate::os::socket::{Packets, unwritable};
+use crate::os::surroundings::{self, Surroundings};
 use crate::os::thread::{self, Thread};
 use crate::os::trace;
 
 /// A worker that has its channel, and has not been started.
 pub struct Worker {
-    program: PathBuf,
+    surroundings: Arc<Surroundings>,
     socket: Packets,
+    /// Its standard error.
+    errors: OwnedFd,
     /// Closing it, as the host does when it ends, kills even a worker that is stopped.
     leash: Descriptor,
 }
 
 impl Worker {
-    pub(super) fn prepare(program: PathBuf) -> Result<(Arc<Channel>, Self)> {
+    pub(super) fn prepare(surroundings: Arc<Surroundings>) -> Result<(Arc<Channel>, Self)> {
         let (ours, socket) = Packets::pair()?;
         let (collar, leash) = process::leash()?;
         let sent = ours.send(greeting(std::process::id()).as_bytes(), Some(collar.as_fd()));
         sent.map_err(unwritable)?;
-        Ok((Channel::new(Post::Process(ours.into()), Side::Host)?, Self { program, socket, leash }))
+        let (relay, errors) = Relay::new()?;
+        let channel = Channel::new(Post::Process(ours.into()), Side::Host)?;
+        channel.relay.get_or_init(|| relay);
+        Ok((channel, Self { surroundings, socket, errors, leash }))
     }
 
     /// The thread ends when the worker has.
     pub(super) fn start(self, channel: Arc<Channel>) -> Result<Thread> {
-        thread::spawn(c"cuhold-proxy", move || {
-            let Post::Process(socket) = &channel.post else { return };
-            let worker = match launch(&self.program, self.socket, socket) {
-                Ok(worker) => worker,
-                Err(error) => return channel.fail_to_start(error),
-            };
-            let _leash = self.leash;
-            channel.worker.store(worker.id(), SeqCst);
-            channel.is_greeted.store(1, SeqCst);
-            channel.service.ring();
-            worker.watch(socket);
-            if !channel.is_closing.load(SeqCst) {
-                channel.lose(&lost(format_args!("its worker, process {}, was killed or crashed", worker.id())));
-            }
-            worker.kill();
-            worker.await_end();
-            log!(Info, "the worker, process {}, has ended", worker.id());
-            channel.worker.store(0, SeqCst);
-            channel.give_up();
-        })
+        thread::spawn(c"cuhold-proxy", move || self.surroundings.clone().apply(|| self.supervise(&channel)))
+    }
+
+    fn supervise(self, channel: &Channel) {
+        let (Post::Process(socket), Some(relay)) = (&channel.post, channel.relay.get()) else { return };
+        let worker = match launch(&self.surroundings, (self.socket, self.errors), socket, relay) {
+            Ok(worker) => worker,
+            Err(error) => return channel.fail_to_start(error),
+        };
+        let (id, _leash) = (worker.id(), self.leash);
+        channel.worker.store(id, SeqCst);
+        channel.is_greeted.store(1, SeqCst);
+        channel.service.ring();
+        worker.watch(socket, Some(relay));
+        if !channel.is_closing.load(SeqCst) {
+            channel.lose(&lost(format_args!("its worker, process {id}, was killed or crashed{}", relay.last_words())));
+        }
+        worker.kill();
+        worker.await_end();
+        relay.drain();
+        log!(Info, "the worker, process {id}, has ended");
+        channel.worker.store(0, SeqCst);
+        channel.give_up();
     }
 }
 
@@ -70,9 +79,9 @@ fn greeting(rest: impl Display) -> String {
     format!("cuhold {VERSION} {rest}")
 }
 
-fn launch(program: &Path, theirs: Packets, ours: &Packets) -> Result<Process> {
-    let mut starter = process::start(program, "worker", theirs)?;
-    process::await_input(ours);
+fn launch(surroundings: &Surroundings, theirs: (Packets, OwnedFd), ours: &Packets, relay: &Relay) -> Result<Process> {
+    let mut starter = process::start(surroundings, "worker", theirs.0, theirs.1)?;
+    relay.until_input(ours);
     // A reset, which comes of the other end closing with our messages unread, is reported once, ahead of its own.
     let (greeting, descriptor) = ours.receive().or_else(|_| ours.receive()).unwrap_or_default();
     let greeting = String::from_utf8_lossy(&greeting);
@@ -85,13 +94,18 @@ fn launch(program: &Path, theirs: Packets, ours: &Packets) -> Result<Process> {
     }
     let status = process::kill_and_reap(&mut starter).filter(|status| !status.success());
     let status = status.map(|status| format!(" ({status})")).unwrap_or_default();
+    let (program, last_words) = (&surroundings.program().path, relay.last_words());
     match words[..] {
         ["cuhold", VERSION, why] => fail!(OutOfMemory, "in the worker, {why}"),
         ["cuhold", version, ..] if version != VERSION => {
             fail!(Internal, "{program:?} is version {version}, but the library is {VERSION}; reinstall cuhold")
         }
+        [""] if !last_words.is_empty() => fail!(Internal, "{program:?} ended without an answer{status}{last_words}"),
         [""] => fail!(Internal, "{program:?} ended without an answer{status}: it was killed, or is not `cuhold`"),
-        _ => fail!(Internal, "{program:?} did not answer as the `cuhold` program does{status}; reinstall cuhold"),
+        _ => fail!(
+            Internal,
+            "{program:?} did not answer as the `cuhold` program does{status}{last_words}; reinstall cuhold"
+        ),
     }
 }
 
@@ -117,7 +131,7 @@ pub unsafe fn serve_worker() -> String {
         Ok(host) => {
             process::start_session();
             // This thread never enters the driver, so nothing that goes wrong there keeps the worker from ending.
-            host.watch(&socket);
+            host.watch(&socket, None);
         }
         Err(why) => _ = socket.send(greeting(why.message).as_bytes(), None),
     }
@@ -130,6 +144,7 @@ fn set_up(socket: &Arc<Packets>) -> Result<Process> {
     let id = String::from_utf8_lossy(&message).strip_prefix(&greeting("")).and_then(|id| id.parse().ok());
     let host = id.and_then(Process::find).ok_or_else(|| error!(Internal, "the host has another version"))?;
     process::wear(collar.ok_or_else(|| error!(OutOfMemory, "a descriptor did not arrive; check `ulimit -n`"))?);
+    surroundings::enter_hosts_directory();
     if let Err(why) = trace::start() {
         log!(Warn, "{}", why.message);
     }

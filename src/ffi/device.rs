@@ -78,7 +78,7 @@ pub unsafe extern "C" fn cuhold_device_count(out: *mut u32) -> cuhold_status {
     boundary("cuhold_device_count", || {
         // SAFETY: NULL or valid, as the header requires.
         let out = unsafe { output(out, "out") }?;
-        *out = listing::count()?;
+        *out = listing::count(None)?;
         Ok(())
     })
 }
@@ -88,7 +88,33 @@ pub unsafe extern "C" fn cuhold_device_count(out: *mut u32) -> cuhold_status {
 pub unsafe extern "C" fn cuhold_device_describe(ordinal: u32, out: *mut cuhold_device_info) -> cuhold_status {
     boundary("cuhold_device_describe", || {
         // SAFETY: NULL or valid and writable, as the header requires.
-        unsafe { Growable::new(out, "out")?.write((&listing::describe(ordinal)?).into()) };
+        unsafe { Growable::new(out, "out")?.write((&listing::describe(None, ordinal)?).into()) };
+        Ok(())
+    })
+}
+
+/// cuhold_device_count, with the variables and the program that an instance took when it was made. It does not read the
+/// environment, so it is safe while another thread changes that.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuhold_instance_device_count(instance: cuhold_instance, out: *mut u32) -> cuhold_status {
+    boundary("cuhold_instance_device_count", || {
+        // SAFETY: NULL or valid, as the header requires.
+        let out = unsafe { output(out, "out") }?;
+        *out = listing::count(Some(instance.id))?;
+        Ok(())
+    })
+}
+
+/// cuhold_device_describe, in the same way as cuhold_instance_device_count.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuhold_instance_device_describe(
+    instance: cuhold_instance,
+    ordinal: u32,
+    out: *mut cuhold_device_info,
+) -> cuhold_status {
+    boundary("cuhold_instance_device_describe", || {
+        // SAFETY: NULL or valid and writable, as the header requires.
+        unsafe { Growable::new(out, "out")?.write((&listing::describe(Some(instance.id), ordinal)?).into()) };
         Ok(())
     })
 }

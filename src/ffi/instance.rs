@@ -7,6 +7,7 @@ use super::boundary::{Growable, boundary, optional_path, output};
 use super::version::check_only_copy;
 use super::{cuhold_instance, cuhold_status};
 use crate::model::error::fail;
+use crate::os::surroundings::Surroundings;
 use crate::runtime::{self, Mode, Report, Settings};
 
 /// The mode that the variable CUHOLD_MODE names, or else auto.
@@ -108,8 +109,15 @@ pub unsafe extern "C" fn cuhold_init(
             fail!(InvalidArgument, "the options have flags {flags:#x}, but only CUHOLD_STANDBY is defined");
         }
         let has_standby = flags & CUHOLD_STANDBY != 0;
-        out.id =
-            runtime::init(Settings { mode, hang_timeout_ms, call_timeout_ms, memory_limit, has_standby, program })?;
+        let surroundings = Surroundings::capture(program)?.into();
+        out.id = runtime::init(Settings {
+            mode,
+            hang_timeout_ms,
+            call_timeout_ms,
+            memory_limit,
+            has_standby,
+            surroundings,
+        })?;
         Ok(())
     })
 }

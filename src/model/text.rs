@@ -48,6 +48,17 @@ pub fn start_of(text: &str, bytes: usize) -> &str {
     &text[..(0..=bytes.min(text.len())).rfind(|&at| text.is_char_boundary(at)).unwrap_or(0)]
 }
 
+/// As much of the text's end as fits in `bytes`.
+pub fn end_of(text: &str, bytes: usize) -> &str {
+    (text.len().saturating_sub(bytes)..).find_map(|start| text.get(start..)).unwrap_or_default()
+}
+
+/// As much of the text's start and end as fits in `bytes`.
+pub fn without_middle(text: &str, bytes: usize) -> String {
+    let half = bytes.saturating_sub(3) / 2;
+    if text.len() <= bytes { text.to_owned() } else { format!("{}...{}", start_of(text, half), end_of(text, half)) }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,15 +6,16 @@
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::Path;
 
 use postcard::ser_flavors::Size;
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags};
 use serde::{Deserialize, Serialize};
 
 use super::fork::Descriptor;
+use super::relay::Relay;
+use super::surroundings::Surroundings;
 use super::{process, socket, thread};
 use crate::model::VERSION;
 use crate::model::error::{Result, error, fail};
@@ -49,23 +50,36 @@ fn length_of(message: &[u8]) -> [u8; 8] {
     (message.len() as u64).to_le_bytes()
 }
 
-/// Runs `PROGRAM ROLE` and gives its answer. An error from `go_on` kills the helper, and is the result.
-pub fn ask(program: &Path, role: &str, question: &[u8], go_on: &dyn Fn() -> Result<()>) -> Result<Vec<u8>> {
+/// Runs `cuhold ROLE` and gives its answer. An error from `go_on` kills the helper, and is the result.
+pub fn ask(
+    surroundings: &Surroundings,
+    role: &str,
+    question: &[u8],
+    go_on: &dyn Fn() -> Result<()>,
+) -> Result<Vec<u8>> {
     go_on()?;
     let (ours, theirs) = socket::pair()?;
     let ours = Descriptor::from(OwnedFd::from(ours));
-    let mut child = process::start(program, role, theirs)?;
-    let answer = exchange(&ours, question, go_on);
+    let (relay, errors) = Relay::new()?;
+    let mut child = process::start(surroundings, role, theirs, errors)?;
+    let answer = exchange(&ours, &relay, question, go_on);
     let _ = net::shutdown(&ours, net::Shutdown::Both);
     let status = if answer.is_err() { process::kill_and_reap(&mut child) } else { process::reap(&mut child) };
+    let last_words = relay.last_words();
     answer?.ok_or_else(|| {
+        let program = &surroundings.program().path;
         let end = status.map_or_else(|| "its status is unknown".to_owned(), |status| status.to_string());
-        error!(Internal, "the helper {program:?} ended without an answer ({end})")
+        error!(Internal, "the helper {program:?} ended without an answer ({end}){last_words}")
     })
 }
 
 /// `None` if the helper hangs up first.
-fn exchange(socket: impl AsFd, question: &[u8], go_on: &dyn Fn() -> Result<()>) -> Result<Option<Vec<u8>>> {
+fn exchange(
+    socket: impl AsFd,
+    relay: &Relay,
+    question: &[u8],
+    go_on: &dyn Fn() -> Result<()>,
+) -> Result<Option<Vec<u8>>> {
     let (mut received, mut piece) = (Vec::new(), vec![0; 1 << 16]);
     let header = length_of(question);
     let mut parts = [&header, question];
@@ -79,7 +93,7 @@ fn exchange(socket: impl AsFd, question: &[u8], go_on: &dyn Fn() -> Result<()>) 
         go_on()?;
         let unsent = parts.iter_mut().find(|part| !part.is_empty());
         let wanted = if unsent.is_none() { PollFlags::IN } else { PollFlags::IN | PollFlags::OUT };
-        let _ = poll(&mut [PollFd::new(&socket, wanted)], Some(&TURN));
+        relay.poll(&[PollFd::new(&socket, wanted)], Some(&TURN));
         if let Some(unsent) = unsent {
             match net::send(&socket, unsent, SendFlags::NOSIGNAL | SendFlags::DONTWAIT) {
                 Ok(count) => *unsent = &unsent[count..],

@@ -3,15 +3,15 @@
 //! A message may come from any thread, under any lock. So it only joins each listener's inbox, whose lock is a leaf.
 
 use std::collections::VecDeque;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::atomic::{AtomicPtr, AtomicU8};
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::{fmt, ptr};
 
 use super::bell::Bell;
 use super::clock::Time;
-use super::fork::fresh;
-use super::lock;
+use super::per_process::PerProcess;
+use super::{lock, stderr};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Level {
@@ -34,8 +34,9 @@ pub fn enabled(level: Level) -> bool {
     level as u8 <= printed().max(WANTED.load(Relaxed))
 }
 
-pub(super) fn is_printed() -> bool {
-    printed() != 0
+/// Reads CUHOLD_LOG, unless it has been read, so that no thread of ours is the first to.
+pub(super) fn read_level() {
+    printed();
 }
 
 /// The most that goes to standard error.
@@ -60,11 +61,9 @@ fn read_variable() -> u8 {
     known.map_or(Level::Info as u8, |index| index as u8 + 1)
 }
 
-/// One write, without the lock of `std`'s standard error, which a fork could leave held.
 fn print(level: Level, text: &str) {
     let line = format!("cuhold[{}] {}: {text}\n", std::process::id(), NAMES[level as usize - 1]);
-    // SAFETY: the line is readable.
-    unsafe { libc::write(libc::STDERR_FILENO, line.as_ptr().cast(), line.len()) };
+    stderr::write(line.as_bytes());
 }
 
 #[cold]
@@ -88,27 +87,10 @@ macro_rules! log {
 
 pub(crate) use log;
 
-/// This process's open inboxes. A forked child starts a list of its own, and never touches the inherited lock.
+/// This process's open inboxes.
 fn inboxes() -> &'static Mutex<Vec<Arc<Inbox>>> {
-    struct List {
-        generation: u32,
-        inboxes: Mutex<Vec<Arc<Inbox>>>,
-        /// For leak checkers.
-        _inherited: *mut List,
-    }
-    static LIST: AtomicPtr<List> = AtomicPtr::new(ptr::null_mut());
-    loop {
-        let (current, generation) = (LIST.load(Acquire), fresh().generation.load(Acquire));
-        // SAFETY: the pointer is null, or came from a box that is never freed.
-        if let Some(list) = unsafe { current.as_ref() }.filter(|list| list.generation == generation) {
-            return &list.inboxes;
-        }
-        let new = Box::into_raw(Box::new(List { generation, inboxes: Mutex::default(), _inherited: current }));
-        if LIST.compare_exchange(current, new, AcqRel, Acquire).is_err() {
-            // SAFETY: another thread's list went in instead, so no one else has seen this one.
-            drop(unsafe { Box::from_raw(new) });
-        }
-    }
+    static INBOXES: PerProcess<Mutex<Vec<Arc<Inbox>>>> = PerProcess::new();
+    INBOXES.get()
 }
 
 /// The messages that one listener has not yet been given.

@@ -7,17 +7,23 @@ pub mod bell;
 pub mod clock;
 pub mod exit;
 pub mod fork;
+pub mod held;
 pub mod helper;
 pub mod library;
 pub mod log;
 pub mod memory;
+mod per_process;
 pub mod private;
 pub mod process;
+pub mod relay;
 pub mod socket;
+mod stderr;
 pub mod streaming;
+pub mod surroundings;
 pub mod thread;
 pub mod trace;
 pub mod twin;
+pub mod visible;
 
 use std::ffi::OsString;
 use std::os::fd::AsRawFd;
@@ -45,9 +51,9 @@ pub fn plug_standard_streams() -> bool {
     false
 }
 
-/// A variable that is set and not empty.
+/// A variable that is set and not empty. A thread of ours in the host reads it only within `Surroundings::apply`.
 pub fn variable(name: &str) -> Option<OsString> {
-    std::env::var_os(name).filter(|value| !value.is_empty())
+    surroundings::read(name).filter(|value| !value.is_empty())
 }
 
 /// A variable that names code to run, which a setuid host must not take from its caller.

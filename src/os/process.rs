@@ -3,7 +3,6 @@
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
@@ -13,35 +12,38 @@ use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 
 use super::clock::Time;
 use super::fork::Descriptor;
-use super::{library, log, trace};
+use super::relay::Relay;
+use super::stderr;
+use super::surroundings::Surroundings;
 use crate::model::error::{Error, Result, error};
 
 /// How often a process is looked for, where the kernel has no descriptors for processes.
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
-/// The `cuhold` program, unless an instance names another.
-pub fn program() -> PathBuf {
-    super::path_variable("CUHOLD_PROGRAM").map_or_else(|| library::installed("bin/cuhold"), PathBuf::from)
-}
-
-/// Starts `cuhold ROLE` with `socket` as its standard input.
-pub fn start(program: &Path, role: &str, socket: impl AsFd) -> Result<Child> {
-    let start = || {
-        let mut command = Command::new(std::path::absolute(program)?);
+/// Starts `cuhold ROLE` with `socket` as its standard input, our standard output, and `errors` as its standard error.
+pub fn start(surroundings: &Surroundings, role: &str, socket: impl AsFd, errors: OwnedFd) -> Result<Child> {
+    let held = surroundings.program();
+    let program = &held.path;
+    let start = || loop {
+        let name = held.name();
+        let mut command = Command::new(&name);
+        // Clearing also keeps `std` from reading the host's environment.
+        command.arg0(program).arg(role).env_clear().envs(surroundings.for_child());
+        command.stdin(socket.as_fd().try_clone_to_owned()?).stderr(errors.try_clone()?);
+        // Merely inherited, Node.js's would be closed by the exec.
+        // SAFETY: it is open, or has been plugged.
+        command.stdout(unsafe { BorrowedFd::borrow_raw(libc::STDOUT_FILENO) }.try_clone_to_owned()?);
         // Its own process group keeps a Ctrl-C meant for the host from reaching it.
-        command.arg(role).stdin(socket.as_fd().try_clone_to_owned()?).process_group(0);
-        if super::is_privileged() {
-            let harmless = ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"];
-            command.env_clear().envs(std::env::vars_os().filter(|(name, _)| harmless.iter().any(|h| name == h)));
+        let started = command.process_group(0).spawn();
+        if name != *program || held.name() == name {
+            return started;
         }
-        // The host may have changed its directory, or the variable, since it was read.
-        command.envs(trace::path().map(|path| (trace::VARIABLE, path)));
-        // Node.js has its standard error closed by an exec.
-        if let Some(errors) = log::is_printed().then(|| io::stderr().as_fd().try_clone_to_owned().ok()).flatten() {
-            command.stderr(errors);
+        // The file was replaced just as it was being started.
+        if let Ok(mut child) = started {
+            kill_and_reap(&mut child);
         }
-        command.spawn()
     };
+    super::plug_standard_streams();
     start().map_err(|why: io::Error| match Errno::from_io_error(&why) {
         Some(Errno::AGAIN | Errno::NOMEM | Errno::MFILE | Errno::NFILE) => shortage(why),
         _ => {
@@ -83,8 +85,12 @@ pub fn kill_and_reap(child: &mut Child) -> Option<ExitStatus> {
 
 /// In a helper: closes what the host left open, and gives the socket to the host.
 pub fn socket_to_host() -> OwnedFd {
-    // SAFETY: this is called once, first; nothing in a helper owns those descriptors or uses standard input otherwise.
+    stderr::write_directly();
+    // SAFETY: this is called once, first; nothing in a helper relies on those descriptors or uses standard input
+    // otherwise. The name ends with a NUL.
     unsafe {
+        // A program that was started through a descriptor has that number for a name.
+        libc::prctl(libc::PR_SET_NAME, c"cuhold".as_ptr());
         if libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) != 0 {
             let open: Vec<_> = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten().collect();
             let numbers: Vec<i32> =
@@ -149,7 +155,7 @@ pub fn wear(collar: OwnedFd) {
 }
 
 /// Waits until a message or end of file can be read.
-pub fn await_input(socket: impl AsFd) {
+fn await_input(socket: impl AsFd) {
     while poll(&mut [PollFd::new(&socket, PollFlags::IN)], None) == Err(Errno::INTR) {}
 }
 
@@ -184,12 +190,16 @@ impl Process {
         };
     }
 
-    /// Waits until the process has ended, or either end of the socket has hung up.
-    pub fn watch(&self, socket: impl AsFd) {
+    /// Waits until the process has ended, or either end of the socket has hung up. Keeps `relay` going meanwhile.
+    pub fn watch(&self, socket: impl AsFd, relay: Option<&Relay>) {
         let mut watched = vec![PollFd::new(&socket, PollFlags::RDHUP)];
         watched.extend(self.descriptor.iter().map(|descriptor| PollFd::new(descriptor, PollFlags::IN)));
         let interval = Timespec::try_from(LOOK_AGAIN).ok().filter(|_| self.descriptor.is_none());
-        while !matches!(poll(&mut watched, interval.as_ref()), Ok(1..)) && (interval.is_none() || self.is_running()) {}
+        let mut is_ready = || match relay {
+            Some(relay) => relay.poll(&watched, interval.as_ref()),
+            None => matches!(poll(&mut watched, interval.as_ref()), Ok(1..)),
+        };
+        while !is_ready() && (interval.is_none() || self.is_running()) {}
     }
 
     /// Waits until it has ended. A host that is process 1 of a container has inherited it, and so must reap it.

@@ -39,11 +39,12 @@ impl Order<'_> {
         };
         let mut state = instance.lock();
         state.check_open(owner)?;
-        let helper = state.settings.program();
+        let surroundings = state.settings.surroundings.clone();
         state.compiles += 1;
         drop(state);
         let running = Running(instance);
-        let outcome = compiler::compile(self.program, Target::new(self.architecture, device), &helper, &go_on)?;
+        let target = Target::new(self.architecture, device);
+        let outcome = surroundings.apply(|| compiler::compile(self.program, target, &surroundings, &go_on))?;
         drop(running);
         if !outcome.log.is_empty() {
             (self.log)(&outcome.log);

@@ -41,7 +41,7 @@ pub(super) struct Instance {
 pub fn init(settings: Settings) -> Result<u64> {
     gate::check()?;
     let settings = Arc::new(settings.settle()?);
-    trace::start()?;
+    settings.surroundings.apply(trace::start)?;
     gate::watch_exit(Moment::Init);
     gate::watch_main_thread();
 

@@ -30,7 +30,9 @@ pub fn start(instance: &'static Instance, state: &mut State, ordinal: u32, in_wo
     });
     state.gpus.retain(|_, gpu| state.links.contains_key(&gpu.link));
 
-    let executor = Executor::new(in_worker.then(|| state.settings.program()))?;
+    let earlier = state.gpus.get(&ordinal).map(|gpu| &state.links[&gpu.link]);
+    let gpu = earlier.filter(|link| link.opened == Some(Ok(()))).map(|link| &link.info);
+    let executor = Executor::new(&state.settings.surroundings, in_worker, gpu)?;
     let (key, hang_timeout_ms) = (instance.ids.serial()?, state.settings.hang_timeout_ms);
     let mut link = Box::new(Link::new(key, ordinal, executor.channel.clone(), hang_timeout_ms != 0)?);
     link.keeper = Some(thread::spawn(c"cuhold-keeper", move || {

@@ -1,15 +1,19 @@
 //! Listing GPUs through a helper process, so that the caller never initialises CUDA and may still fork.
 
 use std::ffi::OsString;
-use std::path::Path;
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use super::instance::Instance;
 use super::wait::Deadline;
-use crate::model::device::{DeviceInfo, no_such_device, version_name};
+use crate::model::device::{DeviceInfo, version_name};
 use crate::model::error::{Result, fail};
-use crate::os::{helper, process};
+use crate::model::id::Kind;
+use crate::os::helper;
+use crate::os::surroundings::{self, Surroundings};
+use crate::os::visible::no_such_device;
 use crate::{engine, gate};
 
 const LIMIT_MS: u32 = 30_000;
@@ -22,27 +26,46 @@ struct Listing {
     devices: Vec<DeviceInfo>,
 }
 
-pub fn count() -> Result<u32> {
-    Ok(list()?.len() as u32)
+/// As the instance `owner` would find them; or with none, as the environment now shows them.
+pub fn count(owner: Option<u64>) -> Result<u32> {
+    Ok(list(owner)?.1.len() as u32)
 }
 
-pub fn describe(ordinal: u32) -> Result<DeviceInfo> {
-    let devices = list()?;
-    devices.get(ordinal as usize).cloned().ok_or_else(|| no_such_device(ordinal, devices.len() as u32))
+pub fn describe(owner: Option<u64>, ordinal: u32) -> Result<DeviceInfo> {
+    let (surroundings, devices) = list(owner)?;
+    let missing = || surroundings.apply(|| no_such_device(ordinal, devices.len() as u32));
+    devices.get(ordinal as usize).cloned().ok_or_else(missing)
 }
 
-fn list() -> Result<&'static [DeviceInfo]> {
+fn list(owner: Option<u64>) -> Result<(Arc<Surroundings>, &'static [DeviceInfo])> {
     gate::check()?;
-    list_by(&process::program(), &Deadline::new(LIMIT_MS)?)
+    let surroundings = match owner {
+        Some(owner) => {
+            let state = Instance::of(owner, Kind::Instance)?.lock();
+            state.check_open(owner)?;
+            state.settings.surroundings.clone()
+        }
+        None => Surroundings::capture(None)?.into(),
+    };
+    list_by(&surroundings, &Deadline::new(LIMIT_MS)?).map(|devices| (surroundings, devices))
 }
 
-/// `program` is the `cuhold` program, which is run unless the answer is known.
-pub(super) fn list_by(program: &Path, deadline: &Deadline) -> Result<&'static [DeviceInfo]> {
+/// Fails if there is no GPU.
+pub(super) fn all_ordinals(surroundings: &Surroundings, deadline: &Deadline) -> Result<Vec<u32>> {
+    match list_by(surroundings, deadline)?.len() as u32 {
+        0 => Err(surroundings.apply(|| no_such_device(0, 0))),
+        count => Ok((0..count).collect()),
+    }
+}
+
+/// Runs the `cuhold` program, unless the answer is known.
+fn list_by(surroundings: &Surroundings, deadline: &Deadline) -> Result<&'static [DeviceInfo]> {
     // Without a lock, for the sake of forks. A replaced listing is leaked, as others may be reading it.
     static LATEST: AtomicPtr<Listing> = AtomicPtr::new(ptr::null_mut());
     let matters =
         |name: &OsString| VARIABLES.iter().any(|v| name == v) || name.as_encoded_bytes().starts_with(OWN_VARIABLES);
-    let environment: Vec<_> = std::env::vars_os().filter(|(name, _)| matters(name)).collect();
+    let environment = surroundings.variables().filter(|(name, _)| matters(name));
+    let environment: Vec<_> = environment.map(|(name, value)| (name.clone(), value.clone())).collect();
     // SAFETY: the pointer is null, or came from a box that is never freed.
     if let Some(listing) = unsafe { LATEST.load(Acquire).as_ref() }.filter(|listing| listing.environment == environment)
     {
@@ -54,7 +77,8 @@ pub(super) fn list_by(program: &Path, deadline: &Deadline) -> Result<&'static [D
         true => fail!(Timeout, "the driver did not answer within {seconds} s; try nvidia-smi"),
         false => gate::check(),
     };
-    let devices = helper::decode::<Result<Vec<DeviceInfo>>>(&helper::ask(program, "probe", &[], &go_on)?)??;
+    let answer = surroundings.apply(|| helper::ask(surroundings, "probe", &[], &go_on))?;
+    let devices = helper::decode::<Result<Vec<DeviceInfo>>>(&answer)??;
     if devices.is_empty() {
         return Ok(&[]);
     }
@@ -65,6 +89,7 @@ pub(super) fn list_by(program: &Path, deadline: &Deadline) -> Result<&'static [D
 
 /// The whole of `cuhold probe`.
 pub fn serve_probe() -> ! {
+    surroundings::enter_hosts_directory();
     helper::answer(|_| helper::encode(&engine::list()))
 }
 

@@ -1,10 +1,11 @@
 //! What an instance was asked to do, and where that puts each executor.
 
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::executor;
-use crate::model::error::{Error, Result, Status, error, fail};
-use crate::os::{process, variable};
+use crate::model::error::{Error, Result, Status, fail};
+use crate::os::surroundings::Surroundings;
+use crate::os::variable;
 
 const DEFAULT_TIMEOUT_MS: u32 = 60_000;
 
@@ -24,7 +25,7 @@ pub struct Settings {
     pub call_timeout_ms: u32,
     pub memory_limit: u64,
     pub has_standby: bool,
-    pub program: Option<PathBuf>,
+    pub surroundings: Arc<Surroundings>,
 }
 
 impl Mode {
@@ -40,7 +41,7 @@ impl Mode {
 }
 
 impl Settings {
-    /// Checks them, fills in the defaults, and makes them independent of the working directory.
+    /// Checks them, and fills in the defaults.
     pub(super) fn settle(mut self) -> Result<Self> {
         if self.has_standby && self.mode == Mode::InProcess {
             fail!(InvalidArgument, "a standby is a worker, which in-process mode never uses; use auto or isolated");
@@ -48,13 +49,7 @@ impl Settings {
         if self.call_timeout_ms == 0 {
             self.call_timeout_ms = DEFAULT_TIMEOUT_MS;
         }
-        let program = self.program.map(std::path::absolute).transpose();
-        self.program = program.map_err(|why| error!(InvalidArgument, "`program` is not a path: {why}"))?;
         Ok(self)
-    }
-
-    pub(super) fn program(&self) -> PathBuf {
-        self.program.clone().unwrap_or_else(process::program)
     }
 
     pub(super) fn wants_worker(&self, ordinal: u32) -> bool {

@@ -3,12 +3,21 @@
 
 const assert = require('node:assert/strict');
 const fs = require('node:fs');
+const os = require('node:os');
+const path = require('node:path');
 const { u64 } = require('../..');
 const { serve } = require('../../bindings-node/examples/bullmq/worker.js');
 
 const [address, misfortune] = process.argv.slice(2);
 /** Unbuffered, as the process may be about to die. */
 const say = (line) => fs.writeSync(1, `${line}\n`);
+
+/** The workers are started through a script, which first runs `line`. */
+function writeProgram(line) {
+  const script = `#!/bin/sh\n${line}\nexec '${path.resolve('dist/bin/cuhold')}' "$@"\n`;
+  process.env.CUHOLD_PROGRAM = path.join(os.tmpdir(), `cuhold-${process.pid}`);
+  fs.writeFileSync(process.env.CUHOLD_PROGRAM, script, { mode: 0o700 });
+}
 
 const MISFORTUNES = {
   /** A kernel that spins for up to 6 s holds up the pool's member, until the pool has found it guilty. */
@@ -29,15 +38,16 @@ const MISFORTUNES = {
     process.kill(process.pid, 'SIGKILL');
   },
 
-  /** The member's replacements get the new environment, and so cannot start. */
+  /** The member's replacements are given no driver, and so cannot start. */
   'no-driver'({ pool }) {
-    process.env.CUHOLD_DRIVER = '/absent/libcuda.so.1';
+    writeProgram('export CUHOLD_DRIVER=/absent/libcuda.so.1');
     process.kill(pool.health()[0].workerPid, 'SIGKILL');
   },
 
   none() {},
 };
 
+if (misfortune === 'no-driver') writeProgram('');
 serve(address, { hangTimeoutMs: 1000, lockMs: 3000 }).then((served) => {
   served.worker.once('active', (job) => MISFORTUNES[misfortune](served, job));
 });

@@ -12,7 +12,7 @@ fn main() {
             .replace("    dependencies: Option", "    pub dependencies: Option"),
         // The greeting comes from the target, and so there is no process to start or to reap.
         "executor/worker.rs" => [
-            (r#"let mut starter = process::start(program, "worker", theirs)?;"#, "drop(theirs);"),
+            (r#"let mut starter = process::start(surroundings, "worker", theirs.0, theirs.1)?;"#, "drop(theirs);"),
             ("process::reap(&mut starter);", ""),
             ("process::kill_and_reap(&mut starter)", "None::<std::process::ExitStatus>"),
         ]

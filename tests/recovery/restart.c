@@ -99,18 +99,22 @@ TEST(a_replacement_that_cannot_initialise_is_tried_five_times_with_pauses, SIM) 
   finish(gpu.instance);
 }
 
+// A program whose workers after the first are shown these GPUs.
+static const char *later_showing(const char *gpus) {
+  const char *body = "[ -e \"$0.ran\" ] && export CUDA_VISIBLE_DEVICES='%s'; : >\"$0.ran\"; exec dist/bin/cuhold \"$@\"";
+  return new_script("cuhold", text(body, gpus));
+}
+
 TEST(a_replacement_that_sees_no_gpu_fails_with_the_reason, ANY) {
-  rig gpu = OPEN_ISOLATED();
+  rig gpu = OPEN_ISOLATED(.program = later_showing(""));
   OK(cuhold_device_abort(gpu.device));
-  setenv("CUDA_VISIBLE_DEVICES", "", 1);
-  FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_device_restart(gpu.device, PATIENCE_MS), "5 tries", "CUDA_VISIBLE_DEVICES");
+  FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_device_restart(gpu.device, PATIENCE_MS), "5 tries", "no longer shows");
   finish(gpu.instance);
 }
 
 TEST(a_replacement_that_sees_another_gpu_is_refused, SIM | TWO_GPUS) {
-  rig gpu = OPEN_ISOLATED();
+  rig gpu = OPEN_ISOLATED(.program = later_showing("1,0"));
   OK(cuhold_device_abort(gpu.device));
-  setenv("CUDA_VISIBLE_DEVICES", "1,0", 1);
   FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_device_restart(gpu.device, PATIENCE_MS), "another GPU");
   finish(gpu.instance);
 }

@@ -87,10 +87,10 @@ TEST(the_listing_and_an_open_device_agree_with_the_driver, ANY) {
 
 static void check_none_visible(void *value) {
   cuhold_device_info info = CUHOLD_DEVICE_INFO_INIT;
-  cuhold_instance instance = new_instance();
   cuhold_device device;
   const char *quoted = text("\"%s\"", (char *)value);
   setenv("CUDA_VISIBLE_DEVICES", value, 1);
+  cuhold_instance instance = new_instance();
   EQUAL(count_devices(), 0);
   FAILS(CUHOLD_ERR_NO_DEVICE, cuhold_device_describe(0, &info), "CUDA_VISIBLE_DEVICES", quoted);
   FAILS(CUHOLD_ERR_NO_DEVICE, cuhold_device_open(instance, 0, &device), "CUDA_VISIBLE_DEVICES", quoted);

@@ -27,7 +27,6 @@ pub(super) use self::notice::{Notice, watch};
 use self::schedule::Schedule;
 use self::seat::Phase;
 use crate::gate;
-use crate::model::device::no_such_device;
 use crate::model::error::{Result, Status, fail};
 use crate::model::id::Kind;
 use crate::os::bell::Bell;
@@ -138,10 +137,7 @@ pub fn create(owner: u64, options: &Options<'_>) -> Result<u64> {
     let queue_limit = within("queue_limit", options.queue_limit, 1024, MAX_QUEUE)?;
     let tries = within("tries", options.tries, 3, u32::MAX)?;
     let ordinals = match options.ordinals {
-        [] => match listing::list_by(&settings.program(), &deadline)?.len() as u32 {
-            0 => return Err(no_such_device(0, 0)),
-            count => (0..count).collect(),
-        },
+        [] => listing::all_ordinals(&settings.surroundings, &deadline)?,
         given => given.to_vec(),
     };
     let ordinals: Vec<u32> = (0..workers).flat_map(|_| ordinals.iter().copied()).collect();

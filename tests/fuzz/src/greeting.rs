@@ -3,6 +3,7 @@
 use crate::executor::worker::launch;
 use crate::model::VERSION;
 use crate::model::error::Status;
+use crate::os::relay::Relay;
 use crate::os::socket::Packets;
 
 pub fn seeds() -> Vec<Vec<u8>> {
@@ -18,7 +19,8 @@ pub fn greeting(input: &[u8]) {
     let rest = read.strip_prefix(format!("cuhold {VERSION} ").as_bytes());
     // To `kill`, 0 and below are groups of processes.
     let named = rest.and_then(|rest| str::from_utf8(rest).ok()?.parse::<i32>().ok()).filter(|&id| id > 0);
-    match launch("cuhold".as_ref(), theirs, &ours) {
+    let (relay, errors) = Relay::new().unwrap();
+    match launch(&<_>::default(), (theirs, errors), &ours, &relay) {
         Ok(worker) => assert_eq!(Some(worker.id() as i32), named),
         Err(error) => {
             assert_eq!(named, None);

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use crate::counters::{self, PerProcess};
 use crate::exports::Entry;
 use crate::status::*;
-use crate::{config, driver, inject, report, shared};
+use crate::{config, driver, inject, ptx, report, shared};
 
 /// How much of the driver an entry point depends on.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +31,11 @@ static TORN_DOWN: AtomicBool = AtomicBool::new(false);
 
 pub fn call(entry: Entry, needs: Needs, since: u32, body: impl FnOnce() -> Result) -> Code {
     counters::count_call(entry);
-    conclude(entry.name(), || admit(entry, needs, since).and_then(|()| body()))
+    let code = conclude(entry.name(), || admit(entry, needs, since).and_then(|()| body()));
+    if matches!(entry, Entry::cuCtxSynchronize | Entry::cuStreamSynchronize | Entry::cuEventSynchronize) && !forked() {
+        ptx::deliver_printed();
+    }
+    code
 }
 
 /// Runs the body of a function, and reports its violation.

@@ -11,7 +11,7 @@ use crate::model::error::error;
 use crate::stand_ins::memory::watch;
 
 pub fn channel() -> Arc<Channel> {
-    Executor::new(None).unwrap().channel
+    Executor::new(&<_>::default(), false, None).unwrap().channel
 }
 
 pub fn watch_ring(queue: &Queue) {

@@ -209,6 +209,7 @@ impl<'a> Decoder<'a, '_, '_> {
             ("__assertfail", _, &[message, file, line, function, _]) => {
                 Ok(Op::AssertFail { arguments: [message, file, line, function] })
             }
+            ("vprintf", _, &[format, values]) => Ok(Op::Print { arguments: [format, values], result }),
             (_, Ok(Symbol::Function(callee)), _) => Ok(Op::Call { callee, result, arguments }),
             _ => Err(lacking()),
         }

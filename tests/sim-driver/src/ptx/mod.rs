@@ -11,6 +11,7 @@ mod memory;
 mod opcode;
 mod operand;
 mod parse;
+mod print;
 mod program;
 mod routine;
 #[cfg(test)]
@@ -22,6 +23,7 @@ mod warp;
 
 pub use grid::{Launch, Shape};
 pub use parse::{LoadError, compile};
+pub use print::deliver as deliver_printed;
 pub use program::Kernel;
 
 /// The simulated compute capability, times ten.

@@ -206,6 +206,11 @@ pub enum Op {
     Sleep {
         nanoseconds: Reg,
     },
+    /// The local offsets of the format, the address of the values, and the result.
+    Print {
+        arguments: [usize; 2],
+        result: usize,
+    },
     /// The local offsets of the message, file, line and function.
     AssertFail {
         arguments: [usize; 4],

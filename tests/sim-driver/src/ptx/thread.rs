@@ -4,10 +4,10 @@ use std::sync::LazyLock;
 use std::sync::atomic::{Ordering::SeqCst, fence};
 use std::time::{Duration, Instant};
 
-use super::MAX_LOCAL;
 use super::memory::{Memory, Place, Shared};
 use super::program::*;
 use super::types::Type;
+use super::{MAX_LOCAL, print};
 use crate::report;
 use crate::status::{ASSERT, Code, ILLEGAL_ADDRESS, LAUNCH_FAILED};
 
@@ -203,6 +203,13 @@ impl<'k> Thread<'k> {
                 Op::Call { .. } | Op::Return => break None,
                 Op::Exit => break Some(Pause::Exited),
                 Op::Trap => return Err(LAUNCH_FAILED),
+                Op::Print { arguments, result } => {
+                    let frame = reg!(FRAME) as usize;
+                    let arguments = arguments.map(|at| Place::Private(&mut local[frame + at..]).load(0, Type::U64));
+                    let count = print::print(arguments, memory, (shared, own), local)?;
+                    Place::Private(&mut local[frame + result..]).store(0, Type::U32, count);
+                    continue;
+                }
                 Op::AssertFail { arguments } => return Err(assertion_failed(arguments, registers, local, memory)),
             };
             self.polls = if changed { 0 } else { self.polls + 1 };
@@ -229,6 +236,7 @@ fn assertion_failed(arguments: [usize; 4], registers: &[u64], local: &mut [u8], 
     let [message, file, function] = [message, file, function].map(|address| memory.text(address));
     let [block, thread] = [CTAID, TID].map(|x| format!("{:?}", &registers[x as usize..][..3]).replace(' ', ""));
     let line = line as u32;
+    print::deliver();
     report::to_stderr(&format!(
         "{file}:{line}: {function}: block: {block}, thread: {thread} Assertion `{message}` failed.\n"
     ));
