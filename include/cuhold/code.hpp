@@ -43,11 +43,12 @@ template <class Function> void compile(std::string_view source, const CompileOpt
     const CompileOptions &options;
     std::exception_ptr thrown;
 
-    static void write(void *context, const char *text) noexcept {
+    static void write(void *context, const char *text) {
       Log &self = *static_cast<Log *>(context);
       try {
         if (self.options.log) self.options.log(text);
       } catch (...) {
+        pass_thread_exit();
         self.thrown = std::current_exception();
       }
     }

@@ -31,7 +31,7 @@ struct DeviceRef : Watchable<cuhold_device> {
   template <class Function> void auto_restart(Function restore) const {
     static_assert(std::is_void_v<std::invoke_result_t<Function &, DeviceRef>>,
                   "a restore hook returns nothing, and fails by throwing");
-    auto run = [](void *context, cuhold_device device) noexcept -> int32_t {
+    auto run = [](void *context, cuhold_device device) -> int32_t {
       try {
         return (*static_cast<Function *>(context))(DeviceRef(device)), 0;
       } catch (...) {

@@ -20,7 +20,7 @@ template <class T, class Deleter> struct Ward {
   T *object;
   Deleter deleter;
 
-  static void destroy(void *context, cuhold_status state) noexcept {
+  static void destroy(void *context, cuhold_status state) {
     try {
       std::unique_ptr<Ward> ward(static_cast<Ward *>(context));
       if (state != CUHOLD_OK) {
@@ -29,6 +29,7 @@ template <class T, class Deleter> struct Ward {
       }
       ward->deleter(ward->object);
     } catch (...) { // There is no caller to tell.
+      pass_thread_exit();
     }
   }
 };

@@ -4,6 +4,7 @@
 #define CUHOLD_HANDLES_HPP
 
 #include <cstdint>
+#include <exception>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -79,8 +80,15 @@ inline const char *c_text(const std::string &text) {
   throw Error(CUHOLD_ERR_INVALID_ARGUMENT, ("cuhold: a name or option has a NUL after \"" + start + '"').c_str());
 }
 
+// In a catch block of a callback. pthread_exit unwinds a thread by an exception that is not C++'s, and aborts the
+// process if that is swallowed or meets noexcept. So it goes on to the library, which deals with it.
+inline void pass_thread_exit() {
+  if (!std::current_exception()) throw;
+}
+
 // In a catch block of a callback: makes the exception's text the last error, and gives the code to return.
-inline int32_t failure() noexcept {
+inline int32_t failure() {
+  pass_thread_exit();
   try {
     throw;
   } catch (const std::exception &error) {

@@ -16,7 +16,7 @@ namespace cuhold {
 namespace detail {
 
 template <class Function, size_t... Index>
-int32_t run_call(void *context, cuhold_status state, void *stream, [[maybe_unused]] const uint64_t *pointers) noexcept {
+int32_t run_call(void *context, cuhold_status state, void *stream, [[maybe_unused]] const uint64_t *pointers) {
   try {
     std::unique_ptr<Function> function(static_cast<Function *>(context));
     if (state != CUHOLD_OK) return 0;

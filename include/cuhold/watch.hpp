@@ -41,10 +41,11 @@ private:
     function_ = function.release();
     destroy_ = [](void *context) noexcept { delete static_cast<Function *>(context); };
   }
-  template <class Function> static void fire(void *context, cuhold_status status) noexcept {
+  template <class Function> static void fire(void *context, cuhold_status status) {
     try {
       (*std::unique_ptr<Function>(static_cast<Function *>(context)))(status);
     } catch (...) { // There is no caller to tell.
+      detail::pass_thread_exit();
     }
   }
   void swap(Watch &other) noexcept {

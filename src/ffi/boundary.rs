@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::ptr::NonNull;
 use std::{ptr, slice};
 
-use super::{CUHOLD_OK, cuhold_status};
+use super::{CUHOLD_OK, callback, cuhold_status};
 use crate::model::error::{Error, Result, fail};
 use crate::model::text::start_of;
 use crate::os::thread::uncancelled;
@@ -26,7 +26,10 @@ thread_local! {
 /// Runs an export's body, and turns its error or panic into a status and the thread's last error.
 pub(super) fn boundary(function: &str, body: impl FnOnce() -> Result<()>) -> cuhold_status {
     let result = uncancelled(|| catch_unwind(AssertUnwindSafe(body)));
-    status_of(function, result.unwrap_or_else(|panic| Err(Error::from_panic(&*panic))))
+    let status = status_of(function, result.unwrap_or_else(|panic| Err(Error::from_panic(&*panic))));
+    // SAFETY: all that the body held has been dropped, and an export keeps nothing with a destructor outside it.
+    unsafe { callback::end_thread_if_asked() };
+    status
 }
 
 /// A failure becomes the thread's last error.
@@ -64,9 +67,9 @@ pub(super) fn last_error() -> *const c_char {
 }
 
 /// Runs a function of the host's that gives 0 for success. A failure is its code, and any last error that it left.
-pub(super) fn host_result(function: impl FnOnce() -> i32) -> Result<(), String> {
+pub(super) fn host_result(function: impl FnOnce() -> i32 + Copy) -> Result<(), String> {
     set_last_error("");
-    let code = function();
+    let code = callback::call(function).ok_or("ended its thread")?;
     // SAFETY: the buffer belongs to this thread, and always holds a NUL.
     match unsafe { CStr::from_ptr(last_error()) }.to_string_lossy() {
         _ if code == 0 => Ok(()),

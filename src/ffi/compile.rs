@@ -173,7 +173,7 @@ pub(super) unsafe fn with_order<T>(
             (!given.architecture.is_null()).then(|| CStr::from_ptr(given.architecture).to_string_lossy());
         let log = |log: &str| {
             if let (Some(function), Ok(log)) = (given.log, CString::new(log)) {
-                function(given.log_context, log.as_ptr());
+                super::callback::call(|| function(given.log_context, log.as_ptr()));
             }
         };
         action(&Order {

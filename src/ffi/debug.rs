@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_char, c_void};
 
 use super::boundary::{boundary, input_text};
-use super::{cuhold_instance, cuhold_status};
+use super::{callback, cuhold_instance, cuhold_status};
 use crate::model::error::fail;
 use crate::runtime::inventory::{self, Item};
 use crate::runtime::listener::{self, Function, Level};
@@ -70,9 +70,11 @@ pub unsafe extern "C" fn cuhold_log_listen(
             fail!(InvalidArgument, "level {level} is not one of CUHOLD_LOG_*");
         };
         let context = context.expose_provenance();
-        // SAFETY: the host keeps its function and context valid, for any thread, until the listener has ended.
-        let function: Function =
-            Box::new(move |level, text| unsafe { host(context as *mut c_void, level as u32, c_text(text).as_ptr()) });
+        let function: Function = Box::new(move |level, text| {
+            let text = c_text(text);
+            // SAFETY: the host keeps its function and context valid, for any thread, until the listener has ended.
+            callback::call(|| unsafe { host(context as *mut c_void, level as u32, text.as_ptr()) });
+        });
         listener::listen(instance.id, Some((level, function)))
     })
 }
@@ -112,7 +114,9 @@ pub unsafe extern "C" fn cuhold_handle_list(
                 is_stale: is_stale.into(),
             };
             // SAFETY: the host's function, with what it expects.
-            unsafe { function(context, &info) };
+            if callback::call(|| unsafe { function(context, &info) }).is_none() {
+                break;
+            }
         }
         Ok(())
     })

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::ptr::with_exposed_provenance_mut as pointer;
 
 use super::boundary::{boundary, host_result, input_array, output, status_of};
-use super::{cuhold_adopted, cuhold_buffer, cuhold_device, cuhold_status, cuhold_stream};
+use super::{callback, cuhold_adopted, cuhold_buffer, cuhold_device, cuhold_status, cuhold_stream};
 use crate::model::error::{Result, fail};
 use crate::runtime::{enter, guest};
 
@@ -35,8 +35,11 @@ pub unsafe extern "C" fn cuhold_adopt(
             unsafe { (input_array(needs, count, guest::MAX_NAMED, "needs").map(<[u64]>::to_vec), output(out, "out")?) };
         let Some(destroy) = destroy else { fail!(InvalidArgument, "`destroy` is NULL") };
         let object = object.expose_provenance();
-        // SAFETY: the host gave this function and object to be called once, from another thread.
-        let destructor = move |state| unsafe { destroy(pointer(object), status_of("cuhold_adopt", state)) };
+        let destructor = move |state| {
+            let state = status_of("cuhold_adopt", state);
+            // SAFETY: the host gave this function and object to be called once, from another thread.
+            callback::call(|| unsafe { destroy(pointer(object), state) });
+        };
         out.id = guest::adopt(device.id, Box::new(destructor), &needs?)?;
         Ok(())
     })

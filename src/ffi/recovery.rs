@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::ptr::with_exposed_provenance_mut as pointer;
 
 use super::boundary::{Growable, boundary, host_result, text_field};
-use super::{CUHOLD_MODE_IN_PROCESS, CUHOLD_MODE_ISOLATED, cuhold_device, cuhold_status};
+use super::{CUHOLD_MODE_IN_PROCESS, CUHOLD_MODE_ISOLATED, callback, cuhold_device, cuhold_status};
 use crate::runtime::health::{self, Condition, Health};
 use crate::runtime::restart::{self, Restore};
 
@@ -130,7 +130,8 @@ pub extern "C" fn cuhold_device_auto_restart(
         // SAFETY: the host gave this function and context to be called from another thread until it is released.
         let run = move |id| host_result(|| unsafe { restore(pointer(context), cuhold_device { id }) });
         // SAFETY: and this one to be called once, after that.
-        let release = move || release_or_null.into_iter().for_each(|release| unsafe { release(pointer(context)) });
+        let release =
+            move || _ = release_or_null.map(|release| callback::call(|| unsafe { release(pointer(context)) }));
         Some(Restore::new(run, release))
     };
     boundary("cuhold_device_auto_restart", || restart::automate(device.id, hook))

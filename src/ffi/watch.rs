@@ -56,7 +56,7 @@ pub unsafe extern "C" fn cuhold_watch_callback(
         let fire = move |result: Result<()>| {
             let status = status_of("cuhold_watch_callback", result);
             // SAFETY: the host gave this function and context to be called once, from another thread.
-            unsafe { callback(std::ptr::with_exposed_provenance_mut(context), status) }
+            super::callback::call(|| unsafe { callback(std::ptr::with_exposed_provenance_mut(context), status) });
         };
         out.id = watch::call(id, condition(when)?, Box::new(fire))?;
         Ok(())

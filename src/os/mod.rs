@@ -23,6 +23,7 @@ pub mod surroundings;
 pub mod thread;
 pub mod trace;
 pub mod twin;
+pub mod unwind;
 pub mod visible;
 
 use std::ffi::OsString;

@@ -64,6 +64,13 @@ pub fn leave(device: u64) -> Result<()> {
     })
 }
 
+/// For a callback that was cut short before it could leave.
+pub fn leave_all() {
+    while let Some(entered) = STACK.with(|stack| innermost(stack)?.get()) {
+        let _ = leave(entered.device);
+    }
+}
+
 /// Whether this thread holds up the instance's shutdown.
 pub(super) fn is_inside(instance: &Instance) -> bool {
     STACK.with(|stack| stack.iter().filter_map(Cell::get).any(|entered| std::ptr::eq(entered.instance, instance)))

@@ -9,7 +9,7 @@ use super::keeper;
 use super::replace::Restart;
 use super::requests::Question;
 use super::state::{State, shut_down};
-use super::wait::{Deadline, Poll};
+use super::wait::{Deadline, Poll, RUNS_CALLBACKS};
 use crate::gate;
 use crate::model::command::Request;
 use crate::model::error::{Error, Result, Status, fail, lost};
@@ -108,6 +108,11 @@ pub fn abort(device: u64) -> Result<()> {
         link.channel.abort(&lost("cuhold_device_abort was called"));
     }
     Ok(())
+}
+
+/// Whether this is one of our threads, and is running a restore hook or any other function of the host's.
+pub fn is_in_callback() -> bool {
+    RUNS_CALLBACKS.get() || RESTORING.get() != 0
 }
 
 /// Refuses a call that waits for restarts, inside a restore hook.

@@ -53,7 +53,8 @@ module.exports = ({ driver, expecting }) => {
   ];
   if (process.env.CUHOLD_TEST_MATRIX === '0') return scenarios;
 
-  // Endings have five cells each, or nearly, so the held call alternates from one ending to the next.
-  const cells = CELLS.map((cell, index) => runs(nameOf(cell), cell, { heldCall: HELD_CALLS[index % 2] }));
+  // The held call alternates from one ending to the next.
+  const openings = CELLS.filter(({ state }) => state === 'opening');
+  const cells = CELLS.map((cell) => runs(nameOf(cell), cell, { heldCall: HELD_CALLS[openings.indexOf(cell) & 1] }));
   return [...scenarios, ...cells];
 };

@@ -167,6 +167,34 @@ def lost(instance: c_uint64) -> Callable[[], object]:
     return lambda: call("check", gpu.device, expect=DEVICE_LOST)
 
 
+class Linger:
+    """Keeps the interpreter finalising for long enough to end each thread that wants to run Python."""
+
+    def __del__(self, sleep: Callable[[float], None] = time.sleep) -> None:
+        sleep(0.05)
+
+
+def callback(instance: c_uint64) -> Callable[[], object]:
+    gpu = Gpu(instance)
+    running: list[None] = []
+
+    @ctypes.CFUNCTYPE(c_int32, c_void_p, c_int32)
+    def stay(_context: int, _status: int) -> int:
+        running.append(None)
+        while True:
+            time.sleep(0.0002)
+
+    # Modules that are still imported are the first things that finalising destroys.
+    sys.modules["linger"] = Linger()
+    in_process = os.environ.get("CUHOLD_MODE") != "isolated"
+    for _ in range(100):
+        make("watch_callback", gpu.side, WHEN_DONE, stay, None)
+        if in_process:
+            call("stream_call", gpu.stream, stay, None, None, c_size_t(0))
+    until(lambda: len(running) == 1 + in_process)
+    return lambda: call("check", gpu.device)
+
+
 def end() -> None:
     if ENDING == "return":
         return
@@ -189,7 +217,7 @@ def end() -> None:
 
 
 def main() -> None:
-    reach = {state.__name__: state for state in (opening, idle, kernel, busy, lost)}[STATE]
+    reach = {state.__name__: state for state in (opening, idle, kernel, busy, lost, callback)}[STATE]
     check = reach(make("init", None))
     if ENDING == "exit_on_thread":
         start(exit_when_told)

@@ -16,7 +16,7 @@ const MISSED = 75;
 const HANG_MS = 20_000;
 const HELD_CALLS = ['cuInit', 'cuDevicePrimaryCtxRetain'];
 
-const STATES = ['idle', 'opening', 'kernel', 'busy', 'lost'];
+const STATES = ['idle', 'opening', 'kernel', 'busy', 'lost', 'callback'];
 const SIGNALS = ['sigint', 'sigterm'];
 const NATIVE = ['return', 'exit', 'exit_on_thread', 'exit_in_callback', '_exit', 'dlclose', ...SIGNALS];
 const SCRIPT = ['return', 'process_exit', 'exception', ...SIGNALS];
@@ -45,8 +45,12 @@ const HOSTS = {
   c: { endings: NATIVE, command: native('c') },
 };
 
-/** A callback needs an open device. */
-const makesSense = ({ ending, state }) => !(ending === 'exit_in_callback' && state === 'opening');
+/** A callback needs an open device, and JavaScript never runs on cuhold's threads. */
+function makesSense({ host, ending, state }) {
+  if (state !== 'callback') return !(ending === 'exit_in_callback' && state === 'opening');
+  // A watch cannot exit while another is running, and a plugin must not be unloaded under one.
+  return HOSTS[host].endings.includes('dlclose') && !['exit_in_callback', 'dlclose'].includes(ending);
+}
 
 const CELLS = Object.entries(HOSTS)
   .flatMap(([host, { endings }]) => endings.flatMap((ending) => STATES.map((state) => ({ host, ending, state }))))
@@ -68,7 +72,7 @@ function expectedEnding({ host, ending, code }) {
 function checkTidying({ host, ending, state }, stdout) {
   if (!['c', 'cpp'].includes(host) || ['_exit', 'exception', ...SIGNALS].includes(ending)) return;
   const status = stdout.match(/^shutdown gave CUHOLD_(\w+)$/m)?.[1];
-  const mayWait = ['dlclose', 'exit_on_thread'].includes(ending) && ['kernel', 'opening'].includes(state);
+  const mayWait = ['dlclose', 'exit_on_thread'].includes(ending) && ['kernel', 'opening', 'callback'].includes(state);
   assert(status === 'OK' || (mayWait && status === 'ERR_TIMEOUT'), `the host's shutdown gave ${status}`);
   if (host === 'c') return;
   const owners = ['a global made before init', 'a global made after init', "a function's static"];
@@ -91,7 +95,7 @@ function judge(cell, { ending, stdout, stderr }) {
   else if (cell.host === 'python' && cell.ending === 'sigint') assert.match(stderr, /KeyboardInterrupt/);
   else assert(stderr === '', 'something was printed on standard error');
   checkTidying(cell, stdout);
-  if (!cell.shutsDown && ['idle', 'kernel', 'busy'].includes(cell.state)) {
+  if (!cell.shutsDown && ['idle', 'kernel', 'busy', 'callback'].includes(cell.state)) {
     assert(!/^contexts released: [1-9]/m.test(stdout), 'the context was released at exit');
   }
   const ms = Date.now() - Number(reachedAt);

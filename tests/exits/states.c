@@ -21,7 +21,7 @@ rig gpu;
 
 static pthread_t threads[WORKERS];
 static int thread_count;
-static atomic_int threads_ended, jobs[WORKERS];
+static atomic_int threads_ended, jobs[WORKERS], callbacks;
 static atomic_bool is_opening, is_ending;
 // Exists while driver.c holds up a call.
 static char hold_file[4096];
@@ -146,6 +146,18 @@ static void lose_device(cuhold_callback callback) {
   expect(cuhold_stream_wait(gpu.stream, PATIENCE_MS), CUHOLD_ERR_DEVICE_LOST);
 }
 
+static void end_thread_at_the_ending(void *unused, cuhold_status status) {
+  (void)status;
+  callbacks++;
+  while (!is_ending) usleep(200);
+  pthread_exit(unused);
+}
+
+static void start_callbacks(void) {
+  for (int i = 0; i < 2; i++) watch(gpu.stream, end_thread_at_the_ending);
+  while (callbacks == 0) usleep(200);
+}
+
 void reach_state(cuhold_instance instance, cuhold_callback callback) {
   gpu.instance = instance;
   if (IN_STATE("opening")) {
@@ -156,6 +168,7 @@ void reach_state(cuhold_instance instance, cuhold_callback callback) {
   if (IN_STATE("kernel")) start_kernel();
   else if (IN_STATE("busy")) start_workers();
   else if (IN_STATE("lost")) lose_device(callback);
+  else if (IN_STATE("callback")) start_callbacks();
   else if (!IN_STATE("idle")) fail(plan.state, "there is no such state");
   if (!IN_STATE("lost")) watch(gpu.side, callback);
 }
@@ -174,8 +187,8 @@ void announce_state(void) {
 }
 
 void shut_down(void) {
-  // Only a kernel, or a driver that needs the loader's lock to open the GPU, may outlast a shutdown.
-  uint32_t timeout_ms = IN_STATE("kernel") || IN_STATE("opening") ? 100 : 15000;
+  // Only a kernel, a callback, or a driver that needs the loader's lock to open the GPU, may outlast a shutdown.
+  uint32_t timeout_ms = IN_STATE("kernel") || IN_STATE("callback") || IN_STATE("opening") ? 100 : 15000;
   dprintf(STDOUT_FILENO, "shutdown gave %s\n", cuhold_status_name(cuhold_shutdown(gpu.instance, timeout_ms)));
   while (thread_count > 0) pthread_join(threads[--thread_count], NULL);
 }

@@ -7,6 +7,7 @@ const SLOW = ['thread', 'valgrind'];
 const LEFT_OUT = [
   [ALL, /\/leaks\/|\/endurance\//, "they measure the process's memory and threads, to which a tool adds its own"],
   [ALL, /the_header_works_from/, 'it builds a program with no instrumentation'],
+  [['thread'], /\/endings\//, 'the tool cannot follow a thread that goes on after pthread_exit'],
   [SLOW, /copies_from_many_threads|copies_stuck_behind/, 'their copies outlast their deadlines'],
   [SLOW, /an_allocation_comes_before|up_to_4096_buffers/, 'their simulated work outlasts their deadlines'],
   [
