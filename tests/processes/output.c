@@ -33,17 +33,17 @@ static void check_printf_arrives(uint32_t mode) {
   cuhold_buffer out = new_buffer(gpu.device, 4);
   // The text does not wait for another stream's kernel.
   hold held = hold_stream(&gpu, new_stream(gpu.device));
-  OK(launch(gpu.stream, say, 1, ARGS(cuhold_buf(out), cuhold_i32(1))));
+  OK(launch(gpu.stream, say, 1, ARGS(cuhold_arg_buffer(out), cuhold_arg_i32(1))));
   OK(cuhold_stream_wait(gpu.stream, PATIENCE_MS));
   HOLDS(output, "said 1;");
   release(held);
 
-  OK(launch(gpu.stream, say, 1, ARGS(cuhold_buf(out), cuhold_i32(2))));
+  OK(launch(gpu.stream, say, 1, ARGS(cuhold_arg_buffer(out), cuhold_arg_i32(2))));
   EQUAL(first_int(gpu.stream, out), 2);
   HOLDS(output, "said 1;said 2;");
 
   outcome done = {0};
-  OK(launch(gpu.stream, say, 1, ARGS(cuhold_buf(out), cuhold_i32(3))));
+  OK(launch(gpu.stream, say, 1, ARGS(cuhold_arg_buffer(out), cuhold_arg_i32(3))));
   OK(cuhold_watch_callback(gpu.stream.id, CUHOLD_WHEN_DONE, keep_outcome, &done, &(cuhold_watch){0}));
   EVENTUALLY(done.fired);
   HOLDS(output, "said 1;said 2;said 3;");
@@ -61,7 +61,7 @@ static void check_assertion(uint32_t mode, const char *fact) {
   FILE *harness = stderr;
   setvbuf(stderr = fdopen(STDERR_FILENO, "a"), NULL, _IONBF, 0);
   rig gpu = OPEN(.mode = mode);
-  OK(launch(gpu.stream, compiled(gpu.device, "guard"), 1, ARGS(cuhold_i32(9))));
+  OK(launch(gpu.stream, compiled(gpu.device, "guard"), 1, ARGS(cuhold_arg_i32(9))));
   cuhold_status status = cuhold_stream_wait(gpu.stream, PATIENCE_MS);
   stderr = harness;
   FAILS(CUHOLD_ERR_DEVICE_LOST, status, "CUDA_ERROR_ASSERT", fact, "guard");
