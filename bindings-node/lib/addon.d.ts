@@ -89,6 +89,8 @@ export interface Addon {
   poolConstant(inbox: number, ticket: number, pool: bigint, data: ArrayBufferView): void;
   poolPrepareGlobal(inbox: number, ticket: number, pool: bigint, name: string, bytes: number): void;
   poolSetGlobal(pool: bigint, name: string, value: ArrayBufferView, bytes: number): void;
+  poolTrim(inbox: number, ticket: number, pool: bigint): void;
+  cancelCall(inbox: number, ticket: number): void;
   poolInfo(pool: bigint): Omit<PoolInfo, 'backlog'>;
   checkElement(job: bigint, role: number, index: number, element: number): void;
   poolHealth(pool: bigint, member: number): Health;

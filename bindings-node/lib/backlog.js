@@ -4,6 +4,7 @@
 
 const { Buffer } = require('node:buffer');
 const os = require('node:os');
+const { isUint8Array } = require('node:util').types;
 const { checkBytes } = require('./check');
 const { CuholdError } = require('./errors');
 const { nextSlice, sliceLeftUs } = require('./slice');
@@ -129,7 +130,7 @@ function full(contents) {
  * @param {ArrayBufferView} b
  */
 function areSame(a, b) {
-  return a instanceof Uint8Array && b instanceof Uint8Array && a.length === b.length && Buffer.compare(a, b) === 0;
+  return isUint8Array(a) && isUint8Array(b) && a.length === b.length && Buffer.compare(a, b) === 0;
 }
 
 /** @param {ArrayBufferView} view A typed array. */

@@ -89,7 +89,8 @@ function checkBytes(data, name) {
     }
     return new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
   } catch (error) {
-    if (error instanceof RangeError) throw invalid(`${name} is too long to be viewed as bytes; pass a Float64Array`);
+    const isTooLong = /** @type {Error} */ (error).name === 'RangeError';
+    if (isTooLong) throw invalid(`${name} is too long to be viewed as bytes; pass a Float64Array`);
     throw invalid(`${name} has lost its memory: its ArrayBuffer was detached, transferred or shrunk`);
   }
 }

@@ -2,8 +2,7 @@
 // Finds a pool's finished runs. A watch costs several times what the rest of a short run does, and its wake-up passes
 // through two threads. So while results keep coming, the oldest run is polled in each turn of the event loop.
 
-const { performance } = require('node:perf_hooks');
-const { setImmediate } = require('node:timers');
+const { clockMs, setImmediate } = require('./builtins');
 const { POLL_MS } = require('./inbox');
 const { nextSlice, sliceLeftUs } = require('./slice');
 
@@ -53,7 +52,7 @@ class Collector {
   };
 
   #isPatient() {
-    const now = performance.now();
+    const now = clockMs();
     return now < (this.#end ??= now + POLL_MS);
   }
 

@@ -84,6 +84,8 @@ export class CuholdError extends Error {
   readonly report?: Report;
   /** From a compile that failed: all that the compiler reported. */
   readonly log?: string;
+  /** From a device's loss: the work that was unfinished. */
+  readonly suspects?: Health['suspects'];
 }
 
 /** The name of a status of the C ABI. Later releases may add more. */
@@ -276,6 +278,8 @@ export interface Pool extends Handle {
   createJob(steps: readonly Step[]): Job;
   /** Waits for the backlog to empty and for outputs being copied. A loop that awaits it never fills the backlog. */
   ready(options?: WaitOptions): Promise<void>;
+  /** Gives back the GPU memory that it keeps for later runs, as it does by itself after a few idle seconds. */
+  trim(options?: WaitOptions): Promise<void>;
   /** Rejects every unfinished run with `CUHOLD_ERR_CANCELLED`. It works after `close` too. */
   cancel(): void;
   describe(): PoolInfo;

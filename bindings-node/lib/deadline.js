@@ -1,13 +1,26 @@
 'use strict';
 
-const { performance } = require('node:perf_hooks');
-const { clearTimeout, setImmediate, setTimeout } = require('node:timers');
+const { clearTimeout, clockMs, setImmediate, setTimeout } = require('./builtins');
 const { CuholdError, invalid, show } = require('./errors');
 
 /** The longest that a timer can be. */
 const MAX_MS = 2 ** 31 - 1;
 
 const DEADLINE_OPTIONS = ['timeoutMs', 'signal'];
+
+/**
+ * It may be another realm's, or a test environment's.
+ * @param {AbortSignal} signal
+ */
+function isSignal(signal) {
+  const methods = [signal?.addEventListener, signal?.removeEventListener];
+  return typeof signal?.aborted === 'boolean' && methods.every((method) => typeof method === 'function');
+}
+
+/** @param {AbortSignal | undefined} signal */
+function throwIfAborted(signal) {
+  if (signal?.aborted) throw signal.reason;
+}
 
 /** The `timeoutMs` and `signal` of one call. They cost nothing until the call has to wait. */
 class Deadline {
@@ -27,17 +40,17 @@ class Deadline {
     if (typeof timeoutMs !== 'number' || !(timeoutMs === Infinity || (timeoutMs >= 0 && timeoutMs <= MAX_MS))) {
       throw invalid(`timeoutMs must be a number from 0 to ${MAX_MS}, or Infinity; not ${show(timeoutMs)}`);
     }
-    if (signal !== undefined && !(signal instanceof AbortSignal)) {
+    if (signal !== undefined && !isSignal(signal)) {
       throw invalid(`signal must be an AbortSignal, not ${show(signal)}`);
     }
-    signal?.throwIfAborted();
+    throwIfAborted(signal);
     this.#what = what;
     this.#timeoutMs = timeoutMs;
-    this.#end = performance.now() + timeoutMs;
+    this.#end = clockMs() + timeoutMs;
     this.#signal = signal;
   }
 
-  /** By `performance.now()`. */
+  /** By `clockMs()`. */
   get end() {
     return this.#end;
   }
@@ -48,7 +61,7 @@ class Deadline {
 
   /** The time left, as the C ABI takes it. */
   get leftMs() {
-    return Math.min(Math.max(Math.ceil(this.#end - performance.now()), 0), 2 ** 32 - 1);
+    return Math.min(Math.max(Math.ceil(this.#end - clockMs()), 0), 2 ** 32 - 1);
   }
 
   timeout() {
@@ -66,7 +79,7 @@ class Deadline {
 
   /** Throws if the call should stop. */
   check() {
-    this.#signal?.throwIfAborted();
+    throwIfAborted(this.#signal);
     if (this.leftMs === 0) throw this.timeout();
   }
 
@@ -78,7 +91,7 @@ class Deadline {
    */
   async race(promise) {
     const signal = this.#signal;
-    signal?.throwIfAborted();
+    throwIfAborted(signal);
     const stop = Symbol();
     /** @type {() => void} */
     let interrupt = () => {};

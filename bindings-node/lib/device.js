@@ -8,6 +8,7 @@ const { DEADLINE_OPTIONS } = require('./deadline');
 const { elementOf } = require('./element');
 const { invalid, show } = require('./errors');
 const { Event } = require('./event');
+const { withRoom } = require('./garbage');
 const { Handle, openSlotOf, slotOf, streamFor } = require('./handle');
 const { call, make, pollUs } = require('./inbox');
 const { Module } = require('./module');
@@ -148,12 +149,9 @@ class Device extends Handle {
   async createStream(options = {}) {
     const device = slotOf(this, 'device');
     checkOptions(options, DEADLINE_OPTIONS);
-    const { owner } = device.gpu;
-    const deadline = owner.deadline('making the stream', options);
-    return holding([device], async () => {
-      const id = await make(owner, deadline, (inbox, ticket) => native.createStream(inbox, ticket, device.id));
-      return new Stream(new Slot('stream', id, device.gpu));
-    });
+    const { gpu, id } = device;
+    const deadline = gpu.owner.deadline('making the stream', options);
+    return holding([device], async () => new Stream(new Slot('stream', await newStream(gpu.owner, id, deadline), gpu)));
   }
 
   createEvent() {
@@ -265,6 +263,15 @@ async function allocate({ id, gpu, stream }, bytes, zeroed, deadline) {
 
 /**
  * @param {Owner} owner
+ * @param {bigint} device
+ * @param {Deadline} deadline
+ */
+function newStream(owner, device, deadline) {
+  return withRoom(() => make(owner, deadline, (inbox, ticket) => native.createStream(inbox, ticket, device)));
+}
+
+/**
+ * @param {Owner} owner
  * @param {number} ordinal
  * @param {Deadline} deadline
  */
@@ -272,7 +279,7 @@ async function openDevice(owner, ordinal, deadline) {
   const id = await make(owner, deadline, (inbox, ticket) => native.openDevice(inbox, ticket, owner.id, ordinal));
   try {
     const properties = Object.freeze(native.deviceProperties(id));
-    const stream = await make(owner, deadline, (inbox, ticket) => native.createStream(inbox, ticket, id));
+    const stream = await newStream(owner, id, deadline);
     const gpu = owner.gpu(ordinal);
     return new Device(new Slot('device', id, gpu, new Slot('stream', stream, gpu)), properties);
   } catch (error) {

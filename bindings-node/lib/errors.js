@@ -1,6 +1,6 @@
 'use strict';
 
-const { inspect } = require('node:util');
+const { inspect, types } = require('node:util');
 
 /** Every failure of cuhold. `code` is the name of the C status. */
 class CuholdError extends Error {
@@ -30,6 +30,14 @@ function show(value) {
 }
 
 /**
+ * What the host's code threw, which may be another realm's error, or no error.
+ * @param {unknown} thrown
+ */
+function messageOf(thrown) {
+  return thrown instanceof Error || types.isNativeError(thrown) ? thrown.message : show(thrown);
+}
+
+/**
  * The error, with where it arose before its message.
  * @param {string} where
  * @param {unknown} error
@@ -38,4 +46,4 @@ function within(where, error) {
   return error instanceof CuholdError ? new CuholdError(error.code, `${where}: ${error.message}`) : error;
 }
 
-module.exports = { CuholdError, invalid, show, within };
+module.exports = { CuholdError, invalid, messageOf, show, within };

@@ -1,9 +1,8 @@
 'use strict';
 // Promises for what finishes on other threads. Node.js stays alive for as long as one of them is awaited.
 
-const { performance } = require('node:perf_hooks');
-const { CuholdError } = require('./errors');
-const { native } = require('./native');
+const { clockMs } = require('./builtins');
+const { failureOf, native } = require('./native');
 const { sliceLeftUs } = require('./slice');
 
 /** @import { Letter } from './addon' */
@@ -98,7 +97,7 @@ async function receive(letter, deadline, giveUp) {
 
 /** @param {NonNullable<Letter['failure']>} failure */
 function toError({ code, message }) {
-  return new CuholdError(code, message);
+  return failureOf(code, message);
 }
 
 /**
@@ -113,6 +112,7 @@ function send(deadline, start) {
   if (typeof value === 'bigint') return { ticket, value };
   const letter = expect(ticket);
   return receive(letter, deadline, () => {
+    native.cancelCall(inbox, ticket);
     letter.then(({ value }) => typeof value === 'bigint' && native.close(value));
   });
 }
@@ -213,7 +213,7 @@ function pollUs() {
 function poll(attempt) {
   if (attempt()) return true;
   if (awaited > 0) return false;
-  for (const end = performance.now() + POLL_MS; performance.now() < end; ) {
+  for (const end = clockMs() + POLL_MS; clockMs() < end; ) {
     if (attempt()) return true;
   }
   return false;

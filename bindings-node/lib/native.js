@@ -20,6 +20,23 @@ function unavailable(message, options) {
   return new Proxy({}, { get: (_, name) => (HOUSEKEEPING.includes(String(name)) ? () => {} : refuse) });
 }
 
+/** @type {Set<bigint>} The open devices. */
+const suspectSources = new Set();
+
+/**
+ * The error for one of the library's failures. A loss gets its suspects from the device whose cause it quotes.
+ * @param {import('./cuhold').ErrorCode} code
+ * @param {string} message
+ * @returns {CuholdError}
+ */
+function failureOf(code, message) {
+  const error = new CuholdError(code, message);
+  if (code !== 'CUHOLD_ERR_DEVICE_LOST') return error;
+  const open = [...suspectSources].filter((id) => (native.checkHandle(id)?.code ?? code) === code);
+  const source = open.map((id) => native.health(id)).find(({ cause }) => cause !== undefined && message.includes(cause));
+  return source ? Object.assign(error, { suspects: source.suspects }) : error;
+}
+
 /** @param {(...args: unknown[]) => unknown} call */
 function translating(call) {
   return (/** @type {unknown[]} */ ...args) => {
@@ -27,7 +44,7 @@ function translating(call) {
       return call(...args);
     } catch (error) {
       const { code, message } = /** @type {CuholdError} */ (error);
-      throw new CuholdError(String(code).startsWith('CUHOLD_') ? code : 'CUHOLD_ERR_INTERNAL', message);
+      throw failureOf(String(code).startsWith('CUHOLD_') ? code : 'CUHOLD_ERR_INTERNAL', message);
     }
   };
 }
@@ -57,4 +74,4 @@ function load() {
 
 const native = /** @type {import('./addon').Addon} */ (load());
 
-module.exports = { native };
+module.exports = { failureOf, native, suspectSources };

@@ -5,7 +5,7 @@
 const { BufferPart, Numbers, Placeholder, Struct } = require('./arguments');
 const { MAX_U32, checkInteger, checkType } = require('./check');
 const { invalid, show, within } = require('./errors');
-const { Handle, slotOf } = require('./handle');
+const { peek, slotOf } = require('./handle');
 const { native } = require('./native');
 const { Scalar, isIntegerIn } = require('./scalars');
 
@@ -182,11 +182,12 @@ function putPlainNumber(value) {
  * @param {Slot} user The kernel that is launched, or the job's pool.
  */
 function putArgument(value, user) {
-  if (typeof value === 'number') {
-    putPlainNumber(value);
-  } else if (value instanceof Handle) {
-    const buffer = bufferOf(value, user);
-    putValue(TYPE_CODES.buffer, buffer.id, buffer.element);
+  if (typeof value === 'number') return putPlainNumber(value);
+  const slot = peek(value);
+  if (slot !== undefined) {
+    // The user has passed the checks that concern its GPU.
+    if (slot.kind !== 'buffer' || slot.closed || slot.gpu !== user.gpu) bufferOf(value, user);
+    putValue(TYPE_CODES.buffer, slot.id, slot.element);
   } else if (value instanceof Scalar) {
     putValue(TYPE_CODES[value.type], value.value);
   } else {

@@ -80,6 +80,12 @@ class Pool extends Handle {
     await this.#variables.set(name, checkAsset(data), deadline);
   }
 
+  /** @param {api.WaitOptions} options */
+  async trim(options = {}) {
+    const { pool, deadline } = this.#begin('memory to be given back', options);
+    await holding([pool], () => call(deadline, (...to) => native.poolTrim(...to, pool.id)));
+  }
+
   /**
    * Reads a call's options. That comes first, because their getters may close the pool or detach the call's array.
    * @param {string} what

@@ -181,6 +181,21 @@ export interface DeviceProperties {
   readonly maxSharedBytes: number;
   /** The driver's CUDA version: 12040 is 12.4. */
   readonly driverVersion: number;
+  /** In exclusive-process compute mode, only one process at a time can use the GPU. */
+  readonly isExclusive: boolean;
+  /** Under NVIDIA's Multi-Process Service, a fault reaches other processes. */
+  readonly hasMps: boolean;
+}
+
+/** A stream that had unfinished work at a loss. The driver does not say which kernel was at fault. */
+export interface Suspect {
+  /** The stream's `id`. */
+  stream: bigint;
+  label?: string;
+  /** Its first unfinished kernel, by its C++ name. */
+  kernel?: string;
+  /** For how long its first unfinished work had been with the GPU. */
+  runningMs: number;
 }
 
 export interface Health {
@@ -190,6 +205,8 @@ export interface Health {
   mode: 'in-process' | 'isolated';
   /** The first cause of the latest loss, with the work suspected of it. */
   cause?: string;
+  /** The same suspects: up to three, longest running first. */
+  suspects?: Suspect[];
   /** Why the latest restart gave up. */
   failure?: string;
   /** How many times the context or the worker has been replaced. */

@@ -1,11 +1,11 @@
 'use strict';
 // Follows one instance's use of one GPU through losses and restarts.
 
-const { setTimeout: sleep } = require('node:timers/promises');
+const { sleep, soon } = require('./builtins');
 const { NO_DEADLINE } = require('./deadline');
-const { CuholdError, show } = require('./errors');
+const { CuholdError, messageOf } = require('./errors');
 const { call, notify } = require('./inbox');
-const { native } = require('./native');
+const { failureOf, native, suspectSources } = require('./native');
 const { Hook, renewStream } = require('./restart');
 
 /** @import { EventEmitter } from 'node:events' */
@@ -17,6 +17,9 @@ const { Hook, renewStream } = require('./restart');
 /** The pauses after the failed tries at restoring. There is one try more than there are pauses. */
 const PAUSES_MS = [50, 100, 200, 400];
 const LOST = 'CUHOLD_ERR_DEVICE_LOST';
+const RESTORING_ADVICE =
+  "Only the restore hook's calls are taken now. If this is one, made from an event's listener, wrap the listener in " +
+  'AsyncResource.bind(), or make the call after awaiting the event. Other code must wait for the hook to finish';
 
 class Recovery {
   #owner;
@@ -46,6 +49,7 @@ class Recovery {
   add(slot) {
     if (this.#devices.size === 0) this.#restarts = native.health(slot.id).restarts;
     this.#devices.add(slot);
+    suspectSources.add(slot.id);
   }
 
   /**
@@ -63,6 +67,7 @@ class Recovery {
   /** @param {Slot} slot */
   remove(slot) {
     this.#devices.delete(slot);
+    suspectSources.delete(slot.id);
     this.#followed.delete(slot);
     this.#watch();
   }
@@ -70,6 +75,7 @@ class Recovery {
   /** For a shutdown. */
   stop() {
     this.#followed.clear();
+    for (const { id } of this.#devices) suspectSources.delete(id);
     this.#watch();
   }
 
@@ -80,8 +86,8 @@ class Recovery {
 
   checkAdmits() {
     if (this.admits()) return;
-    const now = this.#attempt ? 'It is being restarted; await gpu.restart()' : `That failed: ${this.#failure?.message}`;
-    throw new CuholdError(LOST, `${this.#cause}. ${now}`);
+    const advice = this.#hook?.isRunning ? RESTORING_ADVICE : 'It is being restarted; await gpu.restart()';
+    throw failureOf(LOST, `${this.#cause}. ${this.#attempt ? advice : `That failed: ${this.#failure?.message}`}`);
   }
 
   /**
@@ -147,7 +153,7 @@ class Recovery {
   #noteLoss(slot) {
     if (this.#cause !== undefined) return;
     this.#cause = native.health(slot.id).cause ?? 'the device was lost';
-    this.#emit('lost', new CuholdError(LOST, this.#cause));
+    this.#emit('lost', failureOf(LOST, this.#cause));
   }
 
   /**
@@ -156,7 +162,7 @@ class Recovery {
    * @param {unknown[]} args
    */
   #emit(name, ...args) {
-    for (const { events } of this.#followed.values()) process.nextTick(() => events.emit(name, ...args));
+    for (const { events } of this.#followed.values()) soon(() => events.emit(name, ...args));
   }
 
   /** @param {Slot} slot */
@@ -195,7 +201,7 @@ class Recovery {
       if (!failure) return;
       if (tries > PAUSES_MS.length) {
         const { error } = failure;
-        const why = error instanceof Error ? error.message : show(error);
+        const why = messageOf(error);
         throw new CuholdError(LOST, `the device could not be restored in ${tries} tries: ${why}`, { cause: error });
       }
       await sleep(PAUSES_MS[tries - 1]);

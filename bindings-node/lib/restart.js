@@ -46,6 +46,10 @@ class Hook {
     this.#restore = restore;
   }
 
+  get isRunning() {
+    return this.#inside !== undefined;
+  }
+
   get isCaller() {
     return this.#inside?.getStore() === true;
   }

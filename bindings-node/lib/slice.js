@@ -2,8 +2,7 @@
 // The time that cuhold may take from one turn of the event loop. Copies, backlogs and promises that settle without
 // waiting all draw on it, so together they cannot starve timers and I/O.
 
-const { performance } = require('node:perf_hooks');
-const { setImmediate } = require('node:timers');
+const { clockMs, setImmediate } = require('./builtins');
 
 const SLICE_MS = 2;
 
@@ -22,7 +21,7 @@ function renew() {
 
 /** Microseconds left in this turn's slice, which begins when first asked about. */
 function sliceLeftUs() {
-  const now = performance.now();
+  const now = clockMs();
   if (end === undefined) {
     end = now + SLICE_MS;
     setImmediate(renew);

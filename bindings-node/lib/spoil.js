@@ -1,7 +1,7 @@
 'use strict';
 // Tells the library of work that failed before it got there, so that what it was to write is not taken for a result.
 
-const { CuholdError, show } = require('./errors');
+const { CuholdError, messageOf } = require('./errors');
 const { native } = require('./native');
 
 /** @import { Work } from './usage' */
@@ -16,7 +16,7 @@ const TELLING = ['CUHOLD_ERR_INVALID_ARGUMENT', 'CUHOLD_ERR_OUT_OF_MEMORY', 'CUH
  */
 function reportOf(what, cause) {
   const code = cause instanceof CuholdError && TELLING.includes(cause.code) ? cause.code : 'CUHOLD_ERR_CANCELLED';
-  return new CuholdError(code, `${what} failed: ${cause instanceof Error ? cause.message : show(cause)}`, { cause });
+  return new CuholdError(code, `${what} failed: ${messageOf(cause)}`, { cause });
 }
 
 /**

@@ -1,8 +1,7 @@
 'use strict';
 // Stops runs at their deadlines and signals. They share one timer, and one listener on each signal.
 
-const { performance } = require('node:perf_hooks');
-const { clearTimeout, setTimeout } = require('node:timers');
+const { clearTimeout, clockMs, setTimeout } = require('./builtins');
 
 /** @import { Deadline } from './deadline' */
 /**
@@ -72,11 +71,11 @@ function setTimer(end) {
   clearTimeout(timer);
   timerEnd = end;
   if (end === Infinity) return;
-  timer = setTimeout(sweep, Math.max(end - performance.now(), 1)).unref();
+  timer = setTimeout(sweep, Math.max(end - clockMs(), 1)).unref();
 }
 
 function sweep() {
-  const now = performance.now();
+  const now = clockMs();
   let next = Infinity;
   for (const run of guarded()) {
     if (run.deadline.end <= now) run.expire();

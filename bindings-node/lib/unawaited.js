@@ -2,7 +2,7 @@
 // The promises of writes, which need not be awaited. A failure that nobody handles is no unhandled rejection: later
 // reads of the buffer report it, and so does the stream's next wait.
 
-const { setImmediate } = require('node:timers');
+const { setImmediate } = require('./builtins');
 const { peek } = require('./handle');
 const { native } = require('./native');
 const { Turn, spoilInTurn } = require('./order');

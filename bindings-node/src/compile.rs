@@ -6,6 +6,7 @@ use std::ptr;
 use napi_derive::napi;
 
 use crate::abi::*;
+use crate::cancel::cancellable;
 use crate::failure::{Failure, Result, check};
 use crate::inbox::{Letter, Value};
 use crate::slow_calls::start_letter;
@@ -74,11 +75,12 @@ fn start(
     order: Order,
     call: impl FnOnce(&str, &cuhold_compile_options) -> Outcome<Value> + Send + std::panic::UnwindSafe + 'static,
 ) -> Result<()> {
-    start_letter(inbox, ticket, move || {
+    let write_letter = move || {
         let mut log = String::new();
         let letter = Letter::new(ticket, compile(&order, &mut log, call));
         Letter { log: Some(log), ..letter }
-    })
+    };
+    start_letter(inbox, ticket, cancellable(inbox, ticket, write_letter))
 }
 
 fn compile(

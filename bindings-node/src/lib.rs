@@ -7,6 +7,7 @@
 
 mod abi;
 mod calls;
+mod cancel;
 mod compile;
 mod direct;
 mod failure;

@@ -6,7 +6,7 @@ use crate::abi::*;
 use crate::failure::{Result, check};
 use crate::inbox::Value;
 use crate::records::{Health, PoolInfo};
-use crate::slow_calls::start;
+use crate::slow_calls::{start, start_cancellable};
 use crate::values::{Id, Memory, c_string};
 
 #[napi(object, object_to_js = false)]
@@ -41,7 +41,7 @@ pub fn create_pool(inbox: u32, ticket: u32, instance: Id, options: PoolOptions) 
 #[napi(catch_unwind)]
 pub fn pool_load(inbox: u32, ticket: u32, pool: Id, image: Memory) -> Result<()> {
     let (pool, image) = (cuhold_pool { id: pool.0 }, image.copy()?);
-    start(inbox, ticket, move || {
+    start_cancellable(inbox, ticket, move || {
         // SAFETY: the image is our own copy, of that size.
         check(unsafe { cuhold_pool_load(pool, image.as_ptr().cast(), image.len() as u64) }).map(Value::F)
     })
@@ -51,7 +51,7 @@ pub fn pool_load(inbox: u32, ticket: u32, pool: Id, image: Memory) -> Result<()>
 #[napi(catch_unwind)]
 pub fn pool_constant(inbox: u32, ticket: u32, pool: Id, data: Memory) -> Result<()> {
     let (pool, data) = (cuhold_pool { id: pool.0 }, data.copy()?);
-    start(inbox, ticket, move || {
+    start_cancellable(inbox, ticket, move || {
         let mut index = 0;
         // SAFETY: the data is our own copy, of that size, and the output is a local.
         check(unsafe { cuhold_pool_constant(pool, data.as_ptr().cast(), data.len() as u64, &mut index) })?;
@@ -62,7 +62,7 @@ pub fn pool_constant(inbox: u32, ticket: u32, pool: Id, data: Memory) -> Result<
 #[napi(catch_unwind)]
 pub fn pool_prepare_global(inbox: u32, ticket: u32, pool: Id, name: String, bytes: u32) -> Result<()> {
     let (pool, name) = (cuhold_pool { id: pool.0 }, c_string(&name, "a variable's name")?);
-    start(inbox, ticket, move || {
+    start_cancellable(inbox, ticket, move || {
         // SAFETY: the name ends with a NUL.
         check(unsafe { cuhold_pool_prepare_global(pool, name.as_ptr(), bytes.into()) }).map(Value::F)
     })
@@ -76,6 +76,11 @@ pub fn pool_set_global(pool: Id, name: String, value: Memory, bytes: u32) -> Res
     // SAFETY: the name ends with a NUL, and the array has that many bytes, since no JavaScript runs meanwhile.
     check(unsafe { cuhold_pool_set_global(pool, name.as_ptr(), value, bytes.into()) })?;
     Ok(())
+}
+
+#[napi(catch_unwind)]
+pub fn pool_trim(inbox: u32, ticket: u32, pool: Id) -> Result<()> {
+    start(inbox, ticket, move || check(cuhold_pool_trim(cuhold_pool { id: pool.0 })).map(Value::F))
 }
 
 #[napi(catch_unwind)]

@@ -5,6 +5,7 @@ use std::ffi::c_char;
 use napi_derive::napi;
 
 use crate::abi::*;
+use crate::values::Id;
 
 #[napi(object, object_from_js = false)]
 pub struct Properties {
@@ -21,6 +22,8 @@ pub struct Properties {
     pub max_grid: Vec<u32>,
     pub max_shared_bytes: u32,
     pub driver_version: u32,
+    pub is_exclusive: bool,
+    pub has_mps: bool,
 }
 
 impl From<cuhold_device_info> for Properties {
@@ -39,6 +42,8 @@ impl From<cuhold_device_info> for Properties {
             max_grid: info.max_grid.into(),
             max_shared_bytes: info.max_shared_bytes,
             driver_version: info.driver_version,
+            is_exclusive: info.is_exclusive != 0,
+            has_mps: info.has_mps != 0,
         }
     }
 }
@@ -68,10 +73,34 @@ impl From<cuhold_memory_info> for MemoryUse {
 }
 
 #[napi(object, object_from_js = false)]
+pub struct Suspect {
+    pub stream: Id,
+    pub label: Option<String>,
+    pub kernel: Option<String>,
+    pub running_ms: f64,
+}
+
+impl From<&cuhold_suspect> for Suspect {
+    fn from(suspect: &cuhold_suspect) -> Self {
+        Self {
+            stream: Id(suspect.stream),
+            label: text_if_any(&suspect.label),
+            kernel: text_if_any(&suspect.kernel),
+            running_ms: suspect.running_ms as f64,
+        }
+    }
+}
+
+fn text_if_any(field: &[c_char]) -> Option<String> {
+    Some(text(field)).filter(|text| !text.is_empty())
+}
+
+#[napi(object, object_from_js = false)]
 pub struct Health {
     pub state: &'static str,
     pub mode: &'static str,
     pub cause: Option<String>,
+    pub suspects: Option<Vec<Suspect>>,
     pub restarts: f64,
     pub worker_pid: Option<u32>,
     pub standby_pid: Option<u32>,
@@ -82,6 +111,7 @@ pub struct Health {
 
 impl From<cuhold_health> for Health {
     fn from(health: cuhold_health) -> Self {
+        let suspects = health.suspects.iter().take(health.suspect_count as usize);
         Self {
             state: match health.state {
                 CUHOLD_STATE_HEALTHY => "healthy",
@@ -90,7 +120,8 @@ impl From<cuhold_health> for Health {
                 _ => "lost",
             },
             mode: if health.mode == CUHOLD_MODE_ISOLATED { "isolated" } else { "in-process" },
-            cause: Some(text(&health.cause)).filter(|cause| !cause.is_empty()),
+            cause: text_if_any(&health.cause),
+            suspects: (health.cause[0] != 0).then(|| suspects.map(Suspect::from).collect()),
             restarts: health.restarts as f64,
             worker_pid: Some(health.worker_pid).filter(|&pid| pid != 0),
             standby_pid: Some(health.standby_pid).filter(|&pid| pid != 0),

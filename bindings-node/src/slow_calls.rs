@@ -8,6 +8,7 @@ use std::time::Duration;
 use napi_derive::napi;
 
 use crate::abi::*;
+use crate::cancel::cancellable;
 use crate::failure::{Failure, Result, check};
 use crate::inbox::{self, Letter, Value};
 use crate::records::Occupancy;
@@ -37,6 +38,15 @@ pub fn start(
     call: impl FnOnce() -> std::result::Result<Value, Failure> + Send + UnwindSafe + 'static,
 ) -> Result<()> {
     start_letter(inbox, ticket, move || Letter::new(ticket, call()))
+}
+
+/// For a call that would hold up others, or waste much, if it went on after its caller had given up.
+pub fn start_cancellable(
+    inbox: u32,
+    ticket: u32,
+    call: impl FnOnce() -> std::result::Result<Value, Failure> + Send + UnwindSafe + 'static,
+) -> Result<()> {
+    start(inbox, ticket, cancellable(inbox, ticket, call))
 }
 
 /// An instance that only carries the environment from the JavaScript thread, where it is safe to read, to another.
@@ -134,7 +144,7 @@ pub fn alloc(inbox: u32, ticket: u32, device: Id, bytes: f64, zeroed: bool, poll
 #[napi(catch_unwind)]
 pub fn load_module(inbox: u32, ticket: u32, device: Id, image: Memory) -> Result<()> {
     let image = image.copy()?;
-    start(inbox, ticket, move || {
+    start_cancellable(inbox, ticket, move || {
         let (device, mut module) = (cuhold_device { id: device.0 }, cuhold_module { id: 0 });
         // SAFETY: the image is our own copy, of that size, and the output is a local.
         check(unsafe { cuhold_module_load(device, image.as_ptr().cast(), image.len() as u64, &mut module) })?;

@@ -3,6 +3,7 @@
 #ifndef CUHOLD_HANDLES_HPP
 #define CUHOLD_HANDLES_HPP
 
+#include <atomic>
 #include <cstdint>
 #include <exception>
 #include <stdexcept>
@@ -106,6 +107,19 @@ inline void *to_pointer(uint64_t address) noexcept { return reinterpret_cast<voi
 template <class Handle> void Ref<Handle>::label(const std::string &text) const {
   check(cuhold_handle_label(handle_.id, detail::c_text(text)));
 }
+
+// While it lives, another thread can cancel this thread's waiting calls by setting the flag. They do not nest.
+class Cancellable {
+public:
+  explicit Cancellable(const std::atomic<uint32_t> &flag) {
+    static_assert(sizeof flag == sizeof(uint32_t));
+    check(cuhold_set_cancel_flag(reinterpret_cast<const uint32_t *>(&flag)));
+  }
+  Cancellable(const std::atomic<uint32_t> &&) = delete;
+  Cancellable(const Cancellable &) = delete;
+  Cancellable &operator=(const Cancellable &) = delete;
+  ~Cancellable() { cuhold_set_cancel_flag(nullptr); }
+};
 
 // Owns a handle, and has the methods of its Ref. Empty by default, and after a move.
 template <class Base> class Owner : public Base {

@@ -72,6 +72,7 @@ struct PoolRef : Watchable<cuhold_pool> {
   cuhold_health health(uint32_t member) const {
     return detail::record<cuhold_health>(cuhold_pool_health, handle_, member);
   }
+  void trim() const { check(cuhold_pool_trim(handle_)); }
 
   void load(const void *image, uint64_t bytes) const { check(cuhold_pool_load(handle_, image, bytes)); }
   void load(std::string_view image) const { load(image.data(), image.size()); }

@@ -20,6 +20,7 @@ use serde_json::json;
 use self::cache::Cache;
 use self::includes::Dependency;
 use self::search::Installation;
+use crate::model::device::DeviceInfo;
 use crate::model::error::{Result, error, fail};
 use crate::model::room::copy_of;
 use crate::model::text;
@@ -97,7 +98,7 @@ pub fn compile(
     if let Some(option) = options.find(|o| ["-arch", "--gpu-architecture"].iter().any(|a| o.trim().starts_with(a))) {
         fail!(InvalidArgument, "the option {option:?} names an architecture; give that as the architecture instead");
     }
-    let request = Request { nvrtc: search::find(target.driver_version())?, target, program: Cow::Borrowed(program) };
+    let request = Request { nvrtc: search::find(&target)?, target, program: Cow::Borrowed(program) };
     let question = helper::encode_large(&request)?;
     let (name, start) = (program.source.name.to_string_lossy(), Time::now());
     let cache = Cache::open(program, &question, Cache::limit()?);
@@ -121,7 +122,9 @@ pub fn compile(
     Ok(answer.outcome)
 }
 
-/// For `cuhold doctor`: the library that would compile for a driver of this version.
-pub fn which_nvrtc(driver_version: Option<u32>) -> Result<String, String> {
-    search::find(driver_version).map(|found| found.library().display().to_string()).map_err(|why| why.message)
+/// For `cuhold doctor`: the library that would compile for a GPU of this compute capability and driver version.
+pub fn which_nvrtc(gpu: Option<([u32; 2], u32)>) -> Result<String, String> {
+    let info = gpu.map(|(compute, driver_version)| DeviceInfo { compute, driver_version, ..DeviceInfo::default() });
+    let found = search::find(&Target::new(None, info.as_ref())).map_err(|why| why.message)?;
+    Ok(found.library().display().to_string())
 }

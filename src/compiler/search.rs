@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::Target;
 use crate::model::error::{Result, error, fail};
 use crate::os::{library, path_variable};
 
@@ -38,14 +39,15 @@ impl Installation {
     }
 }
 
-/// The first NVRTC whose output a driver of this version can load.
-pub fn find(driver_version: Option<u32>) -> Result<Installation> {
+/// The first NVRTC that suits the target's driver and GPU.
+pub fn find(target: &Target) -> Result<Installation> {
+    let limit = target.newest_nvrtc();
+    let newest = limit.as_ref().map_or(u32::MAX, |&(major, _)| major);
     if let Some(path) = path_variable("CUHOLD_NVRTC").map(PathBuf::from) {
-        let file = libraries_in(&path).next().map_or_else(|| path.clone(), |(_, file)| file);
+        let chosen = libraries_in(&path).min_by_key(|&(major, _)| major > newest);
         let unusable = |why| error!(Unsupported, "CUHOLD_NVRTC names {path:?}, which cannot be used: {why}");
-        return Installation::at(&file).map_err(unusable);
+        return Installation::at(chosen.as_ref().map_or(&path, |(_, file)| file)).map_err(unusable);
     }
-    let newest = driver_version.map_or(u32::MAX, |version| version / 1000);
     let mut too_new = None;
     for (major, file) in folders().filter(|folder| folder.is_absolute()).flat_map(|folder| libraries_in(&folder)) {
         if major > newest {
@@ -54,15 +56,16 @@ pub fn find(driver_version: Option<u32>) -> Result<Installation> {
             return Ok(found);
         }
     }
-    let problem = too_new.map_or("NVRTC, which compiles CUDA C++, was not found".into(), |file| {
-        format!("{file:?} is too new for a CUDA {newest} driver, and no other NVRTC was found")
+    let problem = too_new.zip(limit).map_or("NVRTC, which compiles CUDA C++, was not found".into(), |(file, limit)| {
+        format!("{file:?} is too new for {}, and no other NVRTC was found", limit.1)
     });
-    let wheel = if newest == 12 { "nvidia-cuda-nvrtc-cu12" } else { "nvidia-cuda-nvrtc" };
+    let (wheel, version) = if newest == 12 { ("nvidia-cuda-nvrtc-cu12", "=12") } else { ("nvidia-cuda-nvrtc", "") };
     fail!(
         Unsupported,
-        "{problem}. Install it with `pip install {wheel}`, `conda install -c conda-forge cuda-nvrtc` or the CUDA \
-         toolkit, or set CUHOLD_NVRTC to the path of its libnvrtc.so. PTX and cubins load without it. Looked in the \
-         loader's path, CUDA_HOME, CUDA_PATH, conda's and Python's environments, beside PATH, and in /usr/local/cuda"
+        "{problem}. Install it with `pip install {wheel}`, `conda install -c conda-forge cuda-nvrtc{version}` or the \
+         CUDA toolkit, or set CUHOLD_NVRTC to the path of its libnvrtc.so. PTX and cubins load without it. Looked in \
+         the loader's path, CUDA_HOME, CUDA_PATH, conda's and Python's environments, beside PATH, and in \
+         /usr/local/cuda"
     )
 }
 

@@ -58,6 +58,10 @@ impl Outcome {
             code::DEINITIALIZED => gate::exiting(),
             code::OUT_OF_MEMORY => error!(OutOfMemory, "{}", self.describe()),
             code::CONTEXT_IS_DESTROYED => destroyed(),
+            code::MPS_SERVER_NOT_READY => {
+                let why = "after a fault, MPS takes no new client until every process that used the GPU has ended";
+                error!(Driver, "{}: {why}", self.describe())
+            }
             sticky if code::STICKY.contains(&sticky) => {
                 let first = || Box::new(lost(format_args!("the GPU faulted with {}", self.name())));
                 FAULT.get_or_init(first).clone()

@@ -14,7 +14,7 @@ use crate::driver::sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
 use crate::driver::{self, Driver, code};
 use crate::gate::{self, Moment};
 use crate::model::device::DeviceInfo;
-use crate::model::error::{Result, lost};
+use crate::model::error::{Result, fail, lost};
 use crate::os::lock;
 use crate::os::log::log;
 
@@ -79,7 +79,17 @@ impl Context {
         let _pass = gate::pass()?;
         // SAFETY: the outputs are writable, and the release undoes a retain that succeeded.
         unsafe {
-            call!(device.driver, cuDevicePrimaryCtxRetain(&mut handle, device.handle)).check()?;
+            let retained = call!(device.driver, cuDevicePrimaryCtxRetain(&mut handle, device.handle));
+            if info.is_exclusive && retained.code == code::DEVICE_UNAVAILABLE {
+                fail!(
+                    Driver,
+                    "GPU {} is in exclusive-process compute mode, and another process has it, which may be this \
+                     one's host or another of its workers; use one worker on it, or the default compute mode ({})",
+                    info.ordinal,
+                    retained.describe()
+                );
+            }
+            retained.check()?;
             gate::watch_exit(Moment::ContextMade);
             call!(device.driver, cuCtxGetId(handle, &mut id))
                 .check()
@@ -130,6 +140,16 @@ impl Context {
     pub fn push(&self) -> Result<()> {
         // SAFETY: as in `bind`.
         unsafe { call!(self.driver(), cuCtxPushCurrent_v2(self.handle as CUcontext)) }.check()
+    }
+
+    /// Runs `body` on a thread of the host's, in such a way that the host's captures of graphs stay valid.
+    pub fn beside_captures<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
+        let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the mode is writable.
+        let mut exchange = || unsafe { call!(self.driver(), cuThreadExchangeStreamCaptureMode(&mut mode)) }.check();
+        exchange()?;
+        let result = body();
+        exchange().and(result)
     }
 
     /// Undoes this thread's latest `push`. It fails only at exit, or if the host has popped the context itself.

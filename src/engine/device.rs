@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 
 use super::call::call;
+use crate::driver::sys::CUcomputemode::CU_COMPUTEMODE_EXCLUSIVE_PROCESS;
 use crate::driver::sys::CUdevice_attribute::{self, *};
 use crate::driver::sys::{CUdevice, CUuuid};
 use crate::driver::{self, Driver, code};
@@ -10,6 +11,10 @@ use crate::gate::{self, Moment};
 use crate::model::device::DeviceInfo;
 use crate::model::error::{Result, fail};
 use crate::os::visible::{drivers_ordinal, no_such_device, visible_devices};
+
+/// An attribute that is newer than the names that we build with.
+const MPS_ENABLED: u32 = 133;
+const MPS_ENABLED_SINCE: u32 = 12_030;
 
 #[derive(Clone, Copy)]
 pub(super) struct Device {
@@ -66,6 +71,10 @@ impl Device {
     }
 
     pub fn attribute(self, which: CUdevice_attribute) -> Result<u32> {
+        self.attribute_numbered(which as u32)
+    }
+
+    fn attribute_numbered(self, which: u32) -> Result<u32> {
         let mut value = 0;
         // SAFETY: the output is writable.
         unsafe { call!(self.driver, cuDeviceGetAttribute(&mut value, which, self.handle)) }.check()?;
@@ -109,6 +118,8 @@ impl Device {
                 .attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
                 .max(self.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?),
             driver_version: self.driver.version,
+            is_exclusive: self.attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)? == CU_COMPUTEMODE_EXCLUSIVE_PROCESS as u32,
+            has_mps: self.driver.version >= MPS_ENABLED_SINCE && self.attribute_numbered(MPS_ENABLED)? != 0,
         })
     }
 }

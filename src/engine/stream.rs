@@ -82,6 +82,12 @@ impl Stream {
         self.handle
     }
 
+    /// Never waits. It fails if any kernel in the context has faulted, ours or not.
+    pub fn is_idle(&self) -> Result<bool> {
+        // SAFETY: the stream is alive.
+        unsafe { call!(self.driver, cuStreamQuery(self.handle as CUstream)) }.unless(code::NOT_READY)
+    }
+
     /// Destroys its graphs, which may name the functions of a module that is about to be unloaded.
     ///
     /// # Safety

@@ -1,7 +1,7 @@
 //! All that the host and one executor share.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
 
 use serde::{Deserialize, Serialize};
@@ -12,6 +12,7 @@ use super::feeder::Shared;
 use super::post::Post;
 use super::queue::{Queue, Reader, Writer, decode, encode};
 use super::record::Record;
+use crate::engine;
 use crate::model::command::{Reply, Request};
 use crate::model::error::{Error, Result, Status, error, lost};
 use crate::os::bell::Bell;
@@ -27,9 +28,15 @@ pub const LANES: usize = 8;
 pub const MAX_DESTROYS: usize = 2048;
 pub const MAX_CALLS: usize = 128;
 /// How the cause of a loss ends.
-pub const RESTART_ADVICE: &str = " Restart the device to go on";
+const RESTART_ADVICE: &str = " Restart the device to go on";
+const PROCESS_ADVICE: &str = " In in-process mode only a new process can go on";
 /// A larger answer goes by post.
 const MAX_INLINE_BYTES: usize = 512;
+
+/// The cause of a loss, for those who do not restart the device themselves.
+pub fn without_advice(cause: &str) -> &str {
+    cause.trim_end_matches(RESTART_ADVICE).trim_end_matches(PROCESS_ADVICE)
+}
 
 /// The host chooses a stream's lane by choosing its number.
 pub fn lane_of(stream: u64) -> usize {
@@ -60,6 +67,12 @@ pub struct Channel {
     is_gone: AtomicBool,
     /// The executor's threads may be stuck in the driver for good, and nothing that they hold will be destroyed.
     pub is_stranded: AtomicBool,
+    /// After an abort in this process: the time by which the work must have ended. Otherwise 0.
+    pub(super) drain_by: AtomicU64,
+    /// After a loss: the feeders have stopped, and the GPU is running none of our work.
+    pub(super) is_drained: AtomicBool,
+    /// Its instance's mode allows no worker in its place.
+    pub is_confined: AtomicBool,
     /// The watchdog has found nothing to watch, and new work must ring `progress`.
     pub is_dozing: AtomicBool,
     /// The worker's process id, from its start until it has ended; otherwise 0.
@@ -127,7 +140,7 @@ impl Channel {
             house.issue_track();
         }
         let (cause, record, is_dismissed, is_closing, is_gone, is_stranded, is_dozing, worker) = Default::default();
-        let (shared, surroundings, relay) = Default::default();
+        let (drain_by, is_drained, is_confined, shared, surroundings, relay) = Default::default();
         Ok(Arc::new(Self {
             board,
             requests,
@@ -141,6 +154,9 @@ impl Channel {
             is_closing,
             is_gone,
             is_stranded,
+            drain_by,
+            is_drained,
+            is_confined,
             is_dozing,
             worker,
             shared,
@@ -223,8 +239,10 @@ impl Channel {
             (_, status) => {
                 let cause = if status == Status::DeviceLost { cause.clone() } else { lost(&cause.message) };
                 let cause = with_assertion(cause.message, self.relay.get());
-                let told = lock(&self.record).tell(&cause, self.is_dismissed.load(SeqCst));
-                error!(DeviceLost, "{told}{RESTART_ADVICE}")
+                let mut record = lock(&self.record);
+                let told = record.tell(&cause, self.is_dismissed.load(SeqCst));
+                let is_incurable = self.is_confined.load(SeqCst) && engine::check_usable(record.ordinal).is_err();
+                error!(DeviceLost, "{told}{}", if is_incurable { PROCESS_ADVICE } else { RESTART_ADVICE })
             }
         });
         if let (Side::Host, Post::Process(socket)) = (self.side, &self.post) {

@@ -52,6 +52,16 @@ pub(super) struct Shared {
 }
 
 impl Shared {
+    /// Waits for all work in the context, once the feeders have stopped.
+    pub fn drain(&self) -> Result<()> {
+        // Aborted work may never end, and a wait inside the driver would hold up exit.
+        let is_busy = |feed: &Arc<Feed>| self.context.verify().is_ok() && feed.stream.is_idle() == Ok(false);
+        while self.channel.was_aborted() && lock(&self.feeds).values().any(is_busy) {
+            std::thread::sleep(LONGEST_NAP);
+        }
+        self.context.synchronize()
+    }
+
     pub fn change_spoilt<T>(&self, change: impl FnOnce(&mut Spoilt) -> T) -> T {
         let mut spoilt = lock(&self.spoilt);
         let was_empty = spoilt.is_empty();

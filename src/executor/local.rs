@@ -7,9 +7,9 @@ use super::channel::Channel;
 use super::feeder::{Shared, feed_key};
 use super::queue::Queue;
 use super::report_loss;
-use crate::engine::Context;
+use crate::engine::{self, Context};
 use crate::model::argument::Access;
-use crate::model::command::Mark;
+use crate::model::command::{HOUSE_STREAM, Mark};
 use crate::model::error::{Error, Result, error, fail};
 use crate::os::lock;
 
@@ -18,11 +18,24 @@ pub struct Local(Arc<Shared>);
 impl Local {
     /// Makes the context current on this thread. A failure loses the device.
     pub fn enter(&self) -> Result<()> {
-        let Shared { context, channel, .. } = &*self.0;
-        context.verify().and_then(|()| context.push()).or_else(|error| {
-            report_loss(channel, &error);
-            channel.check()
-        })
+        let context = &self.0.context;
+        self.heed(context.verify().and_then(|()| context.push()))
+    }
+
+    /// Loses the device if a kernel of the host's own has faulted. The context is current.
+    pub fn look_for_fault(&self) -> Result<()> {
+        let Shared { context, feeds, .. } = &*self.0;
+        let ask = || lock(feeds).get(&feed_key(HOUSE_STREAM)).map_or(Ok(true), |house| house.stream.is_idle());
+        self.heed(context.verify().and_then(|()| context.beside_captures(ask)).map(drop))
+    }
+
+    /// The same, after waiting for all the work in the context.
+    pub fn synchronize(&self) -> Result<()> {
+        self.heed(self.0.context.synchronize())
+    }
+
+    fn heed(&self, result: Result<()>) -> Result<()> {
+        result.inspect_err(|error| report_loss(&self.0.channel, error)).or_else(|_| self.0.channel.check())
     }
 
     /// Undoes this thread's latest `enter`.
@@ -40,10 +53,14 @@ impl Channel {
     pub fn local(&self) -> Result<Local> {
         self.check()?;
         if self.has_worker() {
+            let advice = match engine::check_usable(self.record().ordinal) {
+                Ok(()) => "use CUHOLD_MODE_IN_PROCESS for CUDA code of your own",
+                Err(_) => "after a fault, a hang or a fork, CUDA code of your own can run only in a new process",
+            };
             fail!(
                 Unsupported,
                 "this device is driven from a worker process, so its context, streams and addresses do not exist here; \
-                 use CUHOLD_MODE_IN_PROCESS for CUDA code of your own"
+                 {advice}"
             );
         }
         let shared = self.shared.get().and_then(|shared| shared.upgrade());

@@ -3,6 +3,7 @@
 //! An executor serves one instance on one GPU. Its service thread answers requests, some of which may block. Its
 //! feeder threads issue the streams' commands and report their completion, and make no call that can block.
 
+mod abort;
 mod assertion;
 mod board;
 mod channel;
@@ -22,10 +23,11 @@ mod vigil;
 mod window;
 mod worker;
 
-pub use channel::{Channel, LANES, MAX_CALLS, MAX_DESTROYS, RESTART_ADVICE, lane_of};
+pub use channel::{Channel, LANES, MAX_CALLS, MAX_DESTROYS, lane_of, without_advice};
 pub use failures::KEPT as KEPT_FAILURES;
 pub use local::Local;
 pub use queue::{CAPACITY, Counter, Queue, Reader, Writer, encode};
+pub use record::{MAX_SUSPECTS, Named, Suspect};
 pub use spoilt::{MAX_CAUSE_BYTES, SPOILT_ADVICE};
 pub use worker::serve_worker;
 
@@ -40,7 +42,7 @@ use self::worker::Worker;
 pub use crate::engine::check_usable as check_usable_here;
 use crate::model::command::OPEN;
 use crate::model::device::DeviceInfo;
-use crate::model::error::{Error, Result, Status, lost};
+use crate::model::error::{Error, Result, Status};
 use crate::model::text::without_middle;
 use crate::os::surroundings::Surroundings;
 use crate::os::thread::{self, Thread};
@@ -92,25 +94,6 @@ impl Channel {
         if let Post::Process(socket) = &self.post {
             socket.hang_up();
         }
-    }
-
-    /// Loses the device without waiting for its work, which may never end. A worker is killed. In this process nothing
-    /// can stop the work, so the context is stranded, and every device that shares it is lost.
-    pub fn abort(&self, cause: &Error) {
-        self.lose(cause);
-        let Some(context) = self.context() else { return };
-        context.strand();
-        let sharing = |other: &Arc<Self>| other.context().is_some_and(|theirs| Arc::ptr_eq(&theirs, &context));
-        let channels: Vec<_> = lock(&CHANNELS).iter().filter_map(Weak::upgrade).filter(sharing).collect();
-        for channel in channels {
-            channel.lose(&lost("another instance's work on this GPU hung, or was aborted, in this process"));
-            channel.is_stranded.store(true, SeqCst);
-            channel.give_up();
-        }
-    }
-
-    fn context(&self) -> Option<Arc<engine::Context>> {
-        Some(self.shared.get()?.upgrade()?.context.clone())
     }
 }
 

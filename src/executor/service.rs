@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use std::time::Duration;
 
 use super::channel::{Channel, Job, LANES, lane_of};
@@ -69,8 +69,6 @@ struct Service {
     feeders: [Option<Thread>; LANES],
     /// Requests that wait for a quiet GPU.
     held: VecDeque<Job>,
-    /// After a loss: the feeders have stopped, and the GPU is running none of our work.
-    is_drained: bool,
 }
 
 impl Service {
@@ -87,7 +85,7 @@ impl Service {
             spoilt: <_>::default(),
         };
         let (feeders, held) = Default::default();
-        Self { shared: Arc::new(shared), requests, answers, memory, pinned, feeders, held, is_drained: false }
+        Self { shared: Arc::new(shared), requests, answers, memory, pinned, feeders, held }
     }
 
     fn open(&mut self, staging: Arc<Mapping>) -> Result<Reply> {
@@ -115,6 +113,9 @@ impl Service {
         loop {
             let ticket = channel.service.ticket();
             channel.service_turns.fetch_add(1, Relaxed);
+            if channel.is_draining() && channel.is_lost() {
+                self.prepare_to_destroy();
+            }
             if context.is_stranded() {
                 context.verify()?;
             }
@@ -270,11 +271,12 @@ impl Service {
     /// Makes it true that nothing queued uses what the host asks to destroy, which after a loss the host cannot know.
     /// Gives `false` if the context is gone, and its objects must be forgotten instead.
     fn prepare_to_destroy(&mut self) -> bool {
-        if self.shared.channel.is_lost() && !self.is_drained {
+        let channel = self.shared.channel.clone();
+        if channel.is_lost() && !channel.is_drained.load(SeqCst) {
             self.stop_feeders();
-            let drained = self.shared.context.synchronize();
-            self.heed(&drained);
-            self.is_drained = true;
+            self.heed(&self.shared.drain());
+            channel.is_drained.store(true, SeqCst);
+            channel.progress.ring();
         }
         self.shared.context.is_alive()
     }

@@ -30,6 +30,10 @@ pub struct cuhold_device_info {
     pub max_shared_bytes: u32,
     /// The driver's CUDA version: 12040 is 12.4.
     pub driver_version: u32,
+    /// 1 in exclusive-process compute mode, in which only one process at a time can use the GPU.
+    pub is_exclusive: u32,
+    /// 1 under NVIDIA's Multi-Process Service, where a fault reaches other processes. Drivers say so since CUDA 12.3.
+    pub has_mps: u32,
 }
 
 impl From<&DeviceInfo> for cuhold_device_info {
@@ -49,6 +53,8 @@ impl From<&DeviceInfo> for cuhold_device_info {
             max_grid: info.max_grid,
             max_shared_bytes: info.max_shared_bytes,
             driver_version: info.driver_version,
+            is_exclusive: info.is_exclusive.into(),
+            has_mps: info.has_mps.into(),
         }
     }
 }

@@ -169,3 +169,19 @@ pub unsafe extern "C" fn cuhold_shutdown_report(
         result
     })
 }
+
+/// Lets another thread cancel this thread's calls, until this is called again. Never waits.
+///
+/// Once `*flag_or_null` is not 0, a call that is waiting gives CANCELLED within 100 ms, with the effects of a timeout.
+/// Restart and shutdown are not cancelled. Write the flag atomically, and keep it valid until it is replaced.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuhold_set_cancel_flag(flag_or_null: *const u32) -> cuhold_status {
+    boundary("cuhold_set_cancel_flag", || {
+        if !flag_or_null.is_aligned() {
+            fail!(InvalidArgument, "the flag is not aligned to 4 bytes");
+        }
+        // SAFETY: it is null or stays valid, as the header requires, and an atomic has the layout of its integer.
+        unsafe { runtime::set_cancel_flag(flag_or_null.cast()) };
+        Ok(())
+    })
+}

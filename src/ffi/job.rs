@@ -8,7 +8,8 @@ use super::launch::read_shape;
 use super::module::give_parameter;
 use super::{cuhold_arg, cuhold_job, cuhold_launch_config, cuhold_pool, cuhold_status, cuhold_ticket};
 use crate::model::error::Result;
-use crate::runtime::pool::job::{self, MAX_INDEXES, MAX_STEPS, Submission};
+use crate::runtime::pool::job::{self, MAX_INDEXES, MAX_STEPS};
+use crate::runtime::pool::run::{Submission, submit};
 use crate::runtime::pool::ticket;
 
 /// One launch of a job.
@@ -117,7 +118,7 @@ pub unsafe extern "C" fn cuhold_job_submit(
                 scalars: arguments(run.scalars, run.scalar_count, "scalars")?,
                 grids: input_array(run.grids.cast(), run.grid_count, MAX_STEPS, "grids")?,
             };
-            out.id = job::submit(job.id, timeout_ms, submission)?;
+            out.id = submit(job.id, timeout_ms, submission)?;
         }
         Ok(())
     })

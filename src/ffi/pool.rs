@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 use super::boundary::{Growable, boundary, input_array, input_bytes, input_text, output};
 use super::compile::with_order;
 use super::{cuhold_compile_options, cuhold_health, cuhold_instance, cuhold_pool, cuhold_status};
-use crate::runtime::pool::{self, Counts, MAX_MEMBERS, Options, asset, variable};
+use crate::runtime::pool::{self, Counts, MAX_MEMBERS, Options, asset, status, variable};
 
 /// A pool's settings. Zero is the default for each.
 #[repr(C)]
@@ -45,8 +45,9 @@ pub struct cuhold_pool_info {
 /// Makes a pool, and waits for its members to open. A GPU that is broken is left out, unless they all are.
 ///
 /// Each member is a worker of its own, apart from the instance's devices, with the instance's hang_timeout_ms,
-/// memory_limit and standby. Without a hang_timeout_ms, a run that hangs is never noticed. In in-process mode the
-/// members are threads, and after a fault or a hang the runs fail. A pool lives until its jobs and tickets are closed.
+/// memory_limit and standby. Without a hang_timeout_ms, a run that hangs stays until 10 seconds after it is cancelled.
+/// In in-process mode the members are threads, and after a fault or a hang the runs fail. A pool lives until its jobs
+/// and tickets are closed.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuhold_pool_create(
     instance: cuhold_instance,
@@ -141,13 +142,21 @@ pub unsafe extern "C" fn cuhold_pool_prepare_global(
     })
 }
 
+/// Gives the driver back the GPU memory that the pool keeps for later runs. It does not wait for the runs in flight.
+///
+/// This happens by itself to memory that has gone mostly unused for two seconds.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuhold_pool_trim(pool: cuhold_pool) -> cuhold_status {
+    boundary("cuhold_pool_trim", || status::trim(pool.id))
+}
+
 /// Counts a pool's members and runs. Never waits.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuhold_pool_describe(pool: cuhold_pool, out: *mut cuhold_pool_info) -> cuhold_status {
     boundary("cuhold_pool_describe", || {
         // SAFETY: NULL or valid, as the header requires.
         let out = unsafe { Growable::new(out, "out") }?;
-        let Counts { members, left_out, waiting, running, succeeded, failed, retried } = pool::counts(pool.id)?;
+        let Counts { members, left_out, waiting, running, succeeded, failed, retried } = status::counts(pool.id)?;
         // SAFETY: an output is writable.
         unsafe {
             out.write(cuhold_pool_info {
@@ -170,7 +179,7 @@ pub unsafe extern "C" fn cuhold_pool_describe(pool: cuhold_pool, out: *mut cuhol
 pub unsafe extern "C" fn cuhold_pool_health(pool: cuhold_pool, member: u32, out: *mut cuhold_health) -> cuhold_status {
     boundary("cuhold_pool_health", || {
         // SAFETY: NULL or valid and writable, as the header requires.
-        unsafe { Growable::new(out, "out")?.write(pool::health(pool.id, member)?.into()) };
+        unsafe { Growable::new(out, "out")?.write(status::health(pool.id, member)?.into()) };
         Ok(())
     })
 }

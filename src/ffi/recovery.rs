@@ -5,6 +5,7 @@ use std::ptr::with_exposed_provenance_mut as pointer;
 
 use super::boundary::{Growable, boundary, host_result, text_field};
 use super::{CUHOLD_MODE_IN_PROCESS, CUHOLD_MODE_ISOLATED, callback, cuhold_device, cuhold_status};
+use crate::executor::{MAX_SUSPECTS, Suspect};
 use crate::runtime::health::{self, Condition, Health};
 use crate::runtime::restart::{self, Restore};
 
@@ -16,6 +17,20 @@ pub const CUHOLD_STATE_LOST: u32 = 2;
 pub const CUHOLD_STATE_RESTARTING: u32 = 3;
 /// The device is lost, and the latest restart gave up. Only cuhold_device_restart begins another.
 pub const CUHOLD_STATE_FAILED: u32 = 4;
+
+/// A stream that had unfinished work when its device was lost. The driver does not say which kernel was at fault.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct cuhold_suspect {
+    /// The id of its handle, which may be closed; or 0 for cuhold's own, which zeroes new buffers.
+    pub stream: u64,
+    /// For how long its first unfinished work had been with the GPU.
+    pub running_ms: u64,
+    /// Its first unfinished kernel, by its C++ name; empty if it had only other work. Ends with a NUL.
+    pub kernel: [c_char; 256],
+    /// The stream's label. Ends with a NUL.
+    pub label: [c_char; 256],
+}
 
 /// How a device is.
 #[repr(C)]
@@ -40,10 +55,19 @@ pub struct cuhold_health {
     pub unfinished_commands: u64,
     /// The first cause of the latest loss, with the work suspected of it; empty before any loss. Ends with a NUL.
     pub cause: [c_char; 1024],
+    /// The same suspects, longest running first.
+    pub suspect_count: u64,
+    pub suspects: [cuhold_suspect; 3],
 }
 
 impl From<Health> for cuhold_health {
     fn from(health: Health) -> Self {
+        let mut suspects =
+            [cuhold_suspect { stream: 0, running_ms: 0, kernel: [0; 256], label: [0; 256] }; MAX_SUSPECTS];
+        for (field, &Suspect { stream, running_ms, ref kernel, ref label }) in suspects.iter_mut().zip(&health.suspects)
+        {
+            *field = cuhold_suspect { stream, running_ms, kernel: text_field(kernel), label: text_field(label) };
+        }
         Self {
             struct_size: 0,
             state: match health.condition {
@@ -61,6 +85,8 @@ impl From<Health> for cuhold_health {
             busy_streams: health.busy_streams,
             unfinished_commands: health.unfinished_commands,
             cause: text_field(&health.cause),
+            suspect_count: health.suspects.len() as u64,
+            suspects,
         }
     }
 }
@@ -87,8 +113,8 @@ pub unsafe extern "C" fn cuhold_device_health(device: cuhold_device, out: *mut c
 
 /// Loses the device now, as a hang would, without waiting for its work. Never waits. On a lost device it does nothing.
 ///
-/// A worker is killed. In-process, nothing can stop a kernel: the GPU's context is never released or used again, and
-/// every instance's in-process device on that GPU is lost.
+/// A worker is killed. In-process, every instance's in-process device on that GPU is lost. Nothing can stop a kernel
+/// there: unless the work ends within a second, the GPU's context is never released or used again.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_device_abort(device: cuhold_device) -> cuhold_status {
     boundary("cuhold_device_abort", || restart::abort(device.id))
@@ -99,8 +125,8 @@ pub extern "C" fn cuhold_device_abort(device: cuhold_device) -> cuhold_status {
 /// Concurrent calls share one restart, which goes on after a TIMEOUT. On a healthy device it does nothing. A restart
 /// makes up to five tries, with growing pauses, and then gives DEVICE_LOST and the reason.
 ///
-/// In auto mode a fault or a hang in the host process moves the device to a worker. In in-process mode neither can be
-/// cured, and only a device whose context another library destroyed can be restarted.
+/// In auto mode a fault, a hang or an abort in the host process moves the device to a worker, as does a restart that
+/// fails there. In in-process mode neither a fault nor a hang can be cured.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_device_restart(device: cuhold_device, timeout_ms: u32) -> cuhold_status {
     boundary("cuhold_device_restart", || restart::restart(device.id, timeout_ms))
@@ -129,9 +155,10 @@ pub extern "C" fn cuhold_device_auto_restart(
         let restore = restore_or_null?;
         // SAFETY: the host gave this function and context to be called from another thread until it is released.
         let run = move |id| host_result(|| unsafe { restore(pointer(context), cuhold_device { id }) });
-        // SAFETY: and this one to be called once, after that.
-        let release =
-            move || _ = release_or_null.map(|release| callback::call(|| unsafe { release(pointer(context)) }));
+        let release = move || {
+            // SAFETY: and this one to be called once, after that.
+            let _ = release_or_null.map(|release| callback::call(|| unsafe { release(pointer(context)) }));
+        };
         Some(Restore::new(run, release))
     };
     boundary("cuhold_device_auto_restart", || restart::automate(device.id, hook))

@@ -16,6 +16,20 @@ pub struct DeviceInfo {
     pub max_grid: [u32; 3],
     pub max_shared_bytes: u32,
     pub driver_version: u32,
+    /// It is in exclusive-process compute mode.
+    pub is_exclusive: bool,
+    /// Its contexts are clients of NVIDIA's Multi-Process Service.
+    pub has_mps: bool,
+}
+
+impl DeviceInfo {
+    /// Why a lost context must be gone before its replacement can be made, if it must.
+    pub fn bars_overlap(&self) -> Option<&'static str> {
+        if self.has_mps {
+            return Some("under MPS a fault reaches every client, and no new one is taken until they have all gone");
+        }
+        self.is_exclusive.then_some("in exclusive-process compute mode only one process at a time can use the GPU")
+    }
 }
 
 /// A driver's version number as people write it: 12040 is "12.4".

@@ -46,10 +46,19 @@ impl fmt::Write for Bounded {
 
 /// `None` if the name is not mangled, or is not understood.
 pub fn demangled(name: &str) -> Option<String> {
+    demangled_with(name, DemangleOptions::new())
+}
+
+/// A kernel's name as its source has it, such as `ops::scale<float>`.
+pub fn source_name(name: &str) -> String {
+    demangled_with(name, DemangleOptions::new().no_params()).unwrap_or_else(|| name.to_owned())
+}
+
+fn demangled_with(name: &str, options: DemangleOptions) -> Option<String> {
     // Without the prefix, a kernel named `f` would be read as the type `float`.
     let symbol = Symbol::new(Some(name).filter(|name| name.starts_with("_Z"))?).ok()?;
     let mut text = Bounded(String::new());
-    symbol.structured_demangle(&mut text, &DemangleOptions::new().no_return_type()).ok()?;
+    symbol.structured_demangle(&mut text, &options.no_return_type()).ok()?;
     Some(text.0)
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::instance::Instance;
 use super::shutdown::conclude_if_unawaited;
 use super::table::{Entry, NO_LINK, Object};
-use super::wait::Deadline;
+use super::wait::{Deadline, check_wanted};
 use super::{device, module};
 use crate::compiler::{self, Target};
 use crate::gate;
@@ -33,7 +33,7 @@ impl Order<'_> {
     pub(super) fn compile(&self, owner: u64, device: Option<&DeviceInfo>, deadline: &Deadline) -> Result<Vec<u8>> {
         let instance = Instance::of(owner, Kind::Instance)?;
         let go_on = || {
-            gate::check()?;
+            gate::check().and_then(|()| check_wanted())?;
             instance.lock().check_open(owner)?;
             if deadline.at.has_passed() { Err(deadline.missed("the compiler")) } else { Ok(()) }
         };

@@ -40,6 +40,7 @@ pub fn enter(device: u64) -> Result<()> {
         let (local, entered) =
             (link.channel.local()?, Entered { instance, generation: gate::generation(), device, link: link.key });
         link.guest.entered += 1;
+        link.guest.may_have_own_work = true;
         drop(state);
         local.enter().inspect_err(|_| entered.release())?;
         level.set(Some(entered));
@@ -57,6 +58,7 @@ pub fn leave(device: u64) -> Result<()> {
         };
         level.map(Cell::take);
         if entered.generation == gate::generation() {
+            entered.look_for_fault();
             Local::leave();
             entered.release();
         }
@@ -82,6 +84,13 @@ extern "C" fn release_all() {
 }
 
 impl Entered {
+    fn look_for_fault(self) {
+        if !gate::is_exiting() {
+            let local = self.instance.lock().link(self.link).channel.local();
+            let _ = local.and_then(|local| local.look_for_fault());
+        }
+    }
+
     fn release(self) {
         if self.generation == gate::generation() && !gate::is_exiting() {
             let mut state = self.instance.lock();

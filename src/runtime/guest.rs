@@ -11,7 +11,7 @@ use super::state::{Scope, State};
 use super::stream::submit;
 use super::table::{Entry, Object, newest_first};
 use super::wait::{Deadline, Poll, RUNS_CALLBACKS, Wait};
-use crate::executor::{Channel, Queue};
+use crate::executor::{Channel, Local, Queue};
 use crate::gate;
 use crate::model::command::{Command, Mark};
 use crate::model::error::{Result, error, fail};
@@ -42,6 +42,8 @@ struct Call {
 enum Task {
     Call(Call),
     Destroy(Adopted),
+    /// Before a teardown's first destructor, which must be told if the host's own kernels are about to fault.
+    AwaitOwnWork,
 }
 
 #[derive(Default)]
@@ -60,6 +62,8 @@ pub struct Guest {
     pub doomed: u64,
     /// Threads between enter and leave.
     pub entered: usize,
+    /// A thread has entered, and may have left kernels of its own running.
+    pub may_have_own_work: bool,
     /// Destructors that have run, and those that were passed over; shutdown starts the counts again.
     pub destroyed: u64,
     pub abandoned: u64,
@@ -81,7 +85,11 @@ impl Guest {
     }
 
     /// With nothing to do yet, it has armed the bell for the next call.
-    fn take_task(&mut self, is_lost: bool) -> Option<Task> {
+    fn take_task(&mut self, is_lost: bool, is_ending: bool) -> Option<Task> {
+        let is_last_moment = is_ending && !self.due.is_empty() && self.entered == 0 && self.unfinished_calls == 0;
+        if is_last_moment && !self.is_silenced && std::mem::take(&mut self.may_have_own_work) {
+            return Some(Task::AwaitOwnWork);
+        }
         if let Some(adopted) = self.due.pop_front() {
             return Some(Task::Destroy(adopted));
         }
@@ -195,7 +203,7 @@ fn serve(instance: &Instance, key: u64, channel: &Channel) {
         let ticket = channel.progress.ticket();
         let mut state = instance.lock();
         let link = state.link(key);
-        let Some(task) = link.guest.take_task(channel.is_lost()) else {
+        let Some(task) = link.guest.take_task(channel.is_lost(), link.leftovers.is_some()) else {
             if link.guest.is_dismissed {
                 return;
             }
@@ -243,9 +251,13 @@ fn run(task: Task, channel: &Channel, is_silenced: bool) -> Finish {
                 }
             })
         }
+        Task::AwaitOwnWork => {
+            let _ = channel.in_context(|local| local?.synchronize());
+            Box::new(|_, _| ())
+        }
         Task::Destroy(Adopted { destructor, needs }) => {
             if !is_silenced {
-                channel.in_context(|local| destructor(local.map(drop)));
+                channel.in_context(|local| destructor(local.and_then(Local::look_for_fault)));
             }
             Box::new(move |state, key| {
                 let link = state.link(key);

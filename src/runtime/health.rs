@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::instance::Instance;
 use super::tally::Tally;
+use crate::executor::Suspect;
 use crate::model::error::Result;
 use crate::model::id::Kind;
 
@@ -28,6 +29,7 @@ pub struct Health {
     pub busy_streams: u64,
     pub unfinished_commands: u64,
     pub cause: String,
+    pub suspects: Vec<Suspect>,
 }
 
 pub fn health(device: u64) -> Result<Health> {
@@ -35,11 +37,15 @@ pub fn health(device: u64) -> Result<Health> {
     let (link, gpu) = state.device(device)?;
     link.requests.collect();
     let loss = link.channel.check().err();
-    let (condition, cause) = match (&loss, &gpu.failure) {
-        _ if gpu.is_restarting => (Condition::Restarting, &gpu.cause),
-        (None, _) => (Condition::Healthy, &gpu.cause),
-        (Some(_), None) => (Condition::Lost, &loss),
-        (Some(_), Some(_)) => (Condition::Failed, &gpu.cause),
+    let condition = match (&loss, &gpu.failure) {
+        _ if gpu.is_restarting => Condition::Restarting,
+        (None, _) => Condition::Healthy,
+        (Some(_), None) => Condition::Lost,
+        (Some(_), Some(_)) => Condition::Failed,
+    };
+    let (cause, suspects) = match &gpu.cause {
+        Some(earlier) if !matches!(condition, Condition::Lost) => (Some(earlier), gpu.suspects.clone()),
+        _ => (loss.as_ref(), link.channel.record().suspects.clone()),
     };
     let unfinished: Vec<u64> = link.unfinished().filter(|_| loss.is_none()).map(|(.., count)| count).collect();
     let (standby, mut health) = (
@@ -53,7 +59,8 @@ pub fn health(device: u64) -> Result<Health> {
             live: link.requests.live,
             busy_streams: unfinished.len() as u64,
             unfinished_commands: unfinished.iter().sum(),
-            cause: cause.as_ref().or(loss.as_ref()).map(|cause| cause.message.clone()).unwrap_or_default(),
+            cause: cause.map(|cause| cause.message.clone()).unwrap_or_default(),
+            suspects,
         },
     );
     let standby = state.links.get(&standby).filter(|link| link.opened == Some(Ok(())) && !link.channel.is_lost());

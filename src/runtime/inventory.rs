@@ -33,9 +33,11 @@ pub fn label(id: u64, label: &str) -> Result<()> {
     }
     let State { table, links, .. } = &mut *state;
     if let Entry { link, ordinal, object: Object::Stream(stream) } = table.get(id)?
-        && let Some(queue) = links.get(link).and_then(|link| link.queue(stream.number))
+        && let Some(link) = links.get(link)
+        && let Some(named) = link.channel.record().streams.get_mut(&stream.number)
     {
-        queue.name_track(*ordinal, id, label);
+        named.queue.name_track(*ordinal, id, label);
+        named.label = label.to_owned();
     }
     table.labels.insert(id, label.into());
     Ok(())

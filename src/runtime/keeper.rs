@@ -6,6 +6,8 @@ use std::time::Duration;
 use super::instance::Instance;
 use super::link::Link;
 use super::requests::unexpected;
+use super::restart::Gpu;
+use super::settings::Mode;
 use super::state::State;
 use super::table::Object;
 use super::watchdog::Watchdog;
@@ -24,7 +26,8 @@ pub fn start(instance: &'static Instance, state: &mut State, ordinal: u32, in_wo
     state.check_open(state.owner)?;
     // Links that failed to open have stayed for their errors to be read.
     state.links.retain(|_, link| {
-        let is_read = link.has_ended && state.gpus.get(&link.ordinal).is_none_or(|gpu| gpu.candidate != link.key);
+        let is_needed = |gpu: &Gpu| gpu.candidate == link.key || gpu.link == link.key && link.opened == Some(Ok(()));
+        let is_read = link.has_ended && !state.gpus.get(&link.ordinal).is_some_and(is_needed);
         link.keeper.take_if(|_| is_read).into_iter().for_each(Thread::join);
         !is_read
     });
@@ -33,6 +36,7 @@ pub fn start(instance: &'static Instance, state: &mut State, ordinal: u32, in_wo
     let earlier = state.gpus.get(&ordinal).map(|gpu| &state.links[&gpu.link]);
     let gpu = earlier.filter(|link| link.opened == Some(Ok(()))).map(|link| &link.info);
     let executor = Executor::new(&state.settings.surroundings, in_worker, gpu)?;
+    executor.channel.is_confined.store(state.settings.mode == Mode::InProcess, SeqCst);
     let (key, hang_timeout_ms) = (instance.ids.serial()?, state.settings.hang_timeout_ms);
     let mut link = Box::new(Link::new(key, ordinal, executor.channel.clone(), hang_timeout_ms != 0)?);
     link.keeper = Some(thread::spawn(c"cuhold-keeper", move || {
@@ -73,6 +77,7 @@ fn keep(instance: &'static Instance, key: u64, channel: &Channel, mut watchdog: 
             break;
         }
         let alarm = watchdog.inspect(link).min(link.requests.spares.expiry.unwrap_or(Time::NEVER));
+        let alarm = alarm.min(channel.judge_abort());
         if channel.is_lost() {
             restart::after_loss(instance, &mut state, key);
             instance.changed.ring();
@@ -86,10 +91,11 @@ fn keep(instance: &'static Instance, key: u64, channel: &Channel, mut watchdog: 
         if limit.has_passed() {
             channel.lose(&lost("its worker hung as it was closing"));
         }
+        let alarm = limit.min(channel.judge_abort());
         if channel.is_gone() {
             return;
         }
-        channel.progress.sleep(ticket, limit);
+        channel.progress.sleep(ticket, alarm);
     }
 }
 

@@ -150,13 +150,14 @@ pub fn trim(device: u64) -> Result<()> {
     )
 }
 
-/// For launches that name no buffers. From now on the buffer's close waits for all that come later.
-pub(super) fn address_for_launches(id: u64) -> Result<u64> {
-    with(id, Kind::Buffer, |scope| {
-        let buffer = scope.look_at_buffer(id)?;
-        buffer.uses.let_loose(scope.link);
-        Ok(buffer.address)
-    })
+/// For a caller that knows when its own launches have finished with the buffer.
+pub(super) fn address(id: u64) -> Result<u64> {
+    with(id, Kind::Buffer, |scope| Ok(scope.buffer(id)?.address))
+}
+
+/// Has the buffer's close wait for all launches, earlier or later.
+pub(super) fn expose(id: u64) -> Result<()> {
+    with(id, Kind::Buffer, |scope| scope.buffer(id).map(|buffer| buffer.uses.expose()))
 }
 
 pub fn size(id: u64) -> Result<u64> {
@@ -166,9 +167,6 @@ pub fn size(id: u64) -> Result<u64> {
 pub fn alloc_pinned(device: u64, bytes: u64) -> Result<u64> {
     let instance = Instance::of(device, Kind::Device)?;
     let deadline = &instance.deadline()?;
-    if bytes > physical_bytes() {
-        fail!(OutOfMemory, "could not pin {}: the machine has only {}", Bytes(bytes), Bytes(physical_bytes()));
-    }
     let channel = channel_of(instance, device)?;
     let mut hurry = None;
     instance.until(
@@ -186,7 +184,16 @@ pub fn alloc_pinned(device: u64, bytes: u64) -> Result<u64> {
         },
     )?;
     drop(hurry);
-    let mapping = Arc::new(channel.map(bytes as usize)?.for_pinning());
+    pin(device, bytes, deadline)
+}
+
+/// The same, without waiting for closed pinned buffers to be freed.
+pub(super) fn pin(device: u64, bytes: u64, deadline: &Deadline) -> Result<u64> {
+    let instance = Instance::of(device, Kind::Device)?;
+    if bytes > physical_bytes() {
+        fail!(OutOfMemory, "could not pin {}: the machine has only {}", Bytes(bytes), Bytes(physical_bytes()));
+    }
+    let mapping = Arc::new(channel_of(instance, device)?.map(bytes as usize)?.for_pinning());
     Question { instance, id: device, deadline, what: "the driver to pin memory", region: Some(mapping.clone()) }.ask(
         |_| Ok(Poll::Ready(Request::Pin { bytes })),
         |scope, reply| match reply {

@@ -50,3 +50,4 @@ pub mod watch;
 pub use instance::{check, init};
 pub use settings::{Mode, Settings};
 pub use shutdown::{Report, close, shutdown};
+pub use wait::set_cancel_flag;

@@ -58,5 +58,5 @@ fn mark_at(scope: &mut Scope<'_>, stream: u64, position: u64) -> Result<Option<M
 }
 
 fn number_of_closed(link: &Link, stream: u64) -> Option<u64> {
-    link.channel.record().streams.iter().find(|(_, (id, _))| *id == stream).map(|(&number, _)| number)
+    link.channel.record().streams.iter().find(|(_, named)| named.id == stream).map(|(&number, _)| number)
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::instance::Instance;
 use super::link::Link;
 use super::restart::{Gpu, RESTORING, Restore, keep_standby};
+use super::settings::Mode;
 use super::state::{State, shut_down};
 use super::table::{Entry, Object};
 use super::{close, keeper, shutdown, story, stream};
@@ -53,7 +54,7 @@ impl Restart {
         let (generation, ordinal, start) = (gate::generation(), self.ordinal, Time::now());
         let mut pauses = PAUSES_MS.into_iter();
         let outcome = loop {
-            let tried = self.try_once();
+            let tried = self.try_once(pauses.len() == 0);
             // The hook may have forked, and the child's copy of this thread must not go on with the parent's state.
             if gate::generation() != generation {
                 return;
@@ -107,20 +108,22 @@ impl Restart {
         }
     }
 
-    fn try_once(&self) -> Result<(), Setback> {
-        let mut must_move = false;
+    fn try_once(&self, is_last: bool) -> Result<(), Setback> {
+        let may_move = self.instance.lock().settings.mode == Mode::Auto;
+        let mut must_move = may_move && is_last;
+        self.make_way(may_move)?;
         let (key, is_standby) = loop {
             let (key, is_standby) = self.choose(must_move)?;
             let outcome = |state: &mut State| {
-                let (settings, link) = (&state.settings, &state.links[&key]);
-                let in_worker = link.channel.has_worker();
-                Some(link.opened.clone()?.map_err(|why| (!in_worker && settings.moves_after(&why), in_worker, why)))
+                let link = &state.links[&key];
+                Some(link.opened.clone()?.map_err(|why| (link.channel.has_worker(), why)))
             };
             match self.wait(Time::NEVER, "the replacement to open the GPU", outcome)? {
                 None | Some(Ok(())) => break (key, is_standby),
-                Some(Err((true, ..))) => must_move = true,
-                Some(Err((_, false, why))) if why.status == Status::DeviceLost => {
-                    let advice = "in-process mode cannot recover from that; use auto or isolated mode";
+                Some(Err((false, _))) if may_move => must_move = true,
+                Some(Err((false, why))) if why.status == Status::DeviceLost => {
+                    let advice = "in-process mode cannot recover from that, so start the process again. A program with \
+                                  no CUDA code of its own can use auto or isolated mode";
                     return Err(Setback(error!(DeviceLost, "{}; {advice}", why.message), false));
                 }
                 Some(Err((.., why))) => return Err(error!(Driver, "the replacement failed: {}", why.message).into()),
@@ -135,13 +138,37 @@ impl Restart {
         result
     }
 
+    /// Waits for what must happen to the lost link before another can open.
+    fn make_way(&self, may_move: bool) -> Result<(), Setback> {
+        let mut state = self.instance.lock();
+        state.check_open(state.owner)?;
+        let old = self.gpu(&mut state).link;
+        let (channel, must_go) = (state.links[&old].channel.clone(), state.links[&old].info.bars_overlap().is_some());
+        if must_go && !channel.has_worker() {
+            let leftovers = state.table.make_stale(old, old);
+            state.link(old).begin_teardown().extend(leftovers);
+        }
+        drop(state);
+        if must_go && channel.has_worker() {
+            self.await_deaths(false)?;
+        } else if must_go {
+            // If it outlasts this, the replacement's error says what is in the way.
+            let stage = "the lost context to be released";
+            self.wait(Time::after(DEATH_LIMIT), stage, |_| channel.is_gone().then_some(()))?;
+        } else if !may_move {
+            self.wait(Time::NEVER, "the aborted work to end", |_| (!channel.is_draining()).then_some(()))?;
+        }
+        Ok(())
+    }
+
     /// Gives the link to try, and whether it was the standby.
     fn choose(&self, must_move: bool) -> Result<(u64, bool)> {
         let state = &mut *self.instance.lock();
         state.check_open(state.owner)?;
         let old = self.gpu(state).link;
-        let in_worker =
-            must_move || state.links[&old].channel.has_worker() || state.settings.wants_worker(self.ordinal);
+        let (old, settings) = (&state.links[&old].channel, &state.settings);
+        let must_move = must_move || old.was_aborted() && settings.mode == Mode::Auto;
+        let in_worker = must_move || old.has_worker() || settings.wants_worker(self.ordinal);
         let key = if in_worker { std::mem::take(&mut self.gpu(state).standby) } else { 0 };
         let chosen = match state.links.get_mut(&key) {
             Some(link) if !link.channel.is_gone() && !matches!(link.opened, Some(Err(_))) => {
@@ -183,7 +210,7 @@ impl Restart {
         let (before, after) = (&state.links[&old], &state.links[&new]);
         after.channel.check()?;
         if before.info.uuid != after.info.uuid {
-            let why = "its ordinal now means another GPU; has CUDA_VISIBLE_DEVICES changed?";
+            let why = "its ordinal now means another GPU; see nvidia-smi";
             return Err(Setback(error!(NoDevice, "{why}"), false));
         }
         let predecessor = Arc::downgrade(&before.channel);

@@ -6,10 +6,12 @@ use std::sync::Arc;
 
 use super::instance::Instance;
 use super::keeper;
+use super::link::Link;
 use super::replace::Restart;
 use super::requests::Question;
 use super::state::{State, shut_down};
 use super::wait::{Deadline, Poll, RUNS_CALLBACKS};
+use crate::executor::Suspect;
 use crate::gate;
 use crate::model::command::Request;
 use crate::model::error::{Error, Result, Status, fail, lost};
@@ -64,6 +66,7 @@ pub struct Gpu {
     pub failure: Option<Error>,
     /// What the latest restart began from.
     pub cause: Option<Error>,
+    pub suspects: Vec<Suspect>,
     is_automatic: bool,
     pub restore: Option<Arc<Restore>>,
     pub thread: Option<Thread>,
@@ -137,8 +140,8 @@ pub(super) fn restart_gpu(instance: &'static Instance, owner: u64, ordinal: u32,
             return gpu.failure.clone().map_or(Ok(()), Err);
         }
         if !gpu.is_restarting {
-            let Some(Err(cause)) = links.get(&gpu.link).map(|link| link.channel.check()) else { return Ok(()) };
-            begin(instance, gpu, ordinal, cause)?;
+            let Some(link) = links.get(&gpu.link).filter(|link| link.channel.is_lost()) else { return Ok(()) };
+            begin(instance, gpu, link)?;
         }
         joined = Some(gpu.rounds);
         if deadline.at.has_passed() {
@@ -158,24 +161,29 @@ pub(super) fn after_loss(instance: &'static Instance, state: &mut State, key: u6
         && !gpu.is_restarting
         && gpu.failure.is_none()
         && state.shutdown.is_none()
-        && let Err(cause) = link.channel.check()
+        && link.channel.is_lost()
     {
-        gpu.failure = begin(instance, gpu, link.ordinal, cause).err();
+        gpu.failure = begin(instance, gpu, link).err();
     }
 }
 
 /// Starts a standby if there should be one. Without it a restart is only slower, so a failure is not an error.
 pub(super) fn keep_standby(instance: &'static Instance, state: &mut State, ordinal: u32) {
-    if state.settings.has_standby && state.gpus.get(&ordinal).is_some_and(|gpu| gpu.standby == 0) {
-        match keeper::start(instance, state, ordinal, true) {
-            Ok(key) => (state.link(key).is_standby, state.gpus.entry(ordinal).or_default().standby) = (true, key),
-            Err(why) => log!(Warn, "GPU {ordinal} has no standby: {}", why.message),
-        }
+    let Some(gpu) = state.gpus.get(&ordinal).filter(|gpu| state.settings.has_standby && gpu.standby == 0) else {
+        return;
+    };
+    if let Some(why) = state.links.get(&gpu.link).and_then(|link| link.info.bars_overlap()) {
+        return log!(Warn, "GPU {ordinal} has no standby: {why}");
+    }
+    match keeper::start(instance, state, ordinal, true) {
+        Ok(key) => (state.link(key).is_standby, state.gpus.entry(ordinal).or_default().standby) = (true, key),
+        Err(why) => log!(Warn, "GPU {ordinal} has no standby: {}", why.message),
     }
 }
 
-fn begin(instance: &'static Instance, gpu: &mut Gpu, ordinal: u32, cause: Error) -> Result<()> {
+fn begin(instance: &'static Instance, gpu: &mut Gpu, lost: &Link) -> Result<()> {
     gate::check()?;
+    let ordinal = lost.ordinal;
     // Not joined under the lock: it may be running the destructors of a hook's thread-locals, which may call us.
     let earlier = gpu.thread.take();
     gpu.thread = Some(thread::spawn(c"cuhold-restart", move || {
@@ -184,7 +192,7 @@ fn begin(instance: &'static Instance, gpu: &mut Gpu, ordinal: u32, cause: Error)
     })?);
     (gpu.is_restarting, gpu.stage) = (true, "the device to restart".to_owned());
     if gpu.failure.is_none() {
-        gpu.cause = Some(cause);
+        (gpu.cause, gpu.suspects) = (lost.channel.check().err(), lost.channel.record().suspects.clone());
     }
     Ok(())
 }

@@ -1,7 +1,9 @@
 //! Deadlines, and waiting for an executor without holding the lock.
 
 use std::cell::Cell;
+use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
@@ -13,7 +15,8 @@ use crate::os::bell::{Bell, Ticket};
 use crate::os::clock::Time;
 use crate::os::thread;
 
-/// How often a sleeping caller looks whether exit has begun. An exit handler may be waiting to join its thread.
+/// How often a sleeping caller looks whether it is cancelled, or exit has begun. An exit handler may be waiting to join
+/// its thread.
 const EXIT_CHECK: Duration = Duration::from_millis(100);
 /// How soon to try again when there is no one thing to wait for.
 pub const RETRY: Duration = Duration::from_micros(500);
@@ -21,6 +24,21 @@ pub const RETRY: Duration = Duration::from_micros(500);
 thread_local! {
     /// Set on the threads that run the host's callbacks.
     pub static RUNS_CALLBACKS: Cell<bool> = const { Cell::new(false) };
+    static CANCEL_FLAG: Cell<*const AtomicU32> = const { Cell::new(ptr::null()) };
+}
+
+/// # Safety
+/// The flag is null, or valid for as long as this thread makes calls without replacing it.
+pub unsafe fn set_cancel_flag(flag: *const AtomicU32) {
+    CANCEL_FLAG.set(flag);
+}
+
+pub fn check_wanted() -> Result<()> {
+    // SAFETY: the contract of `set_cancel_flag`.
+    if unsafe { CANCEL_FLAG.get().as_ref() }.is_some_and(|flag| flag.load(SeqCst) != 0) {
+        fail!(Cancelled, "the call was cancelled while it waited");
+    }
+    Ok(())
 }
 
 pub struct Deadline {
@@ -51,14 +69,14 @@ impl Deadline {
         error!(Timeout, "timed out after {} ms waiting for {what}; try again, or allow longer", self.timeout_ms)
     }
 
-    /// Sleeps until the bell rings, or for a while. Fails at the deadline, and at exit.
+    /// Sleeps until the bell rings, or for a while. Fails at the deadline, at exit, and if the call is cancelled.
     pub fn sleep(&self, bell: &Bell, ticket: Ticket, what: &str) -> Result<()> {
         gate::check()?;
         if self.at.has_passed() {
             return Err(self.missed(what));
         }
         bell.sleep(ticket, self.at.min(Time::after(EXIT_CHECK)));
-        Ok(())
+        check_wanted()
     }
 }
 
@@ -110,7 +128,7 @@ impl Blocker {
                 return Err(deadline.missed(what));
             }
             std::thread::sleep(time.min(deadline.at).remaining());
-            return gate::check();
+            return gate::check().and_then(|()| check_wanted());
         }
         if self.spin(thread::spin_time().min(deadline.at.remaining())) {
             return Ok(());

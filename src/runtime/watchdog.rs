@@ -48,7 +48,8 @@ impl Watchdog {
         let channel = &link.channel;
         if link.opened.is_none() && channel.has_worker() {
             if self.open_by.has_passed() {
-                channel.abort(&lost(format_args!("its worker did not open the GPU in {} s", OPEN_LIMIT.as_secs())));
+                channel
+                    .declare_hung(&lost(format_args!("its worker did not open the GPU in {} s", OPEN_LIMIT.as_secs())));
             }
             return self.open_by;
         }
@@ -60,7 +61,7 @@ impl Watchdog {
         }
         if let Some(what) = self.look(link) {
             let cause = format!("{what} made no progress for {} ms, which is hang_timeout_ms", self.timeout_ms);
-            channel.abort(&lost(cause));
+            channel.declare_hung(&lost(cause));
         }
         channel.is_dozing.store(self.stalls.is_empty(), Relaxed);
         if self.stalls.is_empty() {

@@ -3,9 +3,15 @@ PROGRAMS += build/tests/compile
 # NVRTC and CUDA's headers, for the tests and the benchmark. A GPU bundle leaves them out, and finds the toolkit's.
 .PHONY: nvrtc
 test bench nvrtc: build/nvrtc/installed
+test nvrtc: build/nvrtc-newest/installed
 
 build/nvrtc/installed: tests/compile/requirements.txt
 	rm -rf $(@D) && python3 -m pip install --quiet --disable-pip-version-check --no-deps --target $(@D) -r $< && touch $@
+
+# The same packages at their latest versions, which is what users get.
+build/nvrtc-newest/installed: tests/compile/requirements.txt
+	rm -rf $(@D) && python3 -m pip install --quiet --disable-pip-version-check --no-deps --target $(@D) \
+		$(shell cut -d= -f1 $<) && touch $@
 
 build/tests/compile: $(wildcard tests/compile/*.[ch] tests/suite/harness.* tests/suite/support*) \
 		include/cuhold.h | core

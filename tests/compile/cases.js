@@ -53,6 +53,13 @@ const COMMANDS = [
   ['a_wrong_CUHOLD_NVRTC_is_named', 'bare CUHOLD_NVRTC=/absent/nvrtc', 1, /CUHOLD_NVRTC.*\/absent\/nvrtc/],
   ['without_nvrtc_the_error_says_how_to_get_it', 'needs_none; bare', 1, /pip install nvidia-cuda-nvrtc/],
   [
+    'an_old_gpu_gets_an_nvrtc_that_still_knows_it',
+    `mkdir new old; touch new/libnvrtc.so.13 old/libnvrtc.so.12
+    env -i LD_LIBRARY_PATH=$here/new:$here/old "$cuhold" compile sample.cu --arch sm_70`,
+    1,
+    /old\/libnvrtc.so.12" cannot be used/,
+  ],
+  [
     'a_setgid_program_ignores_variables_that_name_paths',
     `cp "$cuhold" "$(command -v id)" .; chgrp 65534 cuhold id 2>/dev/null && chmod g+s cuhold id &&
       test "$(./id -g)" = 65534 || skip 'needs to make a setgid program'
@@ -84,7 +91,17 @@ const SEARCHES = PLACES.map(([variable, value, folder, need = ':']) => [
   new RegExp(`work/${folder}/libnvrtc.so.12" cannot be used`),
 ]);
 
+/** What the docs' `pip install` gives today, found as a user's would be. */
+const NEWEST = { CUHOLD_NVRTC: undefined, PYTHONPATH: path.resolve('build/nvrtc-newest') };
+
+function withNewest(listed) {
+  if (!fs.existsSync(NEWEST.PYTHONPATH)) return [];
+  const cases = [...listed('compile'), ...listed('arguments')].filter(({ name }) => /\/(kernels|types)\//.test(name));
+  return cases.map((test) => ({ ...test, name: `${test.name} [newest NVRTC]`, env: NEWEST, once: true }));
+}
+
 module.exports = ({ byExitCode, expecting, listed }) => [
+  ...withNewest(listed),
   ...listed('compile', { env }),
   ...[...COMMANDS, ...SEARCHES].map(([name, script, code, output]) => {
     const judge = expecting(code, ({ stdout, stderr }) => assert.match(stdout + stderr, output));

@@ -7,7 +7,7 @@ mod copied;
 mod weakenings;
 
 /// A file, some of its text, and what takes that text's place.
-const EDITS: [(&str, &str, &str); 11] = [
+const EDITS: [(&str, &str, &str); 10] = [
     ("gate.rs", r#"#[unsafe(link_section = ".init_array")]"#, ""),
     ("gate.rs", r#"extern "C" fn close"#, r#"pub extern "C" fn close"#),
     ("os/bell.rs", "libc::syscall(libc::SYS_futex, self.0.as_ptr(), ", "crate::futex!(&self.0, "),
@@ -19,7 +19,6 @@ const EDITS: [(&str, &str, &str); 11] = [
     ("runtime/copier.rs", "ptr::copy_nonoverlapping(", "crate::stand_ins::memory::copy("),
     ("runtime/instance.rs", "Box::into_raw(", "crate::stand_ins::memory::into_raw("),
     ("runtime/instance.rs", "current.as_ref()", "crate::stand_ins::memory::as_ref(current)"),
-    ("runtime/pool/member.rs", "    channel: Mutex<", "    pub channel: Mutex<"),
 ];
 
 fn main() {

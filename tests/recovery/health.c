@@ -152,3 +152,22 @@ TEST(a_callback_may_begin_a_restart_but_not_wait_for_it, SIM) {
   check_usable(&gpu);
   finish(gpu.instance);
 }
+
+TEST(a_loss_names_kernels_as_their_source_does_and_streams_by_label, ANY) {
+  static const char source[] = ".version 8.0\n.target sm_70\n.address_size 64\n"
+                               ".visible .entry _ZN3ops4stopIfEEvv() { trap; }";
+  rig gpu = OPEN_ISOLATED();
+  cuhold_module module;
+  OK(cuhold_module_load(gpu.device, source, strlen(source), &module));
+  OK(cuhold_handle_label(gpu.stream.id, "decoder"));
+  OK(launch(gpu.stream, new_kernel(module, "_ZN3ops4stopIfEEvv"), 1, NULL, 0));
+  FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_stream_wait(gpu.stream, PATIENCE_MS), "\"ops::stop<float>\"", "\"decoder\"");
+  for (int restarts = 0; restarts < 2; restarts++) {
+    cuhold_health health = health_of(gpu.device);
+    CHECK(health.suspect_count == 1 && health.suspects[0].stream == gpu.stream.id);
+    SAME_BYTES(health.suspects[0].kernel, "ops::stop<float>", sizeof "ops::stop<float>");
+    SAME_BYTES(health.suspects[0].label, "decoder", sizeof "decoder");
+    OK(cuhold_device_restart(gpu.device, PATIENCE_MS));
+  }
+  finish(gpu.instance);
+}

@@ -57,6 +57,14 @@ module.exports = ({ driver, devices, expecting, listed }) => {
     return doctor(`finds_${name}`, ['--json', ...args], 1, judge, { CUHOLD_DRIVER: 'sim', ...env });
   };
 
+  const warns = ([cause, variable]) => {
+    const judge = ({ stdout }) => {
+      const worker = JSON.parse(stdout).checks.find(({ name }) => name === 'worker');
+      assert.deepEqual([worker.status, worker.cause], ['warning', cause]);
+    };
+    return doctor(`warns_of_${cause}`, ['--json'], 0, judge, { CUHOLD_DRIVER: 'sim', [variable]: '1' });
+  };
+
   const givesTheCure = ({ stdout }) =>
     assert.match(stdout, /^FAILED +devices .*\n +-> CUDA_VISIBLE_DEVICES is set and empty.*\nskipped +kernel/m);
   return [
@@ -72,5 +80,6 @@ module.exports = ({ driver, devices, expecting, listed }) => {
     doctor('help_gives_the_exit_codes', ['--help'], 0, ({ stdout }) => assert.match(stdout, /--json[^]*exit code/)),
     doctor('wrong_usage_is_refused', ['--timeout', 'soon'], 2, ({ stderr }) => assert.match(stderr, /soon[^]*Usage/)),
     ...AILMENTS.map(finds),
+    ...Object.entries({ mps: 'CUHOLD_SIM_MPS', 'exclusive-mode': 'CUHOLD_SIM_EXCLUSIVE' }).map(warns),
   ];
 };

@@ -14,7 +14,7 @@ pub struct Device {
     pub memory: u64,
     pub compute_capability: String,
     multiprocessors: u32,
-    pub driver_version: u32,
+    driver_version: u32,
 }
 
 pub fn json() -> Result<String, String> {
@@ -46,11 +46,16 @@ pub fn list() -> Result<Vec<Device>, String> {
     (0..count).map(describe).collect()
 }
 
-pub fn describe(ordinal: u32) -> Result<Device, String> {
+pub fn info(ordinal: u32) -> Result<cuhold_device_info, String> {
     // SAFETY: the struct is all integers, so zeros are valid; it is writable, and its texts end with a NUL.
     unsafe {
         let mut info = cuhold_device_info { struct_size: size_of::<cuhold_device_info>(), ..std::mem::zeroed() };
         check(cuhold_device_describe(ordinal, &mut info))?;
+        Ok(info)
+    }
+
+    fn describe(ordinal: u32) -> Result<Device, String> {
+        let info = info(ordinal)?;
         Ok(Device {
             ordinal,
             name: text(info.name.as_ptr()),

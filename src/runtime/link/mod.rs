@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use self::failed::Failed;
 pub use self::reports::Covered;
 use self::reports::{Account, Join};
-use crate::executor::{Channel, LANES, Queue, Writer, encode, lane_of};
+use crate::executor::{Channel, LANES, Named, Queue, Writer, encode, lane_of};
 use crate::model::command::{Command, HOUSE_STREAM, Mark, Request, Thing};
 use crate::model::device::DeviceInfo;
 use crate::model::error::{Result, error};
@@ -150,7 +150,7 @@ impl Link {
 
     pub fn add_stream(&mut self, number: u64, id: u64, queue: Arc<Queue>) {
         queue.name_track(self.ordinal, id, "");
-        self.channel.record().streams.insert(number, (id, queue.clone()));
+        self.channel.record().streams.insert(number, Named { id, label: String::new(), queue: queue.clone() });
         let (follows, graves, leases) = Default::default();
         let (account, writer) = (Account::of(queue.clone()), Writer::new(queue));
         let stream = Stream {

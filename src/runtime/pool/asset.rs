@@ -138,7 +138,7 @@ pub(super) fn load_on(device: u64, image: &[u8]) -> Result<(u64, Arc<[Kernel]>)>
 
 /// Fills the whole buffer, waits for that, and gives its address.
 fn fill(device: u64, id: u64, value: &[u8]) -> Result<u64> {
-    let address = crate::runtime::memory::address_for_launches(id)?;
+    let address = memory::expose(id).and_then(|()| memory::address(id))?;
     let stream = stream::create(device)?;
     (upload(stream, id, value).and_then(|()| stream::wait(stream, u32::MAX)), close(stream)).0.map(|()| address)
 }

@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::job::{Job, Run, Step, same};
+use super::job::{Job, Step, same};
+use super::run::Run;
 
 /// It is never empty.
 pub type Batch = Vec<Run>;

@@ -4,6 +4,7 @@
 //! member (modules, constants, values, each run's inputs) is kept here, in ordinary memory. The lock of the pool's
 //! schedule may be taken under the owning instance's, and so may a member instance's; never the other way round.
 
+mod area;
 mod batch;
 mod globals;
 mod member;
@@ -11,28 +12,31 @@ mod notice;
 mod plan;
 mod schedule;
 mod seat;
+mod shift;
 mod slot;
+mod slots;
 
 pub mod asset;
 pub mod job;
+pub mod run;
+pub mod status;
 pub mod ticket;
 pub mod variable;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
 
 use self::member::Member;
 pub(super) use self::notice::{Notice, watch};
 use self::schedule::Schedule;
-use self::seat::Phase;
 use crate::gate;
-use crate::model::error::{Result, Status, fail};
+use crate::model::error::{Result, fail};
 use crate::model::id::Kind;
 use crate::os::bell::Bell;
 use crate::os::lock;
 use crate::os::thread::{self, Thread};
-use crate::runtime::health::{self, Condition, Health};
 use crate::runtime::instance::Instance;
 use crate::runtime::table::{Entry, NO_LINK, Object};
 use crate::runtime::wait::Deadline;
@@ -43,6 +47,8 @@ const MAX_IN_FLIGHT: u32 = 256;
 const MAX_QUEUE: u32 = 1 << 20;
 /// A member's own calls are not those of the host, whose timeout may be too short for them.
 const LEAST_MEMBER_TIMEOUT_MS: u32 = 60_000;
+/// How long a run that no one wants may stay on the GPU before its worker is killed.
+const UNWANTED_LIMIT: Duration = Duration::from_secs(10);
 
 /// For each number, 0 is the default.
 pub struct Options<'a> {
@@ -193,6 +199,8 @@ fn keep(pool: &Arc<Pool>) {
         return;
     }
     pool.members.iter().for_each(Member::poke);
+    // A shutdown that times out kills its workers.
+    pool.dismiss_members(UNWANTED_LIMIT.as_millis() as u32);
     pool.dismiss_members(u32::MAX);
     threads.into_iter().for_each(Thread::join);
 
@@ -268,25 +276,4 @@ impl Pool {
         self.members.iter().for_each(Member::poke);
         self.dismiss_members(0);
     }
-}
-
-pub fn counts(pool: u64) -> Result<Counts> {
-    Ok(lease_of(pool)?.0.lock().counts())
-}
-
-pub fn health(pool: u64, index: u32) -> Result<Health> {
-    let pool = &lease_of(pool)?.0;
-    let Some(member) = pool.members.get(index as usize) else {
-        fail!(InvalidArgument, "the pool has {} members, so none at index {index}", pool.members.len());
-    };
-    let health = match health::health(member.device.load(SeqCst)) {
-        // It never opened.
-        Err(error) if error.status == Status::InvalidArgument => Health::default(),
-        health => health?,
-    };
-    Ok(match &pool.lock().seats[index as usize].phase {
-        Phase::Ready => health,
-        Phase::Opening | Phase::Restarting => Health { condition: Condition::Restarting, ..health },
-        Phase::Out(why) => Health { condition: Condition::Failed, cause: why.message.clone(), ..health },
-    })
 }

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::asset::Installed;
-use super::job::{Blank, Run, same};
+use super::job::{Blank, same};
+use super::run::Run;
 use crate::model::command::Launch;
 use crate::model::error::{Result, error};
 use crate::model::shape::Shape;

@@ -14,6 +14,15 @@ pub enum Phase {
     Out(Error),
 }
 
+/// The memory that a member holds for runs.
+#[derive(Default, PartialEq, Eq)]
+pub enum Cache {
+    #[default]
+    Empty,
+    Kept,
+    Emptying,
+}
+
 #[derive(Default)]
 pub struct Seat {
     pub phase: Phase,
@@ -28,6 +37,10 @@ pub struct Seat {
     /// The serial of the variables' values, which all those runs share.
     pub values: u64,
     pub has_suspect: bool,
+    pub cache: Cache,
+    /// The number of the host's latest trim that it has begun, and ended.
+    pub trims_begun: u64,
+    pub trims_ended: u64,
     pub blame: u32,
     pub successes: u64,
 }

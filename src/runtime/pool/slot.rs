@@ -2,28 +2,30 @@
 
 use std::sync::Arc;
 
+use super::area::{Area, HostArea, Spares};
 use super::batch::{self, Batch};
-use super::job::Run;
 use super::plan::{Kit, Plan};
+use super::run::Run;
 use crate::executor::Queue;
 use crate::model::argument::Role;
-use crate::model::command::{Command, Mark, Reply, Request, is_pageable};
+use crate::model::command::{Command, Mark, is_pageable};
 use crate::model::error::{Error, Result, Status};
 use crate::model::id::Kind;
 use crate::model::room::reserve;
 use crate::os::clock::Time;
-use crate::os::memory::Mapping;
-use crate::runtime::instance::{Instance, with};
-use crate::runtime::memory::{self, Contents};
-use crate::runtime::requests::{Question, unexpected};
-use crate::runtime::wait::Poll;
-use crate::runtime::{close, stream};
+use crate::runtime::instance::with;
+use crate::runtime::{close, memory, stream};
+
+const MAX_WASTEFUL_LOOKS: u32 = 4;
 
 pub struct Slot {
     stream: u64,
     queue: Arc<Queue>,
     device: Option<Area>,
-    host: Option<(Area, Arc<Mapping>)>,
+    host: Option<HostArea>,
+    /// The most bytes that a batch has needed since the last look, and how many looks in a row have found that little.
+    most_needed: u64,
+    wasteful_looks: u32,
     flight: Option<Flight>,
     /// One for each place in a batch.
     plans: [Plan; batch::MAX_RUNS],
@@ -35,18 +37,6 @@ struct Flight {
     batch: Batch,
     start: Time,
     end: Mark,
-}
-
-/// A buffer or a pinned buffer, and the address at which kernels find it.
-struct Area {
-    id: u64,
-    address: u64,
-    bytes: u64,
-}
-
-/// Sizes are rounded up by at most an eighth, so that runs that grow do not allocate each time.
-fn rounded(bytes: u64) -> u64 {
-    bytes.max(batch::MAX_BYTES).next_multiple_of((bytes.next_power_of_two() / 16).max(1))
 }
 
 /// Bytes on the GPU, and on the host. On both, the runs lie one after another; the last one's scratch is not on the host.
@@ -63,8 +53,8 @@ impl Slot {
             scope.stream(stream).map(|own| own.number).map(|number| scope.link.queue(number))
         })?;
         let queue = queue.expect("an open stream is in its link");
-        let (device, host, flight, plans, launches) = Default::default();
-        Ok(Self { stream, queue, device, host, flight, plans, launches })
+        let (device, host, most_needed, wasteful_looks, flight, plans, launches) = Default::default();
+        Ok(Self { stream, queue, device, host, most_needed, wasteful_looks, flight, plans, launches })
     }
 
     pub fn is_free(&self) -> bool {
@@ -77,47 +67,57 @@ impl Slot {
 
     pub fn fits(&self, batch: &Batch) -> bool {
         let (bytes, shared) = needs(batch);
-        self.bytes() >= bytes && self.host.as_ref().is_some_and(|(area, _)| area.bytes >= shared)
+        self.bytes() >= bytes && self.host.as_ref().is_some_and(|host| host.area.bytes >= shared) && !self.is_wasteful()
     }
 
-    pub fn free_memory(&mut self) {
-        let areas = self.device.take().into_iter().chain(self.host.take().map(|(area, _)| area));
-        areas.for_each(|area| drop(close(area.id)));
+    /// Whether its memory is more than the least that a slot has.
+    pub fn is_large(&self) -> bool {
+        self.bytes() > batch::MAX_BYTES
     }
 
-    pub fn close(mut self) {
-        self.free_memory();
-        let _ = close(self.stream);
+    /// Whether its memory has lately been far more than its runs needed.
+    pub fn is_wasteful(&self) -> bool {
+        self.wasteful_looks >= MAX_WASTEFUL_LOOKS
     }
 
-    pub fn make_room(&mut self, device: u64, batch: &Batch) -> Result<()> {
-        self.free_memory();
-        let (least, shared) = needs(batch);
-        let (bytes, shared) = (rounded(least), rounded(shared));
-        let alloc = |bytes| memory::alloc(device, bytes, Contents::Unspecified).map(|id| (id, bytes));
-        let (id, bytes) = alloc(bytes).or_else(|_| alloc(least))?;
-        self.device = Some(Area { id, address: crate::runtime::memory::address_for_launches(id)?, bytes });
+    /// Notes how much of its memory it has needed since the last look.
+    pub fn look(&mut self) {
+        let in_flight = self.flight.as_ref().map_or(0, |flight| needs(&flight.batch).0);
+        let is_wasting = self.is_large() && std::mem::replace(&mut self.most_needed, in_flight) < self.bytes() / 4;
+        self.wasteful_looks = if is_wasting { self.wasteful_looks + 1 } else { 0 };
+    }
 
-        let id = memory::alloc_pinned(device, shared)?;
-        let instance = Instance::of(id, Kind::Pinned)?;
-        let question =
-            Question { instance, id, deadline: &instance.deadline()?, what: "the driver to answer", region: None };
-        let host = question.ask(
-            |scope| Ok(Poll::Ready(Request::Mapped { address: scope.pinned(id)?.address })),
-            |scope, reply| match reply {
-                Reply::Range { address, .. } => {
-                    Ok((Area { id, address, bytes: shared }, scope.pinned(id)?.mapping.clone()))
-                }
-                other => Err(unexpected(&other)),
-            },
-        );
-        self.host = Some(host.inspect_err(|_| drop(close(id)))?);
+    /// For a free slot.
+    pub fn free_memory(&mut self, spares: &mut Spares) {
+        spares.keep(self.host.take());
+        (self.device, self.wasteful_looks) = (None, 0);
+    }
+
+    /// For a free slot.
+    pub fn make_room(&mut self, device: u64, batch: &Batch, spares: &mut Spares) -> Result<()> {
+        self.free_memory(spares);
+        let (bytes, shared) = needs(batch);
+        self.device = Some(Area::on_device(device, bytes)?);
+        self.host = Some(spares.take(device, shared)?);
         Ok(())
+    }
+
+    /// When its batch started, if it has one.
+    pub fn started(&self) -> Option<Time> {
+        self.flight.as_ref().map(|flight| flight.start)
+    }
+
+    /// When the first of its runs was cancelled, if any has been.
+    pub fn unwanted_since(&self) -> Option<Time> {
+        self.flight.as_ref()?.batch.iter().filter_map(|run| run.ticket.cancelled_at.get().copied()).min()
     }
 
     /// Puts a batch that `fits` into the stream. It takes the runs only if it succeeds.
     pub fn launch(&mut self, batch: &mut Batch, kit: &mut Kit) -> Result<()> {
-        let (Some(device), Some((host, mapping))) = (&self.device, &self.host) else { unreachable!("the batch fits") };
+        let (Some(device), Some(HostArea { area: host, mapping })) = (&self.device, &self.host) else {
+            unreachable!("the batch fits");
+        };
+        self.most_needed = self.most_needed.max(needs(batch).0);
         // Kernels cannot reach pageable memory. Copies then cross the bus, and the shuttle works in place.
         let is_copied = is_pageable(host.address);
         let shuttled = if is_copied { device.address } else { host.address };
@@ -187,7 +187,7 @@ impl Slot {
 
     /// The outputs of a run of the batch that has finished. They take over the memory of its inputs.
     fn outputs(&self, index: usize, run: &mut Run) -> Result<Vec<u8>> {
-        let Some((_, mapping)) = &self.host else { unreachable!("a batch has run") };
+        let Some(HostArea { mapping, .. }) = &self.host else { unreachable!("a batch has run") };
         let [_, start, stop] = run.layout.start;
         let (at, bytes) = ((index as u64 * run.layout.bytes + start) as usize, (stop - start) as usize);
         let mut outputs = std::mem::take(&mut run.inputs);
@@ -201,5 +201,13 @@ impl Slot {
         }
         outputs.shrink_to(2 * bytes);
         Ok(outputs)
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        // Its last batch may still be running.
+        let _ = self.device.as_ref().map(|area| memory::expose(area.id));
+        let _ = close(self.stream);
     }
 }

@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::job::Layout;
+use super::run::Layout;
 use super::{Handle, Lease, Notice, find};
 use crate::gate;
 use crate::model::argument::Role;
 use crate::model::error::{Result, error, fail};
 use crate::model::id::Kind;
 use crate::os::bell::Bell;
+use crate::os::clock::Time;
 use crate::os::streaming::{prefetch, prefetch_for_writing};
 use crate::os::{lock, thread};
 use crate::runtime::wait::Deadline;
@@ -19,6 +20,7 @@ pub struct Ticket {
     /// The outputs, as they lie in the layout.
     outcome: OnceLock<Result<Vec<u8>>>,
     settled: Bell,
+    pub(super) cancelled_at: OnceLock<Time>,
     watches: Mutex<Vec<Arc<Notice>>>,
 }
 
@@ -38,7 +40,8 @@ impl Drop for Claim {
 
 impl Ticket {
     pub(super) fn new(lease: Arc<Lease>, layout: Arc<Layout>) -> Self {
-        Self { lease, layout, outcome: OnceLock::new(), settled: Bell::default(), watches: Mutex::default() }
+        let (outcome, settled, cancelled_at, watches) = Default::default();
+        Self { lease, layout, outcome, settled, cancelled_at, watches }
     }
 
     pub(super) fn is_settled(&self) -> bool {
@@ -62,6 +65,7 @@ impl Ticket {
     }
 
     fn cancel(&self, number: u64, why: &str) {
+        self.cancelled_at.get_or_init(Time::now);
         self.settle(Err(error!(Cancelled, "the run was cancelled: {why}")));
         self.lease.0.update(|schedule| schedule.withdraw(number));
     }

@@ -74,7 +74,7 @@ pub fn helper(input: &[u8]) {
     let (ours, mut theirs) = UnixStream::pair().unwrap();
     theirs.write_all(input).unwrap();
     drop(theirs);
-    let answer = exchange(&ours, &[], &|| Ok(())).unwrap();
+    let answer = exchange(&ours, &crate::os::relay::Relay::new().unwrap().0, &[], &|| Ok(())).unwrap();
     assert_eq!(answer.as_deref(), input.get(8..).filter(|rest| framed(rest) == input));
 
     let message = input.get(8..).unwrap_or_default();

@@ -14,6 +14,11 @@ pub struct Config {
     pub version: u32,
     /// Whether the devices have memory pools, and the virtual memory calls.
     pub pools: bool,
+    /// Whether a device takes the contexts of only one process, and whether it says that it is under MPS.
+    pub is_exclusive: bool,
+    pub has_mps: bool,
+    /// No version was asked for, so PTX from any NVRTC of the same major version is read.
+    is_lenient: bool,
 }
 
 static FIXED: OnceLock<Config> = OnceLock::new();
@@ -28,6 +33,9 @@ pub fn get() -> Result<Config> {
         memory: number("CUHOLD_SIM_MEMORY", 1 << 30, 1 << 40)?,
         version: number("CUHOLD_SIM_VERSION", 13000, 99990)? as u32,
         pools: number("CUHOLD_SIM_POOLS", 1, 1)? == 1,
+        is_exclusive: number("CUHOLD_SIM_EXCLUSIVE", 0, 1)? == 1,
+        has_mps: number("CUHOLD_SIM_MPS", 0, 1)? == 1,
+        is_lenient: variable("CUHOLD_SIM_VERSION").is_none(),
     })
 }
 
@@ -50,6 +58,7 @@ impl Config {
     /// The newest PTX ISA that this driver version reads, as (major, minor).
     pub fn newest_ptx(&self) -> (u32, u32) {
         match (self.version / 1000, self.version % 1000 / 10) {
+            (major, _) if self.is_lenient => (major - 4, 99),
             (12, minor @ 6..) => (8, minor - 1),
             (major, minor) => (major.saturating_sub(4), minor),
         }

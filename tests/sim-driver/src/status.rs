@@ -46,7 +46,7 @@ codes! {
     CUDA_ERROR_NOT_INITIALIZED as NOT_INITIALIZED => "initialization error",
     CUDA_ERROR_DEINITIALIZED as DEINITIALIZED => "driver shutting down",
     CUDA_ERROR_STUB_LIBRARY => "CUDA driver is a stub library",
-    CUDA_ERROR_DEVICE_UNAVAILABLE => "CUDA-capable device(s) is/are busy or unavailable",
+    CUDA_ERROR_DEVICE_UNAVAILABLE as DEVICE_UNAVAILABLE => "CUDA-capable device(s) is/are busy or unavailable",
     CUDA_ERROR_NO_DEVICE as NO_DEVICE => "no CUDA-capable device is detected",
     CUDA_ERROR_INVALID_DEVICE as INVALID_DEVICE => "invalid device ordinal",
     CUDA_ERROR_INVALID_IMAGE => "device kernel image is invalid",
@@ -82,6 +82,7 @@ codes! {
     CUDA_ERROR_NOT_SUPPORTED as NOT_SUPPORTED => "operation not supported",
     CUDA_ERROR_SYSTEM_NOT_READY => "system not yet initialized",
     CUDA_ERROR_SYSTEM_DRIVER_MISMATCH => "system has unsupported display driver / cuda driver combination",
+    CUDA_ERROR_MPS_SERVER_NOT_READY => "MPS server is not ready to accept new MPS client requests",
     CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED as CAPTURE_UNSUPPORTED => "operation not permitted when stream is capturing",
     CUDA_ERROR_STREAM_CAPTURE_INVALIDATED as CAPTURE_INVALIDATED =>
         "operation failed due to a previous error during capture",

@@ -37,9 +37,7 @@ pub fn run(name: &str, ordinal: Option<u32>) -> Result<Finding, String> {
         ("kernel", Some(ordinal)) => {
             compute(CUHOLD_MODE_IN_PROCESS, ordinal, load).map(|()| Finding::ok("a kernel ran in-process"))
         }
-        ("worker", Some(ordinal)) => {
-            compute(CUHOLD_MODE_ISOLATED, ordinal, load).map(|()| Finding::ok("a kernel ran in a worker process"))
-        }
+        ("worker", Some(ordinal)) => worker(ordinal),
         ("nvrtc", _) => nvrtc(ordinal),
         _ => Err(format!("{name:?} is not a check; use `cuhold doctor`")),
     }
@@ -83,9 +81,19 @@ fn list() -> Result<Finding, String> {
     Ok(Finding { count: Some(lines.len() as u32), ..Finding::ok(lines.join("\n")) })
 }
 
+fn worker(ordinal: u32) -> Result<Finding, String> {
+    const RAN: &str = "a kernel ran in a worker process";
+    compute(CUHOLD_MODE_ISOLATED, ordinal, load)?;
+    Ok(match devices::info(ordinal)? {
+        gpu if gpu.has_mps != 0 => Finding::new(Status::Warning, RAN, cures::MPS),
+        gpu if gpu.is_exclusive != 0 => Finding::new(Status::Warning, RAN, cures::EXCLUSIVE),
+        _ => Finding::ok(RAN),
+    })
+}
+
 fn nvrtc(ordinal: Option<u32>) -> Result<Finding, String> {
-    let version = ordinal.map(devices::describe).transpose()?.map(|gpu| gpu.driver_version);
-    let path = match roles::which_nvrtc(version) {
+    let gpu = ordinal.map(devices::info).transpose()?;
+    let path = match roles::which_nvrtc(gpu.map(|gpu| ([gpu.compute_major, gpu.compute_minor], gpu.driver_version))) {
         Ok(path) => path,
         Err(why) if why.starts_with("CUHOLD_NVRTC") => return Err(why),
         Err(why) => return Ok(Finding::new(Status::Warning, why, cures::NO_NVRTC)),

@@ -11,6 +11,17 @@ pub const NO_GPU_SHOWN: &str = "the driver shows no GPU";
 
 pub const SIMULATED: Cure = ("simulated", "This is the simulated driver. Unset CUHOLD_DRIVER to use a real GPU.");
 pub const NO_NVRTC: Cure = ("no-nvrtc", "Only compiling CUDA C++ needs NVRTC. If you compile, install it as above.");
+pub const MPS: Cure = (
+    "mps",
+    "This GPU is shared through MPS. A fault in any client loses every client's device, and a restart succeeds only \
+     once they have all gone. Killing a worker with work in flight can leave other clients hung or with wrong results. \
+     Where recovery matters, run without MPS.",
+);
+pub const EXCLUSIVE: Cure = (
+    "exclusive-mode",
+    "This GPU is in exclusive-process compute mode, so it takes one worker: no standby, and no second member of a \
+     pool. `nvidia-smi -c DEFAULT` lifts that.",
+);
 
 const STUB: Cure = (
     "stub-library",
@@ -59,7 +70,7 @@ const PROGRAM: Cure = (
 );
 
 /// Words in an error that settle its cause. The numbers are the driver's.
-const SIGNS: [(&str, Cure); 17] = [
+const SIGNS: [(&str, Cure); 18] = [
     ("toolkit's stub", STUB),
     ("but cuhold needs", TOO_OLD),
     ("(35)", TOO_OLD),
@@ -88,6 +99,7 @@ const SIGNS: [(&str, Cure); 17] = [
              restart the machine if the driver was just updated.",
         ),
     ),
+    ("(807)", ("mps", "The MPS server is waiting for the clients that a fault reached to end. End them.")),
     ("(802)", ("not-ready", "Start nvidia-fabricmanager, of the same version as the driver.")),
     (
         "(46)",

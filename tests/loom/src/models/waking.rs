@@ -100,7 +100,7 @@ pub fn a_member_sleeps_through_no_poke() {
         while let ticket = channel.progress.ticket()
             && !(member.take_poke() && runs.load(Relaxed) == 2)
         {
-            member.sleep(&channel, ticket, || false);
+            member.sleep(&channel, ticket, Time::NEVER, || false);
         }
     });
 }

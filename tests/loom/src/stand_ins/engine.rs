@@ -54,6 +54,10 @@ impl Context {
         Ok(Arc::new(Self { info: DeviceInfo { memory_bytes: 2, ..DeviceInfo::default() }, quiet: Quiet::default() }))
     }
 
+    pub fn beside_captures<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
+        body()
+    }
+
     constant! {
         fn release(self: Arc<Self>) -> Result<()> = Ok(());
         fn bind(&self) -> Result<()> = Ok(());
@@ -141,6 +145,7 @@ impl Stream {
         fn destroy(&self) -> Result<()> = Ok(());
         fn follow(&self, _: &Self, _: u64) -> Result<bool> = unreachable!();
         fn raw(&self) -> usize = 0;
+        fn is_idle(&self) -> Result<bool> = unreachable!();
         fn drop_graphs(&self) -> Result<()> = unreachable!();
     }
 }

@@ -1,10 +1,12 @@
 //! Contexts, each thread's stack of them, and what their destruction takes along.
 
 use std::cell::RefCell;
+use std::time::Duration;
 
 use super::queue::Point;
 use super::{Locked, State, healthy, lock, wait, worker};
 use crate::abi::{Handle, Out};
+use crate::config;
 use crate::counters::{Held, Now, SoFar};
 use crate::status::*;
 
@@ -73,12 +75,28 @@ impl State {
 
     fn create_context(&mut self, handle: Handle, device: usize) -> Result {
         self.check_fault()?;
+        let _count = self.count_context(device)?;
         self.workers.start()?;
         let default_stream = self.add_default_stream(handle, device);
-        let _count = Now::Contexts.hold(device, 1);
         self.contexts.insert(handle, Context { id: self.serial as u64, device, default_stream, stalls: 0, _count });
         SoFar::ContextsCreated.add(device, 1);
         Ok(())
+    }
+
+    /// Counts one more context, unless the device is exclusive and another process has one.
+    fn count_context(&self, device: usize) -> Result<Held> {
+        let is_exclusive = config::get()?.is_exclusive;
+        let own = 1 + self.contexts.values().filter(|context| context.device == device).count();
+        // Two processes that race both step back, each for a time of its own.
+        for _ in 0..3 {
+            let count = Now::Contexts.hold(device, 1);
+            if !is_exclusive || Now::Contexts.total(device) == own {
+                return Ok(count);
+            }
+            drop(count);
+            std::thread::sleep(Duration::from_millis(u64::from(std::process::id() % 17)));
+        }
+        Err(DEVICE_UNAVAILABLE.into())
     }
 
     /// The end of what has been submitted to each of a context's streams.

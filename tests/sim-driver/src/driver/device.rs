@@ -18,6 +18,10 @@ pub const RESIDENT_SHARED: u32 = 228 << 10;
 /// Shared memory that each block takes besides its own.
 pub const RESERVED_SHARED: u32 = 1024;
 
+/// A compute mode, and an attribute that is newer than the names that we build with.
+const EXCLUSIVE_PROCESS: u32 = 3;
+const MPS_ENABLED: u32 = 133;
+
 pub(super) struct Device {
     pub total: usize,
     /// The handle that the primary context has whenever it exists.
@@ -84,7 +88,11 @@ pub fn attribute(out: Out<i32>, attribute: u32, device: i32) -> Result {
         (CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, 0x10 + slot(device)? as u32),
         (CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, config::get()?.pools.into()),
         (CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED, config::get()?.pools.into()),
+        (CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, if config::get()?.is_exclusive { EXCLUSIVE_PROCESS } else { 0 }),
     ];
+    if attribute == MPS_ENABLED && config::get()?.version >= 12_030 {
+        return out.set(config::get()?.has_mps.into());
+    }
     require((1..CU_DEVICE_ATTRIBUTE_MAX as u32).contains(&attribute), INVALID_VALUE)?;
     out.set(ATTRIBUTES.iter().chain(&varying).find(|row| row.0 as u32 == attribute).map_or(0, |row| row.1 as i32))
 }

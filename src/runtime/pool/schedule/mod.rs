@@ -1,19 +1,17 @@
-//! Which member runs what, and who is to blame for a loss. This is plain logic, under the pool's lock.
-//!
-//! A loss makes suspects of the runs that were in flight. A suspect runs again alone, on another GPU where there is
-//! one. Only a loss while it is alone counts against it, so the runs beside a guilty one succeed. A loss counts
-//! against its member once all the runs that it interrupted have succeeded on other GPUs.
+//! Which member runs what. This is plain logic, under the pool's lock.
+
+mod blame;
+mod memory;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound::{Excluded, Unbounded};
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::asset::Asset;
 use super::batch::{self, Batch};
-use super::job::Run;
-use super::seat::{Loss, Phase, Seat};
+use super::run::Run;
+use super::seat::{Cache, Phase, Seat};
 use super::variable::Variables;
 use super::{Counts, Notice};
 use crate::model::error::{Error, Result, Status, error};
@@ -21,12 +19,11 @@ use crate::model::error::{Error, Result, Status, error};
 /// Bytes of buffers at which the unfinished runs fill the queue, and a member. One run may take either past it.
 const QUEUE_BYTES: u64 = 1 << 30;
 pub const MEMBER_BYTES: u64 = 256 << 20;
-/// A member is left out when it is to blame this many times with no success in between.
-const MAX_BLAME: u32 = 3;
 
 pub enum Task {
     Install(u32, Arc<Asset>),
     Start(Batch),
+    Trim,
 }
 
 pub struct Schedule {
@@ -42,6 +39,10 @@ pub struct Schedule {
     /// In the order of their numbers.
     waiting: VecDeque<Run>,
     suspects: VecDeque<Run>,
+    /// The member that is allocating for a run that needed its GPU.
+    allocator: Option<usize>,
+    /// How many times the host has asked for memory back.
+    trims: u64,
     /// The most batches on a member, and the most runs in a batch.
     in_flight: usize,
     batch_limit: usize,
@@ -67,6 +68,8 @@ impl Schedule {
             has_left_out: false,
             waiting,
             suspects,
+            allocator: None,
+            trims: 0,
             in_flight,
             batch_limit,
             queue_limit,
@@ -146,19 +149,10 @@ impl Schedule {
         self.assets.last_key_value().map_or(0, |(&number, _)| number)
     }
 
-    /// The member that is to run the first suspect, once it has nothing else.
-    fn judge(&self) -> Option<usize> {
-        let run = self.suspects.front()?;
-        let has_lost = |seat: &Seat| run.losses.iter().any(|loss| self.seats[loss.member].ordinal == seat.ordinal);
-        let seats = self.seats.iter().enumerate().filter(|(_, seat)| !matches!(seat.phase, Phase::Out(_)));
-        seats
-            .min_by_key(|(_, seat)| (has_lost(seat), !matches!(seat.phase, Phase::Ready), seat.batches))
-            .map(|(index, _)| index)
-    }
-
     /// The least busy member that can take the first waiting run now.
     fn taker(&self) -> Option<usize> {
         let (run, judge, latest_asset) = (self.waiting.front()?, self.judge(), self.latest_asset());
+        let reserved_gpu = self.reserved_gpu();
         // A member has one copy of each variable, so runs with different values cannot be in flight on it together.
         let can_join = |seat: &Seat| {
             seat.batches < self.in_flight
@@ -170,6 +164,7 @@ impl Schedule {
                 && seat.installed >= latest_asset
                 && !seat.has_suspect
                 && Some(index) != judge
+                && Some(seat.ordinal) != reserved_gpu
                 && (seat.batches == 0 || can_join(seat))
         };
         self.seats.iter().enumerate().filter(is_free).min_by_key(|(_, seat)| seat.batches).map(|(index, _)| index)
@@ -180,8 +175,7 @@ impl Schedule {
         let latest_asset = self.latest_asset();
         let can_act = |(index, seat): (usize, &Seat)| {
             matches!(seat.phase, Phase::Ready)
-                && seat.batches == 0
-                && (seat.given < latest_asset || self.judge() == Some(index))
+                && (seat.batches == 0 && seat.given < latest_asset || self.may_judge(index) || self.must_trim(seat))
         };
         if self.has_left_out || self.seats.iter().enumerate().any(can_act) {
             self.has_left_out = false;
@@ -194,18 +188,26 @@ impl Schedule {
         let seat = &self.seats[index];
         let mut batch: Batch = match self.assets.range((Excluded(seat.given), Unbounded)).next() {
             _ if !matches!(seat.phase, Phase::Ready) => return None,
+            _ if self.must_trim(seat) => {
+                self.begin_trim(index);
+                return Some(Task::Trim);
+            }
             Some((&number, asset)) if seat.batches == 0 => {
                 self.seats[index].given = number;
                 return Some(Task::Install(number, asset.clone()));
             }
-            None if seat.batches == 0 && self.judge() == Some(index) => vec![self.suspects.pop_front()?],
+            None if self.may_judge(index) => vec![self.suspects.pop_front()?],
             None if self.taker() == Some(index) => {
                 let size = batch::size(&self.waiting, self.seats.len() * self.in_flight, self.batch_limit);
                 self.waiting.drain(..size).collect()
             }
             _ => return None,
         };
+        if batch[0].needs_gpu {
+            self.allocator = Some(index);
+        }
         let seat = &mut self.seats[index];
+        seat.cache = Cache::Kept;
         seat.bytes += batch.iter().map(|run| run.layout.bytes).sum::<u64>();
         seat.values = batch[0].values.serial;
         (seat.batches, seat.has_suspect, batch[0].leads) = (seat.batches + 1, batch[0].is_suspect, true);
@@ -226,41 +228,7 @@ impl Schedule {
             *if succeeded { &mut self.counts.succeeded } else { &mut self.counts.failed } += 1;
         }
         if succeeded {
-            (self.seats[index].blame, self.seats[index].successes) = (0, self.seats[index].successes + 1);
-            let ordinal = self.seats[index].ordinal;
-            for loss in &run.losses {
-                let seat = &self.seats[loss.member];
-                if seat.ordinal != ordinal
-                    && seat.successes == loss.successes
-                    && loss.uncleared.fetch_sub(1, Relaxed) == 1
-                {
-                    self.blame(
-                        loss.member,
-                        &error!(DeviceLost, "it was lost under runs that succeeded on another GPU"),
-                    );
-                }
-            }
-        }
-    }
-
-    /// Has a run that did not finish run again, alone. Gives it back if it has had all its tries, or is not wanted.
-    pub fn retry(&mut self, index: usize, mut run: Run, loss: Option<Arc<Loss>>) -> Option<Run> {
-        run.losses.extend(loss);
-        if run.losses_alone() >= self.tries as usize || run.ticket.is_settled() {
-            self.finish(index, &run, false);
-            return Some(run);
-        }
-        self.unseat(index, &run);
-        self.counts.retried += 1;
-        (run.is_suspect, run.leads) = (true, false);
-        self.suspects.push_back(run);
-        None
-    }
-
-    pub fn blame(&mut self, index: usize, why: &Error) {
-        self.seats[index].blame += 1;
-        if self.seats[index].blame >= MAX_BLAME {
-            self.leave_out(index, Error { message: format!("{MAX_BLAME} times, {}", why.message), ..*why });
+            self.clear(index, run);
         }
     }
 
@@ -272,8 +240,10 @@ impl Schedule {
 
     /// A member that is left out stays so.
     pub fn set_phase(&mut self, index: usize, phase: Phase) {
+        self.end_turn(index);
         let seat = &mut self.seats[index];
         if !matches!(seat.phase, Phase::Out(_)) {
+            (seat.cache, seat.trims_begun, seat.trims_ended) = (Cache::Empty, self.trims, self.trims);
             (seat.phase, seat.given, seat.installed) = (phase, 0, 0);
             self.has_news = true;
         }
