@@ -662,6 +662,13 @@ cuhold_status cuhold_shutdown_report(cuhold_instance instance, uint32_t timeout_
 // Restart and shutdown are not cancelled. Write the flag atomically, and keep it valid until it is replaced.
 cuhold_status cuhold_set_cancel_flag(const uint32_t *flag_or_null);
 
+// For a host that opens GPUs on one thread and changes its environment on another. Never waits.
+//
+// An instance copies the environment and the working directory at each cuhold_device_open, cuhold_pool_create and
+// cuhold_compile until it has a GPU or a pool, and then keeps that copy. This call makes the copy instead, on the same
+// terms, and those calls then never do.
+cuhold_status cuhold_instance_read_environment(cuhold_instance instance);
+
 // How many GPUs the driver shows. A driver with no GPU gives OK and 0; no driver gives NO_DRIVER.
 //
 // Never initialises CUDA in the caller's process: a helper process answers, within 30 seconds. The answer is kept
@@ -671,7 +678,7 @@ cuhold_status cuhold_device_count(uint32_t *out);
 // Describes the GPU with this ordinal without opening it, in the same way as cuhold_device_count.
 cuhold_status cuhold_device_describe(uint32_t ordinal, cuhold_device_info *out);
 
-// cuhold_device_count, with the variables and the program that an instance took when it was made. It does not read the
+// cuhold_device_count, with the variables and the program that an instance took last. It does not read the
 // environment, so it is safe while another thread changes that.
 cuhold_status cuhold_instance_device_count(cuhold_instance instance, uint32_t *out);
 

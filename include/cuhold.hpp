@@ -29,6 +29,7 @@ struct InstanceRef : Ref<cuhold_instance> {
   Image compile(std::string_view source, const CompileOptions &options) const {
     return detail::compile_to<Image>(cuhold_compile, handle_, source, options);
   }
+  void read_environment() const { check(cuhold_instance_read_environment(handle_)); }
   // cuhold_handle_list
   std::vector<HandleInfo> handles() const { return detail::list_handles(handle_); }
   cuhold_report shutdown(uint32_t timeout_ms = default_timeout_ms) const {

@@ -9,7 +9,7 @@ use crate::abi::*;
 use crate::cancel::cancellable;
 use crate::failure::{Failure, Result, check};
 use crate::inbox::{Letter, Value};
-use crate::slow_calls::start_letter;
+use crate::slow_calls::{read_environment, start_letter};
 use crate::values::{Copied, Id, c_string, copy_of};
 
 type Outcome<T> = std::result::Result<T, Failure>;
@@ -31,6 +31,7 @@ pub struct Order {
 /// Gives an image, for `image_bytes`.
 #[napi(catch_unwind)]
 pub fn compile_image(inbox: u32, ticket: u32, instance: Id, order: Order) -> Result<()> {
+    read_environment(instance)?;
     start(inbox, ticket, order, move |source, options| {
         let (instance, mut image) = (cuhold_instance { id: instance.0 }, cuhold_image { id: 0 });
         // SAFETY: the source is a slice of that size, `compile` keeps the options valid, and the output is a local.

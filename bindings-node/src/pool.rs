@@ -6,7 +6,7 @@ use crate::abi::*;
 use crate::failure::{Result, check};
 use crate::inbox::Value;
 use crate::records::{Health, PoolInfo};
-use crate::slow_calls::{start, start_cancellable};
+use crate::slow_calls::{read_environment, start, start_cancellable};
 use crate::values::{Id, Memory, c_string};
 
 #[napi(object, object_to_js = false)]
@@ -20,6 +20,7 @@ pub struct PoolOptions {
 
 #[napi(catch_unwind)]
 pub fn create_pool(inbox: u32, ticket: u32, instance: Id, options: PoolOptions) -> Result<()> {
+    read_environment(instance)?;
     start(inbox, ticket, move || {
         let PoolOptions { ordinals, workers_per_gpu, in_flight, queue_limit, tries } = options;
         let options = cuhold_pool_options {

@@ -49,6 +49,11 @@ pub fn start_cancellable(
     start(inbox, ticket, cancellable(inbox, ticket, call))
 }
 
+/// On the JavaScript thread, which is the one that changes it.
+pub fn read_environment(instance: Id) -> Result<()> {
+    Ok(check(cuhold_instance_read_environment(cuhold_instance { id: instance.0 }))?)
+}
+
 /// An instance that only carries the environment from the JavaScript thread, where it is safe to read, to another.
 struct Lister(cuhold_instance);
 
@@ -81,6 +86,7 @@ pub fn list_devices(inbox: u32, ticket: u32) -> Result<()> {
 
 #[napi(catch_unwind)]
 pub fn open_device(inbox: u32, ticket: u32, instance: Id, ordinal: u32) -> Result<()> {
+    read_environment(instance)?;
     start(inbox, ticket, move || {
         let mut device = cuhold_device { id: 0 };
         // SAFETY: the output is a local.

@@ -99,7 +99,7 @@ pub unsafe extern "C" fn cuhold_device_describe(ordinal: u32, out: *mut cuhold_d
     })
 }
 
-/// cuhold_device_count, with the variables and the program that an instance took when it was made. It does not read the
+/// cuhold_device_count, with the variables and the program that an instance took last. It does not read the
 /// environment, so it is safe while another thread changes that.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuhold_instance_device_count(instance: cuhold_instance, out: *mut u32) -> cuhold_status {

@@ -117,6 +117,7 @@ pub unsafe extern "C" fn cuhold_init(
             memory_limit,
             has_standby,
             surroundings,
+            has_fixed_surroundings: false,
         })?;
         Ok(())
     })
@@ -184,4 +185,14 @@ pub unsafe extern "C" fn cuhold_set_cancel_flag(flag_or_null: *const u32) -> cuh
         unsafe { runtime::set_cancel_flag(flag_or_null.cast()) };
         Ok(())
     })
+}
+
+/// For a host that opens GPUs on one thread and changes its environment on another. Never waits.
+///
+/// An instance copies the environment and the working directory at each cuhold_device_open, cuhold_pool_create and
+/// cuhold_compile until it has a GPU or a pool, and then keeps that copy. This call makes the copy instead, on the same
+/// terms, and those calls then never do.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuhold_instance_read_environment(instance: cuhold_instance) -> cuhold_status {
+    boundary("cuhold_instance_read_environment", || runtime::read_environment(instance.id))
 }

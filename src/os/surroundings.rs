@@ -1,4 +1,4 @@
-//! What an instance takes from its process as it is made: the variables, the working directory and the program.
+//! What an instance takes from its process before it starts work: the variables, the working directory and the program.
 //!
 //! The host may change any of them later, and reading the environment while another thread writes it can crash. So our
 //! threads, and the processes that they start, see only this copy.
@@ -31,6 +31,8 @@ pub struct Surroundings {
     directory: Option<PathBuf>,
     /// `None` for the one that is installed with the library.
     program: Option<Arc<Held>>,
+    /// The program came from the instance's options.
+    is_program_named: bool,
 }
 
 thread_local!(static APPLIED: Cell<*const Surroundings> = const { Cell::new(ptr::null()) });
@@ -47,10 +49,22 @@ impl Surroundings {
             let absolute = is_path.then(|| std::path::absolute(&value).ok()).flatten();
             variables.entry(name).or_insert(absolute.map_or(value, OsString::from));
         }
+        let is_program_named = program.is_some();
         let program = program.or_else(|| path_variable("CUHOLD_PROGRAM").map(PathBuf::from));
         let program = program.map(std::path::absolute).transpose();
         let program = program.map_err(|why| error!(InvalidArgument, "`program` is not a path: {why}"))?;
-        Ok(Self { variables, directory: env::current_dir().ok(), program: program.map(Held::new).map(Arc::new) })
+        let (directory, program) = (env::current_dir().ok(), program.map(Held::new).map(Arc::new));
+        Ok(Self { variables, directory, program, is_program_named })
+    }
+
+    /// `capture`, with the same options.
+    pub fn recapture(&self) -> Result<Self> {
+        let new = Self::capture(None)?;
+        Ok(if self.is_program_named {
+            Self { program: self.program.clone(), is_program_named: true, ..new }
+        } else {
+            new
+        })
     }
 
     /// Runs `body`, for which `os::variable` and its like then read this copy. It must not call the host's code.
@@ -111,7 +125,7 @@ pub(super) fn read(name: &str) -> Option<OsString> {
     }
 }
 
-/// In a helper: goes to where the host was when it made the instance, if that still exists.
+/// In a helper: goes to where the host was when the instance took its surroundings, if that still exists.
 pub fn enter_hosts_directory() {
     if let Some(directory) = path_variable(DIRECTORY) {
         let _ = env::set_current_dir(directory);

@@ -24,6 +24,7 @@ pub struct Memory {
 pub fn open(id: u64, ordinal: u32) -> Result<u64> {
     let instance = Instance::of(id, Kind::Instance)?;
     let deadline = instance.deadline()?;
+    instance.renew_surroundings(id, false)?;
     gate::watch_main_thread();
     let (mut awaited, mut must_move, mut has_restarted) = (None, false, false);
     loop {

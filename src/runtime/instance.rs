@@ -57,6 +57,10 @@ pub fn init(settings: Settings) -> Result<u64> {
     Ok(id)
 }
 
+pub fn read_environment(id: u64) -> Result<()> {
+    Instance::of(id, Kind::Instance)?.renew_surroundings(id, true)
+}
+
 pub fn check(id: u64) -> Result<()> {
     let kind = Kind::of(id).ok_or_else(|| never_issued(id))?;
     let mut state = Instance::of(id, kind)?.lock();
@@ -128,6 +132,23 @@ impl Instance {
     /// The deadline of a call that has no timeout of its own.
     pub fn deadline(&self) -> Result<Deadline> {
         Deadline::new(self.call_timeout_ms())
+    }
+
+    /// On a thread of the host's: copies the environment again, unless the instance `id` already depends on its copy.
+    pub fn renew_surroundings(&self, id: u64, is_asked: bool) -> Result<()> {
+        let state = &mut *self.lock();
+        state.check_open(id)?;
+        let is_unused = state.pools.is_empty() && state.links.values().all(|link| matches!(link.opened, Some(Err(_))));
+        let mut settings = Settings::clone(&state.settings);
+        if is_unused && (is_asked || !settings.has_fixed_surroundings) {
+            settings.surroundings = settings.surroundings.recapture()?.into();
+        }
+        settings.has_fixed_surroundings |= is_asked;
+        let settings = Arc::new(settings);
+        // Before the old ones are freed, for a child that is forked meanwhile.
+        self.settings.store(Arc::as_ptr(&settings).cast_mut(), Release);
+        state.settings = settings;
+        Ok(())
     }
 
     /// From now on a forked child does not inherit the instance.

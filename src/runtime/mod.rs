@@ -47,7 +47,7 @@ pub mod stream;
 pub mod transfer;
 pub mod watch;
 
-pub use instance::{check, init};
+pub use instance::{check, init, read_environment};
 pub use settings::{Mode, Settings};
 pub use shutdown::{Report, close, shutdown};
 pub use wait::set_cancel_flag;

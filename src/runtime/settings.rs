@@ -26,6 +26,8 @@ pub struct Settings {
     pub memory_limit: u64,
     pub has_standby: bool,
     pub surroundings: Arc<Surroundings>,
+    /// Only `read_environment` replaces them: the threads that open its GPUs may not read the environment.
+    pub has_fixed_surroundings: bool,
 }
 
 impl Mode {

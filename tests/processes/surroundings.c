@@ -32,6 +32,7 @@ TEST(variables_that_change_reach_only_later_instances, ANY) {
   farm f = open_farm(NULL, POOL());
   setenv("CUDA_VISIBLE_DEVICES", "-1", 1);
   cuhold_instance later = new_instance();
+  const char *driver = text("%s", getenv("CUHOLD_DRIVER") ?: "libcuda.so.1");
   setenv("CUHOLD_DRIVER", "/absent/libcuda.so", 1);
   setenv("CUHOLD_PROGRAM", "/absent/cuhold", 1);
   setenv("CUHOLD_NVRTC", "/absent", 1);
@@ -50,7 +51,25 @@ TEST(variables_that_change_reach_only_later_instances, ANY) {
   OK(cuhold_shutdown(later, PATIENCE_MS));
   FAILS(CUHOLD_ERR_CLOSED, cuhold_instance_device_count(later, &count));
   OK(cuhold_shutdown(gpu.instance, PATIENCE_MS));
+  setenv("CUHOLD_DRIVER", driver, 1);
+  unsetenv("CUDA_VISIBLE_DEVICES");
   close_farm(&f);
+}
+
+static void open_the_second_gpu(void *parent) {
+  const rig *gpu = parent;
+  cuhold_device_info second = CUHOLD_DEVICE_INFO_INIT;
+  OK(cuhold_device_describe(1, &second));
+  setenv("CUDA_VISIBLE_DEVICES", "1", 1);
+  SAME_BYTES(properties_of(new_device(gpu->instance, 0)).uuid, second.uuid, sizeof second.uuid);
+  OK(cuhold_shutdown(gpu->instance, PATIENCE_MS));
+}
+
+TEST(a_forked_child_chooses_its_own_gpu_for_an_instance_that_it_inherits, TWO_GPUS) {
+  unsetenv("CUDA_VISIBLE_DEVICES");
+  rig gpu = OPEN_ISOLATED();
+  EQUAL(run_child(open_the_second_gpu, &gpu), 0);
+  OK(cuhold_shutdown(gpu.instance, PATIENCE_MS));
 }
 
 // The driver in the host reads the variable when it starts, which here is after the instance has taken its copy.
@@ -60,6 +79,7 @@ TEST(a_device_keeps_its_gpu_when_it_moves_to_a_worker, TWO_GPUS) {
   OK(cuhold_device_describe(0, &first));
   rig gpu = {0};
   OK(cuhold_init(OPTIONS(.mode = CUHOLD_MODE_AUTO), &gpu.instance));
+  OK(cuhold_instance_read_environment(gpu.instance));
   setenv("CUDA_VISIBLE_DEVICES", "1,0", 1);
   gpu.device = new_device(gpu.instance, 1);
   SAME_BYTES(properties_of(gpu.device).uuid, first.uuid, sizeof first.uuid);
@@ -76,6 +96,7 @@ TEST(relative_paths_keep_their_meaning_when_the_directory_changes, ANY) {
   setenv("CUHOLD_CACHE", "cache", 1);
   if (simulated) setenv("CUHOLD_DRIVER", SIM_LIBRARY, 1);
   OK(cuhold_init(OPTIONS(.mode = CUHOLD_MODE_ISOLATED), &instance));
+  OK(cuhold_instance_read_environment(instance));
   EQUAL(chdir(scratch_folder()), 0);
   cuhold_device device = new_device(instance, 0);
   check_compiles(device);
@@ -91,7 +112,7 @@ static char **poison_environment(void) {
   return real;
 }
 
-TEST(nothing_reads_the_environment_after_an_instance_is_made, ANY) {
+TEST(nothing_reads_the_environment_after_the_host_has_had_it_read, ANY) {
   setenv("CUHOLD_CACHE", scratch_folder(), 1);
   setenv("CUHOLD_TRACE", text("%s/trace.json", scratch_folder()), 1);
   // In such a locale the C library reads LANGUAGE to describe an error.
@@ -102,6 +123,7 @@ TEST(nothing_reads_the_environment_after_an_instance_is_made, ANY) {
   cuhold_pool pool;
   OK(cuhold_init(OPTIONS(.mode = CUHOLD_MODE_ISOLATED, .flags = CUHOLD_STANDBY), &gpu.instance));
   OK(cuhold_init(OPTIONS(.mode = CUHOLD_MODE_ISOLATED, .program = "/absent/cuhold"), &broken));
+  OK(cuhold_instance_read_environment(gpu.instance) || cuhold_instance_read_environment(broken));
   char **real = poison_environment();
   gpu.device = new_device(gpu.instance, 0);
   equip(&gpu);

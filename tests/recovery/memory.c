@@ -1,6 +1,8 @@
 // GPU memory goes back: after a fault, after an abort, and when it is idle. A worker of another instance watches.
 #include "recovery.h"
 
+#include <inttypes.h>
+
 // What a real driver takes or keeps for itself, as when a context's first kernel runs.
 #define SLACK (simulated ? 0 : 64 * MiB)
 

@@ -86,7 +86,7 @@ TEST(a_stuck_driver_call_is_noticed_on_each_of_the_workers_threads, SIM) {
   await_loss(gpu.device, "\"nothing\"");
   recover(&gpu);
   sim_inject("cuMemCreate", 1, 0, CUHOLD_SIM_HANG);
-  FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_buffer_alloc(gpu.device, 64, &buffer), "a call to the driver");
+  FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_buffer_alloc(gpu.device, 16 * MiB, &buffer), "a call to the driver");
   recover(&gpu);
   finish(gpu.instance);
 }

@@ -47,25 +47,26 @@ pub fn list() -> Result<Vec<Device>, String> {
 }
 
 pub fn info(ordinal: u32) -> Result<cuhold_device_info, String> {
-    // SAFETY: the struct is all integers, so zeros are valid; it is writable, and its texts end with a NUL.
+    // SAFETY: the struct is all integers, so zeros are valid; and it is writable.
     unsafe {
         let mut info = cuhold_device_info { struct_size: size_of::<cuhold_device_info>(), ..std::mem::zeroed() };
-        check(cuhold_device_describe(ordinal, &mut info))?;
-        Ok(info)
+        check(cuhold_device_describe(ordinal, &mut info)).map(|()| info)
     }
+}
 
-    fn describe(ordinal: u32) -> Result<Device, String> {
-        let info = info(ordinal)?;
-        Ok(Device {
-            ordinal,
-            name: text(info.name.as_ptr()),
-            uuid: text(info.uuid.as_ptr()),
-            memory: info.memory_bytes,
-            compute_capability: format!("{}.{}", info.compute_major, info.compute_minor),
-            multiprocessors: info.multiprocessors,
-            driver_version: info.driver_version,
-        })
-    }
+fn describe(ordinal: u32) -> Result<Device, String> {
+    let info = info(ordinal)?;
+    // SAFETY: its texts end with a NUL.
+    let (name, uuid) = unsafe { (text(info.name.as_ptr()), text(info.uuid.as_ptr())) };
+    Ok(Device {
+        ordinal,
+        name,
+        uuid,
+        memory: info.memory_bytes,
+        compute_capability: format!("{}.{}", info.compute_major, info.compute_minor),
+        multiprocessors: info.multiprocessors,
+        driver_version: info.driver_version,
+    })
 }
 
 /// The error is the library's message, without the function's name.

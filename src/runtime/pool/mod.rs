@@ -131,8 +131,8 @@ fn lease_of(pool: u64) -> Result<Arc<Lease>> {
 pub fn create(owner: u64, options: &Options<'_>) -> Result<u64> {
     let instance = Instance::of(owner, Kind::Instance)?;
     let deadline = instance.deadline()?;
+    instance.renew_surroundings(owner, false)?;
     let settings = instance.lock().settings.clone();
-    instance.lock().check_open(owner)?;
     let within = |name, value: u32, default, limit| match value {
         0 => Ok(default),
         _ if value > limit => fail!(InvalidArgument, "`{name}` is {value}, past the limit of {limit}"),
@@ -157,6 +157,7 @@ pub fn create(owner: u64, options: &Options<'_>) -> Result<u64> {
     let settings = Settings {
         mode: if settings.mode == Mode::InProcess { Mode::InProcess } else { Mode::Isolated },
         call_timeout_ms: settings.call_timeout_ms.max(LEAST_MEMBER_TIMEOUT_MS),
+        has_fixed_surroundings: true,
         ..Settings::clone(&settings)
     };
     let mut pool = Pool {
