@@ -88,7 +88,20 @@ TEST(a_pool_gives_each_run_its_own_result_and_cancels_dropped_tickets) {
   check_runs(pool);
   CHECK(pool.describe().members == 1 && pool.describe().succeeded == 3);
   CHECK(pool.health(0).state == CUHOLD_STATE_HEALTHY);
+  pool.trim();
+  CHECK(pool.health(0).buffer_bytes == 0);
   check_cancelling(pool);
   CHECK(cuda.shutdown().left_open == 1);
   THROWS(CUHOLD_ERR_CLOSED, "cuhold_pool_create", cuda.create_pool());
+}
+
+TEST(a_call_is_cancellable_only_while_the_guard_lives) {
+  Rig rig;
+  const std::atomic<uint32_t> flag{1};
+  const char *source = "extern \"C\" __global__ void empty() {}";
+  {
+    cuhold::Cancellable guard(flag);
+    THROWS(CUHOLD_ERR_CANCELLED, "cancelled", rig.gpu.compile(source, uncached()));
+  }
+  CHECK(rig.gpu.compile(source, uncached()));
 }

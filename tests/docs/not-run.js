@@ -2,11 +2,12 @@
 // The blocks that are not run: by page, some text that only that block holds, and why.
 
 const ITSELF = 'It builds in the checkout, or runs the tests themselves';
+const INSTALLS = "It changes the user's Python";
 const PACKAGES = 'The packages/ cases do this in folders of their own';
 
 module.exports = {
   README: { 'make test': ITSELF },
-  compiling: { 'pip install': "It changes the user's Python" },
+  compiling: { 'nvidia-cuda-crt': INSTALLS, 'nvidia-cuda-nvcc-cu12': INSTALLS },
   ending: { 'soak.js': ITSELF },
   installing: { 'npm install': PACKAGES, 'make install': PACKAGES, find_package: PACKAGES, 'make release': ITSELF },
   jobs: { 'tests/run.js': ITSELF },

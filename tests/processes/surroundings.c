@@ -105,6 +105,24 @@ TEST(relative_paths_keep_their_meaning_when_the_directory_changes, ANY) {
   OK(cuhold_shutdown(instance, PATIENCE_MS));
 }
 
+// In a copy of the installation, which is deleted under it.
+TEST(host_of_a_vanishing_installation, HOST) {
+  setenv("CUHOLD_CACHE", scratch_folder(), 1);
+  rig gpu = OPEN_ISOLATED();
+  EQUAL(shell("rm -r \"$COPY\"/* && mkdir \"$COPY/bin\" && cp /bin/false \"$COPY/bin/cuhold\""), 0);
+  check_restart_keeps_the_gpu(&gpu);
+  check_compiles(gpu.device);
+  OK(cuhold_shutdown(gpu.instance, PATIENCE_MS));
+}
+
+TEST(an_upgrade_in_place_does_not_reach_a_running_host, ANY) {
+  const char *copy = scratch_folder();
+  setenv("COPY", copy, 1);
+  EQUAL(shell("cp -r dist/bin dist/lib \"$COPY\""), 0);
+  setenv("LD_LIBRARY_PATH", text("%s/lib:%s", copy, getenv("LD_LIBRARY_PATH") ?: "/absent"), 1);
+  EQUAL(run_host("surroundings/host_of_a_vanishing_installation"), 0);
+}
+
 // Whatever reads the environment from now on crashes, as it may while another thread is writing it.
 static char **poison_environment(void) {
   char **real = environ;
