@@ -194,8 +194,9 @@ typedef struct {
   uint64_t pinned_bytes;
   // Adopted objects destroyed.
   uint64_t adopted;
-  // What will never be destroyed: adopted objects passed over because a deadline had passed, and a context
-  // that hung in-process, with all that is in it.
+  // What will never be destroyed: adopted objects passed over because a deadline had passed; a context
+  // that hung in-process, with all that is in it; and each block of GPU memory that the driver refused to free.
+  // The last two count also if the device has been restarted since.
   uint64_t abandoned;
   // Things and contexts that still remained at the deadline. 0 when the shutdown succeeded.
   uint64_t remaining;
@@ -222,6 +223,10 @@ typedef struct {
   uint32_t max_shared_bytes;
   // The driver's CUDA version: 12040 is 12.4.
   uint32_t driver_version;
+  // 1 in exclusive-process compute mode, in which only one process at a time can use the GPU.
+  uint32_t is_exclusive;
+  // 1 under NVIDIA's Multi-Process Service, where a fault reaches other processes. Drivers say so since CUDA 12.3.
+  uint32_t has_mps;
 } cuhold_device_info;
 
 // An instance's use of one GPU.
@@ -391,6 +396,18 @@ typedef struct {
   uint64_t id;
 } cuhold_watch;
 
+// A stream that had unfinished work when its device was lost. The driver does not say which kernel was at fault.
+typedef struct {
+  // The id of its handle, which may be closed; or 0 for cuhold's own, which zeroes new buffers.
+  uint64_t stream;
+  // For how long its first unfinished work had been with the GPU.
+  uint64_t running_ms;
+  // Its first unfinished kernel, by its C++ name; empty if it had only other work. Ends with a NUL.
+  char kernel[256];
+  // The stream's label. Ends with a NUL.
+  char label[256];
+} cuhold_suspect;
+
 // How a device is.
 typedef struct {
   size_t struct_size;
@@ -412,6 +429,9 @@ typedef struct {
   uint64_t unfinished_commands;
   // The first cause of the latest loss, with the work suspected of it; empty before any loss. Ends with a NUL.
   char cause[1024];
+  // The same suspects, longest running first.
+  uint64_t suspect_count;
+  cuhold_suspect suspects[3];
 } cuhold_health;
 
 // Reloads what a restart has lost. `device` is valid during the call. Returns 0, or a code of the host's choosing for
@@ -611,6 +631,10 @@ cuhold_status cuhold_check(uint64_t id);
 // The handle is dead at once. The thing lives until nothing needs it (a kernel needs its module) and the work
 // submitted before the close has finished. Closing a device leaves its streams, buffers and modules usable.
 //
+// A buffer waits only for the work that could use it: the commands that name it; later launches and stream calls, once
+// it has been given to a stream call or to a kernel that could store its address; and all of them, once
+// cuhold_buffer_pointer has given its address.
+//
 // Id 0 gives OK. A second close gives CLOSED, and is harmless.
 cuhold_status cuhold_close(uint64_t id);
 
@@ -632,6 +656,19 @@ cuhold_status cuhold_shutdown(cuhold_instance instance, uint32_t timeout_ms);
 // they are zero once an earlier shutdown has succeeded.
 cuhold_status cuhold_shutdown_report(cuhold_instance instance, uint32_t timeout_ms, cuhold_report *out);
 
+// Lets another thread cancel this thread's calls, until this is called again. Never waits.
+//
+// Once `*flag_or_null` is not 0, a call that is waiting gives CANCELLED within 100 ms, with the effects of a timeout.
+// Restart and shutdown are not cancelled. Write the flag atomically, and keep it valid until it is replaced.
+cuhold_status cuhold_set_cancel_flag(const uint32_t *flag_or_null);
+
+// For a host that opens GPUs on one thread and changes its environment on another. Never waits.
+//
+// An instance copies the environment and the working directory at each cuhold_device_open, cuhold_pool_create and
+// cuhold_compile until it has a GPU or a pool, and then keeps that copy. This call makes the copy instead, on the same
+// terms, and those calls then never do.
+cuhold_status cuhold_instance_read_environment(cuhold_instance instance);
+
 // How many GPUs the driver shows. A driver with no GPU gives OK and 0; no driver gives NO_DRIVER.
 //
 // Never initialises CUDA in the caller's process: a helper process answers, within 30 seconds. The answer is kept
@@ -640,6 +677,13 @@ cuhold_status cuhold_device_count(uint32_t *out);
 
 // Describes the GPU with this ordinal without opening it, in the same way as cuhold_device_count.
 cuhold_status cuhold_device_describe(uint32_t ordinal, cuhold_device_info *out);
+
+// cuhold_device_count, with the variables and the program that an instance took last. It does not read the
+// environment, so it is safe while another thread changes that.
+cuhold_status cuhold_instance_device_count(cuhold_instance instance, uint32_t *out);
+
+// cuhold_device_describe, in the same way as cuhold_instance_device_count.
+cuhold_status cuhold_instance_device_describe(cuhold_instance instance, uint32_t ordinal, cuhold_device_info *out);
 
 // Opens a GPU, and gives a new handle each time. May wait.
 //
@@ -716,6 +760,12 @@ cuhold_status cuhold_buffer_alloc_uninit(cuhold_device device, uint64_t bytes, c
 
 // The size that the buffer was allocated with. Never waits.
 cuhold_status cuhold_buffer_size(cuhold_buffer buffer, uint64_t *out);
+
+// Gives the driver back the GPU memory that this instance keeps for reuse, so that other instances, libraries and
+// processes can have it. May wait, though not for kernels: a closed buffer that work may still use is left for later.
+//
+// This happens by itself to memory that has been unused for two seconds.
+cuhold_status cuhold_device_trim(cuhold_device device);
 
 // Allocates zeroed, page-aligned host memory that the device copies to and from without the CPU. May wait, though not
 // for kernels. Pinning is slow, so keep and reuse it.
@@ -1055,8 +1105,8 @@ cuhold_status cuhold_device_health(cuhold_device device, cuhold_health *out);
 
 // Loses the device now, as a hang would, without waiting for its work. Never waits. On a lost device it does nothing.
 //
-// A worker is killed. In-process, nothing can stop a kernel: the GPU's context is never released or used again, and
-// every instance's in-process device on that GPU is lost.
+// A worker is killed. In-process, every instance's in-process device on that GPU is lost. Nothing can stop a kernel
+// there: unless the work ends within a second, the GPU's context is never released or used again.
 cuhold_status cuhold_device_abort(cuhold_device device);
 
 // Makes a lost device usable again. Only device handles survive: the others give STALE, and close normally.
@@ -1064,8 +1114,8 @@ cuhold_status cuhold_device_abort(cuhold_device device);
 // Concurrent calls share one restart, which goes on after a TIMEOUT. On a healthy device it does nothing. A restart
 // makes up to five tries, with growing pauses, and then gives DEVICE_LOST and the reason.
 //
-// In auto mode a fault or a hang in the host process moves the device to a worker. In in-process mode neither can be
-// cured, and only a device whose context another library destroyed can be restarted.
+// In auto mode a fault, a hang or an abort in the host process moves the device to a worker, as does a restart that
+// fails there. In in-process mode neither a fault nor a hang can be cured.
 cuhold_status cuhold_device_restart(cuhold_device device, uint32_t timeout_ms);
 
 // From now until shutdown, restarts this instance's device on the GPU whenever it is lost. Never waits.
@@ -1087,8 +1137,9 @@ cuhold_status cuhold_device_auto_restart(cuhold_device device,
 // Makes a pool, and waits for its members to open. A GPU that is broken is left out, unless they all are.
 //
 // Each member is a worker of its own, apart from the instance's devices, with the instance's hang_timeout_ms,
-// memory_limit and standby. Without a hang_timeout_ms, a run that hangs is never noticed. In in-process mode the
-// members are threads, and after a fault or a hang the runs fail. A pool lives until its jobs and tickets are closed.
+// memory_limit and standby. Without a hang_timeout_ms, a run that hangs stays until 10 seconds after it is cancelled.
+// In in-process mode the members are threads, and after a fault or a hang the runs fail. A pool lives until its jobs
+// and tickets are closed.
 cuhold_status cuhold_pool_create(cuhold_instance instance,
                                  const cuhold_pool_options *options_or_null,
                                  cuhold_pool *out);
@@ -1119,6 +1170,11 @@ cuhold_status cuhold_pool_set_global(cuhold_pool pool, const char *name, const v
 // that has succeeded, neither this call nor cuhold_pool_set_global waits for that name. Until then, they wait for each
 // member to finish the runs that it has in flight. It lets a thread that must not wait set variables.
 cuhold_status cuhold_pool_prepare_global(cuhold_pool pool, const char *name, uint64_t bytes);
+
+// Gives the driver back the GPU memory that the pool keeps for later runs. It does not wait for the runs in flight.
+//
+// This happens by itself to memory that has gone mostly unused for two seconds.
+cuhold_status cuhold_pool_trim(cuhold_pool pool);
 
 // Counts a pool's members and runs. Never waits.
 cuhold_status cuhold_pool_describe(cuhold_pool pool, cuhold_pool_info *out);
