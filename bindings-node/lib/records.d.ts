@@ -189,8 +189,8 @@ export interface DeviceProperties {
 
 /** A stream that had unfinished work at a loss. The driver does not say which kernel was at fault. */
 export interface Suspect {
-  /** The stream's `id`. */
-  stream: bigint;
+  /** The stream's `id` in hexadecimal, as `BigInt()` reads it. */
+  stream: string;
   label?: string;
   /** Its first unfinished kernel, by its C++ name. */
   kernel?: string;

@@ -18,8 +18,8 @@ const { Hook, renewStream } = require('./restart');
 const PAUSES_MS = [50, 100, 200, 400];
 const LOST = 'CUHOLD_ERR_DEVICE_LOST';
 const RESTORING_ADVICE =
-  "Only the restore hook's calls are taken now. If this is one, made from an event's listener, wrap the listener in " +
-  'AsyncResource.bind(), or make the call after awaiting the event. Other code must wait for the hook to finish';
+  "It is being restarted, and takes only the restore hook's calls. If this is one, made from an event's listener, " +
+  'wrap the listener in AsyncResource.bind(), or await the event first. Other code must wait for the hook to finish';
 
 class Recovery {
   #owner;

@@ -5,7 +5,6 @@ use std::ffi::c_char;
 use napi_derive::napi;
 
 use crate::abi::*;
-use crate::values::Id;
 
 #[napi(object, object_from_js = false)]
 pub struct Properties {
@@ -74,7 +73,8 @@ impl From<cuhold_memory_info> for MemoryUse {
 
 #[napi(object, object_from_js = false)]
 pub struct Suspect {
-    pub stream: Id,
+    /// Not a BigInt, which would keep a health from being written as JSON.
+    pub stream: String,
     pub label: Option<String>,
     pub kernel: Option<String>,
     pub running_ms: f64,
@@ -83,7 +83,7 @@ pub struct Suspect {
 impl From<&cuhold_suspect> for Suspect {
     fn from(suspect: &cuhold_suspect) -> Self {
         Self {
-            stream: Id(suspect.stream),
+            stream: format!("{:#x}", suspect.stream),
             label: text_if_any(&suspect.label),
             kernel: text_if_any(&suspect.kernel),
             running_ms: suspect.running_ms as f64,

@@ -6,6 +6,10 @@ const { getEventListeners } = require('node:events');
 const { performance } = require('node:perf_hooks');
 const { test } = require('node:test');
 const { setImmediate: nextTurn } = require('node:timers/promises');
+
+// cuhold keeps the clock that it finds as it is loaded.
+const clock = { now: performance.now.bind(performance) };
+performance.now = () => clock.now();
 const { ONE, SIMULATED_ONLY, assertReleased, cuhold, failure, inChild, pattern, pooled, until } = require('./support');
 
 const { f32, f64, i32, i64, input, output, scalar, scratch, u64 } = cuhold;
@@ -112,7 +116,7 @@ test('a large output lets the loop turn, and its run can end meanwhile', async (
   const out = new Int32Array(2 << 20);
   // On this clock a slice has time for one piece, however fast the machine is.
   let now = performance.now();
-  t.mock.method(performance, 'now', () => (now += 1.5));
+  t.mock.method(clock, 'now', () => (now += 1.5));
   const start = async (options) => {
     out[0] = out[out.length - 1] = -1;
     const run = job.run({ outputs: [out], ...options });
@@ -213,7 +217,7 @@ test('runs are polled at first, and watched once no result has come for a while'
   const { cuda, pool, echo, spin } = await setUp(t, {}, { mode: 'isolated' });
   const watches = () => cuda.handles().filter(({ kind }) => kind === 'watch').length;
   let now = performance.now();
-  t.mock.method(performance, 'now', () => now);
+  t.mock.method(clock, 'now', () => now);
   assert.equal(await echo(1), 1);
   const stuck = [spin(), spin()];
   for (let turn = 0; turn < 5; turn++) await nextTurn();

@@ -54,9 +54,12 @@ pub(super) struct Shared {
 impl Shared {
     /// Waits for all work in the context, once the feeders have stopped.
     pub fn drain(&self) -> Result<()> {
+        // A stream call that is under way may yet launch something.
+        let is_lent = |queue: &Queue| queue.reached.get() > queue.released.load(Acquire);
         // Aborted work may never end, and a wait inside the driver would hold up exit.
-        let is_busy = |feed: &Arc<Feed>| self.context.verify().is_ok() && feed.stream.is_idle() == Ok(false);
-        while self.channel.was_aborted() && lock(&self.feeds).values().any(is_busy) {
+        let is_running = |stream: &Stream| self.channel.was_aborted() && stream.is_idle() == Ok(false);
+        let is_busy = |feed: &Arc<Feed>| is_lent(&feed.queue) || is_running(&feed.stream);
+        while self.context.verify().is_ok() && lock(&self.feeds).values().any(is_busy) {
             std::thread::sleep(LONGEST_NAP);
         }
         self.context.synchronize()

@@ -1,6 +1,7 @@
 //! Finding, opening and describing GPUs.
 
 use std::ffi::c_char;
+use std::mem::offset_of;
 
 use super::boundary::{Growable, boundary, output, text_field};
 use super::{cuhold_device, cuhold_instance, cuhold_status};
@@ -35,6 +36,9 @@ pub struct cuhold_device_info {
     /// 1 under NVIDIA's Multi-Process Service, where a fault reaches other processes. Drivers say so since CUDA 12.3.
     pub has_mps: u32,
 }
+
+/// In earlier releases.
+const INFO_SIZES: &[usize] = &[offset_of!(cuhold_device_info, is_exclusive)];
 
 impl From<&DeviceInfo> for cuhold_device_info {
     fn from(info: &DeviceInfo) -> Self {
@@ -94,7 +98,7 @@ pub unsafe extern "C" fn cuhold_device_count(out: *mut u32) -> cuhold_status {
 pub unsafe extern "C" fn cuhold_device_describe(ordinal: u32, out: *mut cuhold_device_info) -> cuhold_status {
     boundary("cuhold_device_describe", || {
         // SAFETY: NULL or valid and writable, as the header requires.
-        unsafe { Growable::new(out, "out")?.write((&listing::describe(None, ordinal)?).into()) };
+        unsafe { Growable::since(INFO_SIZES, out, "out")?.write((&listing::describe(None, ordinal)?).into()) };
         Ok(())
     })
 }
@@ -120,7 +124,9 @@ pub unsafe extern "C" fn cuhold_instance_device_describe(
 ) -> cuhold_status {
     boundary("cuhold_instance_device_describe", || {
         // SAFETY: NULL or valid and writable, as the header requires.
-        unsafe { Growable::new(out, "out")?.write((&listing::describe(Some(instance.id), ordinal)?).into()) };
+        unsafe {
+            Growable::since(INFO_SIZES, out, "out")?.write((&listing::describe(Some(instance.id), ordinal)?).into())
+        };
         Ok(())
     })
 }
@@ -153,7 +159,7 @@ pub unsafe extern "C" fn cuhold_device_properties(
 ) -> cuhold_status {
     boundary("cuhold_device_properties", || {
         // SAFETY: NULL or valid and writable, as the header requires.
-        unsafe { Growable::new(out, "out")?.write((&device::properties(device.id)?).into()) };
+        unsafe { Growable::since(INFO_SIZES, out, "out")?.write((&device::properties(device.id)?).into()) };
         Ok(())
     })
 }

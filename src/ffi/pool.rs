@@ -4,6 +4,7 @@ use std::ffi::{c_char, c_void};
 
 use super::boundary::{Growable, boundary, input_array, input_bytes, input_text, output};
 use super::compile::with_order;
+use super::recovery::HEALTH_SIZES;
 use super::{cuhold_compile_options, cuhold_health, cuhold_instance, cuhold_pool, cuhold_status};
 use crate::runtime::pool::{self, Counts, MAX_MEMBERS, Options, asset, status, variable};
 
@@ -179,7 +180,7 @@ pub unsafe extern "C" fn cuhold_pool_describe(pool: cuhold_pool, out: *mut cuhol
 pub unsafe extern "C" fn cuhold_pool_health(pool: cuhold_pool, member: u32, out: *mut cuhold_health) -> cuhold_status {
     boundary("cuhold_pool_health", || {
         // SAFETY: NULL or valid and writable, as the header requires.
-        unsafe { Growable::new(out, "out")?.write(status::health(pool.id, member)?.into()) };
+        unsafe { Growable::since(HEALTH_SIZES, out, "out")?.write(status::health(pool.id, member)?.into()) };
         Ok(())
     })
 }

@@ -1,6 +1,7 @@
 //! A device's health, and getting it back.
 
 use std::ffi::{c_char, c_void};
+use std::mem::offset_of;
 use std::ptr::with_exposed_provenance_mut as pointer;
 
 use super::boundary::{Growable, boundary, host_result, text_field};
@@ -60,6 +61,9 @@ pub struct cuhold_health {
     pub suspects: [cuhold_suspect; 3],
 }
 
+/// In earlier releases.
+pub(super) const HEALTH_SIZES: &[usize] = &[offset_of!(cuhold_health, suspect_count)];
+
 impl From<Health> for cuhold_health {
     fn from(health: Health) -> Self {
         let mut suspects =
@@ -103,7 +107,7 @@ pub type cuhold_release = Option<unsafe extern "C" fn(context: *mut c_void)>;
 pub unsafe extern "C" fn cuhold_device_health(device: cuhold_device, out: *mut cuhold_health) -> cuhold_status {
     boundary("cuhold_device_health", || {
         // SAFETY: NULL or valid, as the header requires.
-        let out = unsafe { Growable::new(out, "out") }?;
+        let out = unsafe { Growable::since(HEALTH_SIZES, out, "out") }?;
         let health = health::health(device.id)?;
         // SAFETY: an output is writable.
         unsafe { out.write(health.into()) };

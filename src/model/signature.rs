@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::ctype::Declaration;
 use super::element::Element;
-use super::parameter::{Access, Class, Parameter};
+use super::parameter::{Class, Parameter};
 use super::residency::Residency;
 
 /// The most bytes of parameters that any driver accepts.
@@ -50,8 +50,9 @@ impl Kernel {
     /// Whether, as far as is known, it may write through a parameter to something that can hold an address.
     pub fn may_store_address(&self) -> bool {
         let may = |parameter: &Parameter| match parameter.class {
-            Class::Pointer(Access::Write, to) => matches!(to, Element::Any | Element::I64 | Element::U64),
-            Class::Opaque | Class::Integer | Class::Struct => parameter.bytes >= 8,
+            // What is `const` may still hold a pointer to what is not.
+            Class::Pointer(_, to) => matches!(to, Element::Any | Element::I64 | Element::U64),
+            Class::Opaque | Class::Integer | Class::Signed | Class::Unsigned | Class::Struct => parameter.bytes >= 8,
             _ => false,
         };
         self.parameters.as_deref().is_none_or(|parameters| parameters.iter().any(may))

@@ -6,7 +6,6 @@ use std::time::Duration;
 use super::instance::Instance;
 use super::link::Link;
 use super::requests::unexpected;
-use super::restart::Gpu;
 use super::settings::Mode;
 use super::state::State;
 use super::table::Object;
@@ -26,8 +25,7 @@ pub fn start(instance: &'static Instance, state: &mut State, ordinal: u32, in_wo
     state.check_open(state.owner)?;
     // Links that failed to open have stayed for their errors to be read.
     state.links.retain(|_, link| {
-        let is_needed = |gpu: &Gpu| gpu.candidate == link.key || gpu.link == link.key && link.opened == Some(Ok(()));
-        let is_read = link.has_ended && !state.gpus.get(&link.ordinal).is_some_and(is_needed);
+        let is_read = link.has_ended && state.gpus.get(&link.ordinal).is_none_or(|gpu| gpu.candidate != link.key);
         link.keeper.take_if(|_| is_read).into_iter().for_each(Thread::join);
         !is_read
     });
@@ -101,6 +99,11 @@ fn keep(instance: &'static Instance, key: u64, channel: &Channel, mut watchdog: 
 
 fn end(instance: &Instance, key: u64, channel: &Channel) {
     instance.changed.ring();
+    while let ticket = channel.progress.ticket()
+        && !instance.lock().is_unwanted(key)
+    {
+        channel.progress.sleep(ticket, Time::NEVER);
+    }
     let mut state = instance.lock();
     let link = state.link(key);
     link.guest.is_dismissed = true;

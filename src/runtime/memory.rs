@@ -155,6 +155,15 @@ pub(super) fn address(id: u64) -> Result<u64> {
     with(id, Kind::Buffer, |scope| Ok(scope.buffer(id)?.address))
 }
 
+/// Has the buffer's close wait for the stream's work so far.
+pub(super) fn keep_for(id: u64, stream: u64) -> Result<()> {
+    with(id, Kind::Buffer, |scope| {
+        let number = scope.stream(stream)?.number;
+        let mark = scope.link.mark(number);
+        scope.look_at_buffer(id).map(|buffer| buffer.uses.add(mark, scope.link))
+    })
+}
+
 /// Has the buffer's close wait for all launches, earlier or later.
 pub(super) fn expose(id: u64) -> Result<()> {
     with(id, Kind::Buffer, |scope| scope.buffer(id).map(|buffer| buffer.uses.expose()))

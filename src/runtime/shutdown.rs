@@ -91,7 +91,9 @@ pub(super) fn discard(state: &mut State, id: u64, Entry { link, object, .. }: En
         }
         Object::Stream(stream) => vec![link.mark(stream.number)],
         Object::Event(Some(ref recording)) => vec![recording.work.mark],
-        Object::Buffer(Buffer { ref uses, owner: None, .. }) => uses.marks(link),
+        Object::Buffer(ref buffer @ Buffer { owner: None, .. }) => {
+            [buffer.uses.marks(link), link.failure_marks(buffer.thing()).to_vec()].concat()
+        }
         Object::Buffer(_) | Object::Pinned(_) | Object::Module(_) | Object::Kernel(..) | Object::Adopted(_) => {
             link.mark_all()
         }

@@ -70,6 +70,13 @@ impl State {
         self.links.get_mut(&key).expect("a link outlives its threads")
     }
 
+    /// Whether no device handle refers to the link, or ever will. One that has made way for its replacement is still
+    /// wanted, though it is being taken down.
+    pub fn is_unwanted(&self, key: u64) -> bool {
+        let link = &self.links[&key];
+        link.is_retired || self.shutdown.is_some() || matches!(link.opened, Some(Err(_)))
+    }
+
     /// The link of an open device handle, lost or not, and what is known of its GPU.
     pub fn device(&mut self, id: u64) -> Result<(&mut Link, &mut Gpu)> {
         let Entry { link, ordinal, .. } = *self.table.get(id)?;

@@ -277,7 +277,7 @@ impl Table {
                     entry.link = new;
                     continue;
                 }
-                Object::Adopted(_) | Object::Watch(_) => continue,
+                Object::Adopted(_) | Object::Watch(_) | Object::Stale { .. } => continue,
                 Object::Pinned(pinned) => Some(pinned.mapping.clone()),
                 _ => None,
             };

@@ -152,8 +152,9 @@ fn notify(instance: &Instance, key: u64, channel: &Channel) {
         let ticket = channel.progress.ticket();
         let mut state = instance.lock();
         let due = take_due(&mut state, key);
+        let is_unwanted = state.is_unwanted(key);
         let link = state.link(key);
-        if due.is_none() && link.leftovers.is_some() && link.watches.waiting.is_empty() {
+        if due.is_none() && is_unwanted && link.watches.waiting.is_empty() {
             return;
         }
         let alarm = link

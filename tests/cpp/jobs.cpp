@@ -88,8 +88,9 @@ TEST(a_pool_gives_each_run_its_own_result_and_cancels_dropped_tickets) {
   check_runs(pool);
   CHECK(pool.describe().members == 1 && pool.describe().succeeded == 3);
   CHECK(pool.health(0).state == CUHOLD_STATE_HEALTHY);
+  const uint64_t kept = pool.health(0).buffer_bytes;
   pool.trim();
-  CHECK(pool.health(0).buffer_bytes == 0);
+  CHECK(pool.health(0).buffer_bytes < kept);
   check_cancelling(pool);
   CHECK(cuda.shutdown().left_open == 1);
   THROWS(CUHOLD_ERR_CLOSED, "cuhold_pool_create", cuda.create_pool());

@@ -50,7 +50,7 @@ const STATES = {
 
   async kernel({ cuda, signal, leave, spinNs }) {
     const { gpu, spin, side, word } = await prepare(cuda);
-    spin.launch(ONE, word, spinNs);
+    spin.launch({ ...ONE, stream: gpu.defaultStream }, word, spinNs);
     leave(gpu.wait({ signal }));
     await until(async () => (await word.read(Int32Array, { stream: side }))[0]);
     return () => assert.rejects(gpu.wait({ timeoutMs: 1 }), failure('TIMEOUT'));
@@ -70,7 +70,7 @@ const STATES = {
 
   async lost({ cuda, spinNs }) {
     const { gpu, count, fault, side, word } = await prepare(cuda);
-    fault.launch(ONE, word, spinNs);
+    fault.launch({ ...ONE, stream: gpu.defaultStream }, word, spinNs);
     count.launch({ ...ONE, stream: side }, word);
     await assert.rejects(gpu.wait(), failure('DEVICE_LOST'));
     return () => assert.throws(() => count.launch(ONE, word), failure('DEVICE_LOST'));

@@ -19,8 +19,11 @@ static void check_the_lost_context_goes_first(uint32_t mode) {
   EVENTUALLY(has_said);
   for (int round = 1; round <= 2; round++) {
     cuhold_stream old = gpu.stream;
+    uint8_t *pinned = pinned_data(new_pinned(gpu.device, 4));
     fault(&gpu);
     recover(&gpu);
+    sleep_ms(MOMENT_MS);
+    CHECK(is_mapped(pinned));
     FAILS(CUHOLD_ERR_STALE, cuhold_check(old.id));
     // No try has failed, and none has overlapped.
     EQUAL(sim_count("calls:cuDevicePrimaryCtxRetain"), 1 + round);
@@ -37,6 +40,22 @@ TEST(in_exclusive_mode_the_hosts_context_goes_before_a_worker_opens, SIM) {
 TEST(under_mps_there_is_no_standby_to_keep_the_server_from_recovering, SIM) {
   setenv("CUHOLD_SIM_MPS", "1", 1);
   check_the_lost_context_goes_first(CUHOLD_MODE_ISOLATED);
+}
+
+TEST(a_device_that_has_made_way_can_be_watched_until_it_is_restarted, SIM) {
+  setenv("CUHOLD_SIM_EXCLUSIVE", "1", 1);
+  rig gpu = OPEN(.mode = CUHOLD_MODE_AUTO);
+  outcome lost = {0}, restarted = {0};
+  watch(gpu.device, CUHOLD_WHEN_LOST, &lost);
+  fault(&gpu);
+  sim_inject("cuDevicePrimaryCtxRelease_v2", 1, 0, CUHOLD_SIM_HANG);
+  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_device_restart(gpu.device, MOMENT_MS), "to be released");
+  EVENTUALLY(lost.fired);
+  watch(gpu.device, CUHOLD_WHEN_RESTARTED, &restarted);
+  sim_release();
+  EVENTUALLY(restarted.fired);
+  OK(restarted.status);
+  OK(cuhold_shutdown(gpu.instance, PATIENCE_MS));
 }
 
 TEST(in_exclusive_mode_a_second_worker_is_told_why_it_cannot_open, SIM) {

@@ -79,3 +79,15 @@ TEST(after_a_fault_auto_mode_does_not_advise_in_process_mode, ANY) {
   CHECK(!strstr(cuhold_last_error(), "IN_PROCESS"));
   OK(cuhold_shutdown(gpu.instance, PATIENCE_MS));
 }
+
+TEST(after_an_abort_a_stream_call_that_is_under_way_counts_as_work, IN_PROCESS) {
+  rig gpu = open_rig();
+  atomic_bool may_return = false;
+  visit call = {.then = await_true, .context = &may_return};
+  queue_visit(gpu.stream, &call);
+  EVENTUALLY(call.starts == 1);
+  OK(cuhold_device_abort(gpu.device));
+  FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_device_restart(gpu.device, PATIENCE_MS), "aborted");
+  may_return = true;
+  OK(cuhold_shutdown(gpu.instance, PATIENCE_MS));
+}

@@ -36,6 +36,11 @@ impl Link {
         }
     }
 
+    /// The commands that tell of a buffer's failures must not meet the next buffer at its address.
+    pub fn failure_marks(&self, owner: Thing) -> &[Mark] {
+        self.failed.get(&owner).map_or(&[], |failed| &failed.after)
+    }
+
     /// Whether `push_using` needs to be told the owners.
     pub fn has_failed(&self) -> bool {
         !self.failed.is_empty()

@@ -225,7 +225,9 @@ impl Pool {
         let (concerned, is_news) = (schedule.concerned(), std::mem::take(&mut schedule.has_news));
         let (doomed, notices) = (schedule.take_hopeless(), schedule.take_room_watches());
         drop(schedule);
-        self.members[concerned].iter().for_each(Member::poke);
+        (0..self.members.len())
+            .filter(|index| concerned >> index & 1 != 0)
+            .for_each(|index| self.members[index].poke());
         doomed.into_iter().for_each(|(run, error)| run.ticket.settle(Err(error)));
         notices.into_iter().for_each(|notice| self.notices.push(notice, Ok(())));
         if is_news {

@@ -207,7 +207,7 @@ impl Slot {
 impl Drop for Slot {
     fn drop(&mut self) {
         // Its last batch may still be running.
-        let _ = self.device.as_ref().map(|area| memory::expose(area.id));
+        let _ = self.device.as_ref().map(|area| memory::keep_for(area.id, self.stream));
         let _ = close(self.stream);
     }
 }

@@ -5,7 +5,6 @@ mod memory;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Bound::{Excluded, Unbounded};
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::asset::Asset;
@@ -170,18 +169,16 @@ impl Schedule {
         self.seats.iter().enumerate().filter(is_free).min_by_key(|(_, seat)| seat.batches).map(|(index, _)| index)
     }
 
-    /// Members that may have something new to do.
-    pub fn concerned(&mut self) -> Range<usize> {
-        let latest_asset = self.latest_asset();
-        let can_act = |(index, seat): (usize, &Seat)| {
-            matches!(seat.phase, Phase::Ready)
-                && (seat.batches == 0 && seat.given < latest_asset || self.may_judge(index) || self.must_trim(seat))
+    /// A bit for each member that may have something new to do.
+    pub fn concerned(&mut self) -> u64 {
+        let (latest_asset, has_left_out) = (self.latest_asset(), std::mem::take(&mut self.has_left_out));
+        let can_act = |&(index, seat): &(usize, &Seat)| {
+            has_left_out
+                || matches!(seat.phase, Phase::Ready)
+                    && (seat.batches == 0 && seat.given < latest_asset || self.may_judge(index) || self.must_trim(seat))
         };
-        if self.has_left_out || self.seats.iter().enumerate().any(can_act) {
-            self.has_left_out = false;
-            return 0..self.seats.len();
-        }
-        self.taker().map_or(0..0, |index| index..index + 1)
+        let indexes = self.seats.iter().enumerate().filter(can_act).map(|(index, _)| index);
+        indexes.chain(self.taker()).fold(0, |bits, index| bits | 1 << index)
     }
 
     pub fn next(&mut self, index: usize) -> Option<Task> {

@@ -9,6 +9,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 // Bytes are only the text of errors and the level of the log, and are not modelled.
 pub use std::sync::atomic::{AtomicU8, Ordering};
 
+pub use loom::sync::atomic::fence;
+
 use super::Slot;
 
 const MAX_WORDS: usize = 96;

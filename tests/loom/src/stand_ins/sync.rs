@@ -87,6 +87,10 @@ impl<T> OnceLock<T> {
         self.get().unwrap_or_else(|| (self.value.get_or_init(make), self.is_full.store(true, Release)).0)
     }
 
+    pub fn take(&mut self) -> Option<T> {
+        self.value.take()
+    }
+
     pub fn set(&self, value: T) -> Result<(), T> {
         let mut value = Some(value);
         self.get_or_init(|| value.take().unwrap());
