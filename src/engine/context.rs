@@ -49,6 +49,8 @@ pub struct Context {
     pub info: DeviceInfo,
     pub quiet: Quiet,
     pub(super) conventions: Arc<Conventions>,
+    /// A kernel that could print has run.
+    pub(super) has_printed: AtomicBool,
     handle: usize,
     /// A context that is destroyed and made again has the same handle. Only this differs.
     id: u64,
@@ -96,8 +98,8 @@ impl Context {
                 .inspect_err(|_| drop(call!(device.driver, cuDevicePrimaryCtxRelease_v2(device.handle))))?;
         }
         log!(Info, "retained the context of GPU {} ({})", info.ordinal, info.name);
-        let (quiet, conventions) = Default::default();
-        Ok(Self { device, info, quiet, conventions, handle: handle as usize, id, destroyed: false.into() })
+        let (quiet, conventions, has_printed, destroyed) = Default::default();
+        Ok(Self { device, info, quiet, conventions, has_printed, handle: handle as usize, id, destroyed })
     }
 
     /// Counts one user fewer. The last one releases the context, unless it is stranded or now another library's.

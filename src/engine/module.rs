@@ -26,7 +26,7 @@ use crate::os::variable;
 pub fn load(context: &Context, terminated: &[u8]) -> Result<(u64, Vec<Kernel>)> {
     let Some((0, bytes)) = terminated.split_last() else { fail!(Internal, "a module image arrived without its NUL") };
     let image = Image::check(bytes)?;
-    printing::expect_from(image);
+    printing::prepare_for(context, image)?;
     let (mut module, mut log) = (ptr::null_mut(), [0_u8; 3072]);
     let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
     let mut values = [log.as_mut_ptr().cast(), (log.len() - 1) as *mut c_void];

@@ -19,6 +19,16 @@ pub struct Mark {
     pub position: u64,
 }
 
+impl Mark {
+    /// No work comes before it. It is smaller than a `None`.
+    pub const START: Self = Self { stream: HOUSE_STREAM, position: 0 };
+
+    #[inline(always)]
+    pub fn if_any(self) -> Option<Self> {
+        (self.position != 0).then_some(self)
+    }
+}
+
 /// The stream that every link has from the start. It zeroes new buffers.
 pub const HOUSE_STREAM: u64 = 0;
 

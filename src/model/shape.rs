@@ -20,13 +20,31 @@ fn volume([x, y, z]: [u32; 3]) -> u128 {
     u128::from(x) * u128::from(y) * u128::from(z)
 }
 
+#[inline(always)]
+fn fits(sizes: &[u32; 3], limits: &[u32; 3]) -> bool {
+    (0..3).all(|axis| sizes[axis].wrapping_sub(1) < limits[axis])
+}
+
 impl Shape {
     pub fn is_plain(&self) -> bool {
         self.cluster.is_none() && !self.is_cooperative
     }
 
     /// Refuses what the driver would.
+    #[inline(always)]
     pub fn check(&self, kernel: &Kernel, device: &DeviceInfo) -> Result<()> {
+        let is_free = kernel.required_block.is_none() && kernel.required_cluster.is_none() && !kernel.needs_cluster;
+        let is_ordinary = is_free
+            && self.is_plain()
+            && fits(&self.grid, &device.max_grid)
+            && fits(&self.block, &device.max_block)
+            && volume(self.block) <= kernel.max_block_threads.into()
+            && self.shared_bytes <= kernel.max_dynamic_shared_bytes;
+        if is_ordinary { Ok(()) } else { self.check_in_full(kernel, device) }
+    }
+
+    #[inline(never)]
+    fn check_in_full(&self, kernel: &Kernel, device: &DeviceInfo) -> Result<()> {
         self.check_sizes(kernel, device)?;
         let block = self.block;
         // CUDA has a `__block_size__` kernel launched with a block of 1, which stands for the declared one.
@@ -41,12 +59,11 @@ impl Shape {
     }
 
     /// The part of `check` that asks only whether anything is empty or too large.
-    #[inline(always)]
     pub fn check_sizes(&self, kernel: &Kernel, device: &DeviceInfo) -> Result<()> {
         let &Self { ref grid, ref block, shared_bytes, .. } = self;
         let name = &kernel.name;
         for (noun, sizes, limits) in [("grid", grid, &device.max_grid), ("block", block, &device.max_block)] {
-            if sizes.iter().zip(limits).any(|(size, &limit)| size.wrapping_sub(1) >= limit) {
+            if !fits(sizes, limits) {
                 fail!(
                     InvalidArgument,
                     "the {noun} {sizes:?} for the kernel {name:?} must be from [1, 1, 1] to {limits:?}"

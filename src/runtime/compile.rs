@@ -67,7 +67,7 @@ impl Drop for Running {
 
 pub fn to_image(id: u64, order: &Order<'_>) -> Result<u64> {
     let instance = Instance::of(id, Kind::Instance)?;
-    instance.renew_surroundings(id, false)?;
+    instance.renew_surroundings(&mut instance.lock(), id, false)?;
     let object = Object::Image(Arc::new(order.compile(id, None, &order.deadline(instance)?)?));
     let mut state = instance.lock();
     state.check_open(id)?;

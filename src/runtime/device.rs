@@ -24,7 +24,6 @@ pub struct Memory {
 pub fn open(id: u64, ordinal: u32) -> Result<u64> {
     let instance = Instance::of(id, Kind::Instance)?;
     let deadline = instance.deadline()?;
-    instance.renew_surroundings(id, false)?;
     gate::watch_main_thread();
     let (mut awaited, mut must_move, mut has_restarted) = (None, false, false);
     loop {
@@ -67,6 +66,7 @@ fn find_or_start(instance: &'static Instance, state: &mut State, ordinal: u32, m
     if let Some(link) = current.filter(|link| !matches!(link.opened, Some(Err(_)))) {
         return Ok(link.key);
     }
+    instance.renew_surroundings(state, state.owner, false)?;
     let in_worker = must_move || state.settings.wants_worker(ordinal);
     let key = keeper::start(instance, state, ordinal, in_worker)?;
     state.gpus.entry(ordinal).or_default().link = key;

@@ -13,7 +13,7 @@ use super::table::{Entry, Object, newest_first};
 use super::wait::{Deadline, Poll, RUNS_CALLBACKS, Wait};
 use crate::executor::{Channel, Local, Queue};
 use crate::gate;
-use crate::model::command::{Command, Mark};
+use crate::model::command::{Command, HOUSE_STREAM, Mark};
 use crate::model::error::{Result, error, fail};
 use crate::model::id::Kind;
 use crate::os::clock::Time;
@@ -180,9 +180,8 @@ pub fn pointer(id: u64) -> Result<u64> {
     instance.until(id, &deadline, "the buffer to be zeroed", |scope: &mut Scope<'_>| {
         let buffer = scope.buffer(id)?;
         buffer.uses.expose();
-        let (address, zeroed) = (buffer.address, buffer.zeroed);
-        let zeroing = zeroed.filter(|&mark| !scope.link.has_finished(mark));
-        Ok(zeroing.map_or(Poll::Ready(address), |mark| Poll::Wait(Wait::Mark(mark))))
+        let (address, zeroed) = (buffer.address, Mark { stream: HOUSE_STREAM, position: buffer.zeroed });
+        Ok(if scope.link.has_finished(zeroed) { Poll::Ready(address) } else { Poll::Wait(Wait::Mark(zeroed)) })
     })
 }
 

@@ -58,7 +58,8 @@ pub fn init(settings: Settings) -> Result<u64> {
 }
 
 pub fn read_environment(id: u64) -> Result<()> {
-    Instance::of(id, Kind::Instance)?.renew_surroundings(id, true)
+    let instance = Instance::of(id, Kind::Instance)?;
+    instance.renew_surroundings(&mut instance.lock(), id, true)
 }
 
 pub fn check(id: u64) -> Result<()> {
@@ -135,12 +136,15 @@ impl Instance {
     }
 
     /// On a thread of the host's: copies the environment again, unless the instance `id` already depends on its copy.
-    pub fn renew_surroundings(&self, id: u64, is_asked: bool) -> Result<()> {
-        let state = &mut *self.lock();
+    pub fn renew_surroundings(&self, state: &mut State, id: u64, is_asked: bool) -> Result<()> {
         state.check_open(id)?;
         let is_unused = state.pools.is_empty() && state.links.values().all(|link| matches!(link.opened, Some(Err(_))));
+        let is_due = is_unused && (is_asked || !state.settings.has_fixed_surroundings);
+        if !is_due && (!is_asked || state.settings.has_fixed_surroundings) {
+            return Ok(());
+        }
         let mut settings = Settings::clone(&state.settings);
-        if is_unused && (is_asked || !settings.has_fixed_surroundings) {
+        if is_due {
             settings.surroundings = settings.surroundings.recapture()?.into();
         }
         settings.has_fixed_surroundings |= is_asked;

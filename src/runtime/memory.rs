@@ -48,7 +48,8 @@ pub fn alloc(device: u64, bytes: u64, contents: Contents) -> Result<u64> {
         let zeroed = instance.until(id, &deadline, "room to queue the zeroing of a buffer", |scope| {
             let to = scope.buffer(id)?.address;
             let pushed = write(scope, HOUSE_STREAM, id, None, Command::Fill { to, bytes, value: 0, value_bytes: 1 });
-            scope.buffer(id).map(|buffer| buffer.zeroed = buffer.written()).and(pushed)
+            let end = scope.link.end_of(HOUSE_STREAM).position;
+            scope.buffer(id).map(|buffer| buffer.zeroed = end).and(pushed)
         });
         zeroed.inspect_err(|_| drop(close(id)))?;
     }

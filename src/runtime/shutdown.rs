@@ -92,7 +92,9 @@ pub(super) fn discard(state: &mut State, id: u64, Entry { link, object, .. }: En
         Object::Stream(stream) => vec![link.mark(stream.number)],
         Object::Event(Some(ref recording)) => vec![recording.work.mark],
         Object::Buffer(ref buffer @ Buffer { owner: None, .. }) => {
-            [buffer.uses.marks(link), link.failure_marks(buffer.thing()).to_vec()].concat()
+            let mut marks = buffer.uses.marks(link);
+            marks.extend(link.failure_marks(buffer.thing()));
+            marks
         }
         Object::Buffer(_) | Object::Pinned(_) | Object::Module(_) | Object::Kernel(..) | Object::Adopted(_) => {
             link.mark_all()

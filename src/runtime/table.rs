@@ -30,6 +30,9 @@ pub struct Entry {
     pub object: Object,
 }
 
+// Handles come and go by the million, and a larger entry is moved by a call to `memcpy`.
+const _: () = assert!(size_of::<Entry>() <= 112);
+
 pub enum Object {
     Device,
     Stream(Stream),
@@ -70,8 +73,9 @@ pub struct Recording {
 pub struct Buffer {
     pub address: u64,
     pub bytes: u64,
-    written: Option<Mark>,
-    pub zeroed: Option<Mark>,
+    written: Mark,
+    /// Where its zeroing ends in the house stream.
+    pub zeroed: u64,
     pub uses: Uses,
     /// What the host has said that it holds, since the latest copy or fill into it.
     pub element: Element,
@@ -81,7 +85,7 @@ pub struct Buffer {
 
 impl Buffer {
     pub fn new(address: u64, bytes: u64, owner: Option<Arc<Module>>) -> Self {
-        Self { address, bytes, written: None, zeroed: None, uses: Uses::default(), element: Element::Any, owner }
+        Self { address, bytes, written: Mark::START, zeroed: 0, uses: Uses::default(), element: Element::Any, owner }
     }
 
     /// What the executor holds its memory as.
@@ -92,14 +96,14 @@ impl Buffer {
 
     /// The latest copy or fill into it, which work on other streams must follow.
     pub fn written(&self) -> Option<Mark> {
-        self.owner.as_ref().map_or(self.written, |module| module.written())
+        self.owner.as_ref().map_or(self.written.if_any(), |module| module.written())
     }
 
     pub fn set_written(&mut self, mark: Mark) {
         self.element = Element::Any;
         match &self.owner {
             Some(module) => *lock(module.written.get_or_init(|| mark.into())) = mark,
-            None => self.written = Some(mark),
+            None => self.written = mark,
         }
     }
 }

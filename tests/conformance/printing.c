@@ -38,18 +38,19 @@ CASE(printf_arrives_at_a_synchronize_and_not_at_a_query) {
     dup2(file, STDOUT_FILENO);
 
     off_t sizes[4];
-    hold(gpu.other, 3000);
     for (int round = 0; round < 2; round++) {
+        /* The context's first kernel that can print waits for the others, and later ones do not. */
+        hold(gpu.other, round == 0 ? 300 : 3000);
         OK(cuLaunchKernel(say, 1, 1, 1, 1, 1, 1, 0, gpu.stream, (void *[]){&values}, NULL));
         OK(cuEventRecord(event, gpu.stream));
         EVENTUALLY(cuEventQuery(event) == 0 && cuStreamQuery(gpu.stream) == 0);
         sizes[2 * round] = size_of(file);
         OK(round == 0 ? cuEventSynchronize(event) : cuStreamSynchronize(gpu.stream));
         sizes[2 * round + 1] = size_of(file);
+        EXPECT(gpu.signals->finished, round == 0);
+        let_go();
     }
     dup2(before, STDOUT_FILENO);
-    CHECK(!gpu.signals->finished);
-    let_go();
 
     for (int i = 0; i < 4; i++) EXPECT(sizes[i], (i + 1) / 2 * strlen(LINE));
     char printed[128] = "";

@@ -131,7 +131,7 @@ fn lease_of(pool: u64) -> Result<Arc<Lease>> {
 pub fn create(owner: u64, options: &Options<'_>) -> Result<u64> {
     let instance = Instance::of(owner, Kind::Instance)?;
     let deadline = instance.deadline()?;
-    instance.renew_surroundings(owner, false)?;
+    instance.renew_surroundings(&mut instance.lock(), owner, false)?;
     let settings = instance.lock().settings.clone();
     let within = |name, value: u32, default, limit| match value {
         0 => Ok(default),

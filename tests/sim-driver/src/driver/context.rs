@@ -3,6 +3,7 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
+use super::function::Function;
 use super::queue::Point;
 use super::{Locked, State, healthy, lock, wait, worker};
 use crate::abi::{Handle, Out};
@@ -16,6 +17,7 @@ pub(super) struct Context {
     pub default_stream: Handle,
     /// Calls under way that keep every thread from launching.
     pub stalls: usize,
+    has_printed: bool,
     _count: Held,
 }
 
@@ -78,7 +80,10 @@ impl State {
         let _count = self.count_context(device)?;
         self.workers.start()?;
         let default_stream = self.add_default_stream(handle, device);
-        self.contexts.insert(handle, Context { id: self.serial as u64, device, default_stream, stalls: 0, _count });
+        self.contexts.insert(
+            handle,
+            Context { id: self.serial as u64, device, default_stream, stalls: 0, has_printed: false, _count },
+        );
         SoFar::ContextsCreated.add(device, 1);
         Ok(())
     }
@@ -128,6 +133,14 @@ pub(super) fn stall(mut state: Locked) -> Result<Locked> {
     state.check_fault()?;
     state.current()?;
     Ok(state)
+}
+
+/// Before a launch. A context's first kernel that can print waits for all the others.
+pub(super) fn ready_to_print(mut state: Locked, function: Handle) -> Result<Locked> {
+    let &Function { can_print, context, .. } = state.function(function)?;
+    let context = state.contexts.get_mut(&context).filter(|_| can_print);
+    let is_first = context.is_some_and(|context| !std::mem::replace(&mut context.has_printed, true));
+    if is_first { stall(state) } else { Ok(state) }
 }
 
 /// Waits for a context's work, then destroys it unless another thread has retained or destroyed it meanwhile.

@@ -20,6 +20,7 @@ pub(super) struct Function {
     pub context: Handle,
     pub kernel: Arc<Kernel>,
     loaded: bool,
+    pub can_print: bool,
     max_dynamic_shared: usize,
     carveout: i32,
     large_clusters: bool,
@@ -27,8 +28,16 @@ pub(super) struct Function {
 
 impl Function {
     pub fn new(context: Handle, kernel: Kernel, loaded: bool) -> Self {
-        let max_dynamic_shared = ptx::MAX_SHARED - kernel.shared;
-        Self { context, kernel: Arc::new(kernel), loaded, max_dynamic_shared, carveout: -1, large_clusters: false }
+        let (can_print, max_dynamic_shared) = (kernel.can_print(), ptx::MAX_SHARED - kernel.shared);
+        Self {
+            context,
+            kernel: Arc::new(kernel),
+            loaded,
+            can_print,
+            max_dynamic_shared,
+            carveout: -1,
+            large_clusters: false,
+        }
     }
 
     fn max_threads(&self) -> u32 {

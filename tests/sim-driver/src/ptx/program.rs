@@ -75,6 +75,13 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    pub fn can_print(&self) -> bool {
+        let mut code = self.callees.iter().chain([&self.routine]).flat_map(|routine| &routine.code);
+        code.any(|instruction| matches!(instruction.op, Op::Print { .. }))
+    }
+}
+
+impl Kernel {
     pub fn argument_bytes(&self) -> usize {
         self.parameters.last().map_or(0, |last| last.end)
     }
