@@ -11,7 +11,8 @@ const WRITES: u8 = 1;
 /// It points just past its buffer, where another may begin.
 const AT_END: u8 = 2;
 
-/// Three bytes for each pointer: its offset in the parameters, and flags.
+/// Three bytes for each pointer that is not simply an aligned one to what may be written: its offset in the parameters,
+/// and flags.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pointers<'a>(#[serde(serialize_with = "as_block")] pub &'a [u8]);
 
@@ -20,7 +21,9 @@ impl Pointers<'_> {
     pub fn append(to: &mut Vec<u8>, at: usize, access: Access, is_at_end: bool) {
         let [low, high] = (at as u16).to_le_bytes();
         let flags = if access == Access::Write { WRITES } else { 0 } | if is_at_end { AT_END } else { 0 };
-        to.extend_from_slice(&[low, high, flags]);
+        if flags != WRITES || !at.is_multiple_of(size_of::<u64>()) {
+            to.extend_from_slice(&[low, high, flags]);
+        }
     }
 
     /// An address inside each one's buffer. Any other aligned word may be an address that was given as a number.

@@ -31,8 +31,9 @@ pub struct Entry {
 }
 
 // Handles come and go by the million, and a larger entry is moved by a call to `memcpy`.
-const _: () = assert!(size_of::<Entry>() <= 112);
+const _: () = assert!(size_of::<Entry>() <= 120);
 
+#[repr(u64)] // With its tag in a byte of a buffer's, it would be copied in slow, overlapping pieces.
 pub enum Object {
     Device,
     Stream(Stream),
@@ -95,6 +96,7 @@ impl Buffer {
     }
 
     /// The latest copy or fill into it, which work on other streams must follow.
+    #[inline(always)]
     pub fn written(&self) -> Option<Mark> {
         self.owner.as_ref().map_or(self.written.if_any(), |module| module.written())
     }
