@@ -90,6 +90,7 @@ export interface Addon {
   poolPrepareGlobal(inbox: number, ticket: number, pool: bigint, name: string, bytes: number): void;
   poolSetGlobal(pool: bigint, name: string, value: ArrayBufferView, bytes: number): void;
   poolTrim(inbox: number, ticket: number, pool: bigint): void;
+  machineBytes(): number;
   cancelCall(inbox: number, ticket: number): void;
   poolInfo(pool: bigint): Omit<PoolInfo, 'backlog'>;
   checkElement(job: bigint, role: number, index: number, element: number): void;

@@ -3,10 +3,10 @@
 // the members have yet to find, and all that came after either. Each has its own copy of its arrays.
 
 const { Buffer } = require('node:buffer');
-const os = require('node:os');
 const { isUint8Array } = require('node:util').types;
 const { checkBytes } = require('./check');
 const { CuholdError } = require('./errors');
+const { native } = require('./native');
 const { nextSlice, sliceLeftUs } = require('./slice');
 
 /**
@@ -33,7 +33,7 @@ class Backlog {
   /** @type {WeakMap<ArrayBufferLike, Copy>} The latest from each ArrayBuffer, for calls that have the same bytes. */
   #latest = new WeakMap();
   #bytes = 0;
-  #mostBytes = MEMORY_SHARE * Math.min(os.totalmem(), process.constrainedMemory?.() || Infinity);
+  #mostBytes = MEMORY_SHARE * Math.min(native.machineBytes(), process.constrainedMemory?.() || Infinity);
   /** @type {{ call: Call, controller: AbortController } | undefined} The wait, which keeps Node.js alive. */
   #waiting;
 

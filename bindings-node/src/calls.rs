@@ -25,6 +25,16 @@ pub fn check_handle(handle: Id) -> Option<Failure> {
     check(cuhold_check(handle.0)).err()
 }
 
+/// What `os.totalmem` gives, for which Deno wants a permission of its own.
+#[napi(catch_unwind)]
+pub fn machine_bytes() -> f64 {
+    unsafe extern "C" {
+        safe fn get_phys_pages() -> std::ffi::c_long;
+        safe fn getpagesize() -> std::ffi::c_int;
+    }
+    get_phys_pages() as f64 * f64::from(getpagesize())
+}
+
 /// Tells the garbage collector of memory that it cannot see.
 #[napi(catch_unwind)]
 pub fn adjust_external_memory(env: Env, bytes: i64) -> napi::Result<()> {

@@ -205,8 +205,10 @@ pub fn set_access(start: u64, len: usize, access: In<Access>, count: usize) -> R
             continue;
         }
         let whole = || Region::on_device(device, first, (reservation.end - first) as usize).map(Arc::new);
-        let bytes = reservation.bytes.clone().or_else(whole).ok_or(OUT_OF_MEMORY)?;
-        reservation.bytes = Some(bytes.clone());
+        reservation.bytes = reservation.bytes.take().or_else(whole);
+        // Under a limit on the process's memory, a mapping has bytes of its own, and so no copy can span two.
+        let own = || Region::on_device(device, part.start, (part.end - part.start) as usize).map(Arc::new);
+        let bytes = reservation.bytes.clone().or_else(own).ok_or(OUT_OF_MEMORY)?;
         let view = Region::view(vec![bytes], part.start, (part.end - part.start) as usize).ok_or(INVALID_VALUE)?;
         state.add_block(view, Kind::Mapped, device);
     }
