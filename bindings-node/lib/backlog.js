@@ -33,7 +33,7 @@ class Backlog {
   /** @type {WeakMap<ArrayBufferLike, Copy>} The latest from each ArrayBuffer, for calls that have the same bytes. */
   #latest = new WeakMap();
   #bytes = 0;
-  #mostBytes = MEMORY_SHARE * Math.min(native.machineBytes(), process.constrainedMemory?.() || Infinity);
+  #mostBytes = MEMORY_SHARE * Math.min(native.machineBytes(), containerBytes() || Infinity);
   /** @type {{ call: Call, controller: AbortController } | undefined} The wait, which keeps Node.js alive. */
   #waiting;
 
@@ -140,6 +140,11 @@ function copyOf(view) {
   } catch (cause) {
     throw new CuholdError('CUHOLD_ERR_OUT_OF_MEMORY', `cannot copy an array of ${view.byteLength} bytes`, { cause });
   }
+}
+
+/** Deno would want a permission for it. */
+function containerBytes() {
+  return 'Deno' in globalThis ? undefined : process.constrainedMemory?.();
 }
 
 module.exports = { Backlog };

@@ -72,13 +72,11 @@ fn play(plan: &Plan, log: &mut PipeWriter) {
     for (id, _) in made.clone().into_iter().filter(|&(_, kind)| kind == Kind::Instance) {
         models = play_round(&[Call { verb: Verb::Shutdown, number: 0, ids: vec![id] }], &models, &mut made, log);
     }
-    // An abort in-process leaves its context, and all that is in it.
-    let counters = [c"violations", c"leaked", c"contexts", c"allocations", c"registrations", c"pools"];
-    let counters = &counters[..if models.iter().any(Model::has_stranded) { 1 } else { counters.len() }];
-    assert_eq!(library::nonzero(&CString::new(DRIVER).unwrap(), counters), [c""; 0]);
+    let counters = [c"violations", c"leaked", c"contexts", c"allocations", c"registrations", c"used_bytes"];
+    assert_eq!(library::nonzero(&CString::new(DRIVER).unwrap(), &counters), [c""; 0]);
 }
 
-/// Each plan has a process of its own, because an abort spoils one for good. Gives its log, and whether it passed.
+/// Each plan has a process of its own, because one that fails may spoil it. Gives its log, and whether it passed.
 fn play_in_child(plan: &Plan, shared: &str) -> (Vec<String>, bool) {
     let (reader, mut log) = io::pipe().unwrap();
     // SAFETY: this process has one thread, and has not called cuhold. The child leaves only by `exit`.

@@ -76,7 +76,7 @@ pub struct Model {
     pub handles: BTreeMap<u64, Handle>,
     links: BTreeMap<Home, Link>,
     /// GPUs that were aborted in-process.
-    stranded: BTreeSet<Option<u32>>,
+    aborted: BTreeSet<Option<u32>>,
 }
 
 impl Model {
@@ -101,10 +101,6 @@ impl Model {
     pub fn suits(&self, id: u64, first: Option<u64>) -> bool {
         let (handle, first) = (&self.handles[&id], first.and_then(|first| self.handles.get(&first)));
         handle.is_open && !handle.is_stale && first.is_none_or(|first| first.home == handle.home)
-    }
-
-    pub fn has_stranded(&self) -> bool {
-        !self.stranded.is_empty()
     }
 
     /// The state after the call, or what the call should have given. `rivals` are the other calls of its round.
@@ -141,7 +137,7 @@ impl Model {
             {
                 Ok(next)
             }
-            (Ok(_), Err(LOST)) if self.is_on_stranded_pool(call) => Ok(self.clone()),
+            (Ok(_), Err(LOST)) if self.is_on_aborted_pool(call) => Ok(self.clone()),
             // To a shutdown, a made-up id may look like an instance that has gone.
             (_, Ok(_)) if call.verb == Verb::Shutdown && !self.handles.contains_key(&call.ids[0]) => Ok(next),
             _ => Err(expected),
@@ -149,10 +145,10 @@ impl Model {
     }
 
     /// A pool's members are threads in in-process mode, and when they notice an abort is not specified.
-    fn is_on_stranded_pool(&self, call: &Call) -> bool {
+    fn is_on_aborted_pool(&self, call: &Call) -> bool {
         matches!(call.verb, Verb::Make(Kind::Pool | Kind::Job | Kind::Ticket) | Verb::Wait(Kind::Ticket))
             && self.mode(self.handles[&call.ids[0]].home) == IN_PROCESS
-            && self.stranded.contains(&Some(0))
+            && self.aborted.contains(&Some(0))
     }
 
     fn mode(&self, (instance, _): Home) -> u32 {
@@ -282,20 +278,19 @@ impl Model {
         if self.links.get(&home).is_some_and(|link| !link.is_lost) {
             return Ok(());
         }
-        let (mode, is_stranded) = (self.mode(home), self.stranded.contains(&home.1));
-        if mode == IN_PROCESS && is_stranded {
-            return Err(vec![LOST]);
-        }
-        self.links.insert(home, Link { is_lost: false, is_in_process: mode != ISOLATED && !is_stranded });
+        // Only an abort loses a link, and in auto mode that moves it to a worker.
+        let mode = self.mode(home);
+        let is_in_process = mode == IN_PROCESS || mode != ISOLATED && !self.links.contains_key(&home);
+        self.links.insert(home, Link { is_lost: false, is_in_process });
         self.handles.values_mut().filter(|it| it.home == home).for_each(|it| it.is_stale = it.kind != Kind::Device);
         Ok(())
     }
 
     fn abort(&mut self, home: Home) {
-        let strands = self.links[&home].is_in_process;
-        self.stranded.extend(strands.then_some(home.1));
+        let is_shared = self.links[&home].is_in_process && !self.links[&home].is_lost;
+        self.aborted.extend(is_shared.then_some(home.1));
         for (&its, link) in &mut self.links {
-            link.is_lost |= its == home || strands && link.is_in_process && its.1 == home.1;
+            link.is_lost |= its == home || is_shared && link.is_in_process && its.1 == home.1;
         }
     }
 
