@@ -18,11 +18,11 @@ PUT = install -C -D
 CBINDGEN = build/tools/bin/cbindgen
 GENERATE_HEADER = $(CBINDGEN) --quiet --config cbindgen.toml src/ffi/mod.rs
 LINK = -Iinclude -Ldist/lib -lcuhold -Wl,-rpath,'$$ORIGIN/../../dist/lib' -ldl -lpthread -lm
-PROGRAMS = build/tests/suite build/tests/conformance \
-	$(patsubst %.c,build/%,$(wildcard examples-c/*.c benches/*.c))
+PROGRAMS = $(patsubst %.c,build/%,$(wildcard examples-c/*.c benches/*.c))
 # A folder whose programs need more than the rules below adds them to PROGRAMS in a build.mk, and its long
 # runs to SOAKS.
-PARTS = $(wildcard benches/build.mk tests/*/build.mk examples-c/build.mk bindings-node/examples/*/build.mk)
+PARTS = tests/harness/build.mk \
+	$(wildcard benches/build.mk tests/*/*/build.mk examples-c/build.mk bindings-node/examples/*/build.mk)
 
 build: core
 	$(COMPILE) --release --locked -p cuhold-node
@@ -70,7 +70,8 @@ header: $(CBINDGEN)
 	$(GENERATE_HEADER) --output include/cuhold.h
 
 ptx:
-	scripts/ptx.py $(wildcard src/*/*/*.cu tests/pools/*.cu bindings-node/examples/server/*.cu kernels/*.cu tests/kernels/*.cu benches/*.cu)
+	scripts/ptx.py $(wildcard src/*/*.cu src/*/*/*.cu tests/api/pools/*.cu bindings-node/examples/server/*.cu kernels/*.cu \
+		tests/harness/kernels/*.cu benches/*.cu)
 
 clean:
 	$(CARGO) clean && rm -rf build dist gpu-bundle node_modules
@@ -88,12 +89,6 @@ dist/lib/pkgconfig/%: packaging/%.in Cargo.toml
 	@$(FILL)
 dist/lib/cmake/cuhold/%: packaging/%.in Cargo.toml
 	@$(FILL)
-
-build/tests/suite: $(wildcard tests/suite/*.[ch]) include/cuhold.h | core
-	@mkdir -p $(@D) && $(CC) -std=c11 $(STRICT) $(CFLAGS) -o $@ $(filter %.c,$^) $(LINK)
-
-build/tests/conformance: $(wildcard tests/conformance/*.[ch])
-	@mkdir -p $(@D) && $(CC) -std=c11 $(STRICT) $(CFLAGS) -o $@ $(filter %.c,$^) -ldl -lpthread
 
 build/%: %.c $(wildcard examples-c/*.h benches/*.h) include/cuhold.h | core
 	@mkdir -p $(@D) && $(CC) -std=c11 $(STRICT) $(CFLAGS) -o $@ $< $(LINK)

@@ -4,7 +4,7 @@
 
 #include "serve.h"
 
-#define KERNELS "tests/kernels/kernels.ptx"
+#define KERNELS "tests/harness/kernels/kernels.ptx"
 #define MEAN_KERNEL "kernels/mean.ptx"
 
 // Streams are numbered. Most jobs use only the first.

@@ -20,7 +20,7 @@ const readline = require('node:readline');
  * @property {() => unknown} [ready] Waits for room in the stream.
  */
 
-const KERNELS = 'tests/kernels/kernels.ptx';
+const KERNELS = 'tests/harness/kernels/kernels.ptx';
 const MEAN_KERNEL = 'kernels/mean.ptx';
 const BURSTS = 10;
 const SMALL_LENGTH = 1024;

@@ -41,7 +41,7 @@ Round = Callable[[], Answer]
 # Called once for each size, to prepare its rounds.
 Job = Callable[[int], Round]
 
-KERNELS = "tests/kernels/kernels.ptx"
+KERNELS = "tests/harness/kernels/kernels.ptx"
 MEAN_KERNEL = "kernels/mean.ptx"
 REPEATS = 10
 BURSTS = 10

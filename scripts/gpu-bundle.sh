@@ -8,7 +8,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 bundle=gpu-bundle
-sources=(package.json docs include kernels examples-c tests benches bindings-node)
+sources=(package.json docs include kernels examples-c sim-driver tests benches bindings-node)
 built=(dist)
 for folder in "${sources[@]}"; do [[ ! -d build/$folder ]] || built+=("build/$folder"); done
 

@@ -40,7 +40,7 @@ require_gpu() {
 limited() { timeout --verbose --kill-after=5 "${STEP_TIMEOUT:-900}" "$@" </dev/null; }
 
 step_test() { CUHOLD_TEST_MATRIX=0 limited node tests/run.js; }
-step_exits() { limited node tests/exits/soak.js --exits "${EXITS:-300}"; }
+step_exits() { limited node tests/lifetime/exits/soak.js --exits "${EXITS:-300}"; }
 step_demo() { limited node bindings-node/examples/demo.js; }
 step_sanitize() { limited compute-sanitizer --leak-check full --error-exitcode 1 build/examples-c/average; }
 step_bench() { limited node benches/run.js ${OUT:+--json "$OUT/bench.json"}; }

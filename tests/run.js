@@ -4,8 +4,8 @@
 
 const os = require('node:os');
 const path = require('node:path');
-const { allCases, findDevices } = require('./cases.js');
-const { execute } = require('./execute.js');
+const { allCases, findDevices } = require('./harness/cases.js');
+const { execute } = require('./harness/execute.js');
 
 const USAGE = 'usage: node tests/run.js [--list] [PART_OF_A_NAME ...]';
 const LIMIT_SECONDS = Number(process.env.CUHOLD_TEST_TIMEOUT) || 180;

@@ -10,7 +10,7 @@ const support = require('./support');
 const { ONE, ROOT, cuhold, failure, setUp } = support;
 const { bf16, f16, f32, i16, i32, i64, input, output, scalar, struct, u32, u64 } = cuhold;
 const invalid = (message) => failure('INVALID_ARGUMENT', message);
-const SOURCE = fs.readFileSync(path.join(ROOT, 'tests/arguments/typed.cu'));
+const SOURCE = fs.readFileSync(path.join(ROOT, 'tests/api/arguments/typed.cu'));
 
 support.useCompiler();
 

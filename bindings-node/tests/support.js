@@ -25,7 +25,7 @@ const ONE = { grid: 1, block: 1 };
 const SPIN_NS = SIMULATED ? 60e9 : 5e9;
 /** More than the staging memory holds, so that a copy cannot be queued all at once. */
 const LARGE = 80 << 20;
-const PTX = fs.readFileSync(path.join(ROOT, 'tests/kernels/kernels.ptx'), 'utf8');
+const PTX = fs.readFileSync(path.join(ROOT, 'tests/harness/kernels/kernels.ptx'), 'utf8');
 const KERNELS = ['nothing', 'add', 'scale', 'echo', 'reverse', 'narrow', 'spin', 'await_flag', 'set_flag', 'poke'];
 
 /** An instance, its first GPU, and the test kernels by name. */
@@ -163,7 +163,7 @@ function readTotals(shared) {
   if (counter === undefined) {
     counter = path.join(scratchFolder(), 'counts');
     const driver = path.join(ROOT, 'dist/lib/cuhold');
-    const flags = '-std=c11 -Wall -Wextra -Werror -Itests/sim-driver -lcuhold_sim'.split(' ');
+    const flags = '-std=c11 -Wall -Wextra -Werror -Isim-driver -lcuhold_sim'.split(' ');
     const args = [path.join(__dirname, 'counts.c'), `-L${driver}`, `-Wl,-rpath,${driver}`, ...flags, '-o', counter];
     execFileSync('cc', args, { cwd: ROOT });
   }

@@ -263,7 +263,7 @@ test('the failed writes of many closed streams fail one wait on the device', asy
 test('a write to a closed variable that nobody awaits is an unhandled rejection', () =>
   inChild(async ({ assert, open }) => {
     const { gpu } = await open();
-    const ptx = require('node:fs').readFileSync('tests/kernels/failing.ptx');
+    const ptx = require('node:fs').readFileSync('tests/harness/kernels/failing.ptx');
     const total = await (await gpu.load(ptx)).global('total');
     total.close();
     total.write(Int32Array.of(2));

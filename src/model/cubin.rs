@@ -96,7 +96,7 @@ mod tests {
     use super::*;
     use crate::model::ptx;
 
-    const CUBIN: &[u8] = include_bytes!("../../tests/arguments/bounds.cubin");
+    const CUBIN: &[u8] = include_bytes!("../../tests/api/arguments/bounds.cubin");
 
     fn places(cubin: &[u8], name: &str) -> Option<Vec<(u32, u32)>> {
         let entry = entries(cubin).into_iter().find(|entry| entry.name == name).unwrap();
@@ -110,7 +110,7 @@ mod tests {
             BTreeMap::from_iter(all.into_iter().map(shape))
         };
         let declared = shapes(entries(CUBIN));
-        assert_eq!(declared, shapes(ptx::entries(include_bytes!("../../tests/arguments/bounds.ptx"))));
+        assert_eq!(declared, shapes(ptx::entries(include_bytes!("../../tests/api/arguments/bounds.ptx"))));
         assert_eq!(declared["sized_in_fours"], (Some([32, 2, 1]), None, true));
         assert_eq!(declared["bounded"], (None, Some(4), false));
     }

@@ -76,9 +76,9 @@ mod tests {
 
     #[test]
     fn a_compressed_member_declares_what_it_would_alone() {
-        let fatbin = Image::Fatbin(include_bytes!("../../tests/arguments/bounds-zstd.fatbin"));
-        let cubin = cubin::entries(include_bytes!("../../tests/arguments/bounds.cubin"));
-        let ptx = ptx::entries(include_bytes!("../../tests/arguments/bounds.ptx"));
+        let fatbin = Image::Fatbin(include_bytes!("../../tests/api/arguments/bounds-zstd.fatbin"));
+        let cubin = cubin::entries(include_bytes!("../../tests/api/arguments/bounds.cubin"));
+        let ptx = ptx::entries(include_bytes!("../../tests/api/arguments/bounds.ptx"));
         assert_eq!([[9, 0], [12, 0]].map(|compute| entries(fatbin, compute, false)), [Some(cubin), Some(ptx)]);
     }
 }

@@ -170,7 +170,7 @@ mod tests {
 
     #[test]
     fn a_compressed_fatbin_gives_the_kernels_of_its_ptx() {
-        let expected = ptx::entries(include_bytes!("../../tests/arguments/bounds.ptx"));
-        assert_eq!(entries_beside(include_bytes!("../../tests/arguments/bounds-zstd.fatbin")), expected);
+        let expected = ptx::entries(include_bytes!("../../tests/api/arguments/bounds.ptx"));
+        assert_eq!(entries_beside(include_bytes!("../../tests/api/arguments/bounds-zstd.fatbin")), expected);
     }
 }

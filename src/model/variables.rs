@@ -106,7 +106,7 @@ fn in_fatbin(bytes: &[u8]) -> Option<BTreeSet<String>> {
 mod tests {
     use super::*;
 
-    const FATBIN: &[u8] = include_bytes!("../../tests/arguments/bounds.fatbin");
+    const FATBIN: &[u8] = include_bytes!("../../tests/api/arguments/bounds.fatbin");
 
     fn of(bytes: &[u8]) -> Vec<String> {
         constants(Image::check(bytes).unwrap())
@@ -115,19 +115,21 @@ mod tests {
     #[test]
     fn every_form_of_a_module_gives_its_constants_and_not_its_other_variables() {
         for image in [
-            include_bytes!("../../tests/arguments/bounds.ptx"),
-            &include_bytes!("../../tests/arguments/bounds.cubin")[..],
+            include_bytes!("../../tests/api/arguments/bounds.ptx"),
+            &include_bytes!("../../tests/api/arguments/bounds.cubin")[..],
             FATBIN,
-            include_bytes!("../../tests/arguments/bounds-lz4.fatbin"),
-            include_bytes!("../../tests/arguments/bounds-zstd.fatbin"),
+            include_bytes!("../../tests/api/arguments/bounds-lz4.fatbin"),
+            include_bytes!("../../tests/api/arguments/bounds-zstd.fatbin"),
         ] {
             assert_eq!(of(image), ["_ZN5inner4biasE", "weights"]);
             assert!(may_have_writable(Image::check(image).unwrap()));
         }
-        for image in [&include_bytes!("../../tests/kernels/mean.cubin")[..], include_bytes!("../../kernels/mean.ptx")] {
+        for image in
+            [&include_bytes!("../../tests/harness/kernels/mean.cubin")[..], include_bytes!("../../kernels/mean.ptx")]
+        {
             assert!(!may_have_writable(Image::check(image).unwrap()));
         }
-        assert!(of(include_bytes!("../../tests/kernels/mean.cubin")).is_empty());
+        assert!(of(include_bytes!("../../tests/harness/kernels/mean.cubin")).is_empty());
     }
 
     #[test]

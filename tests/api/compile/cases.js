@@ -1,0 +1,118 @@
+'use strict';
+// Compiling from C and from the command line, and finding NVRTC.
+
+const assert = require('node:assert/strict');
+const fs = require('node:fs');
+const path = require('node:path');
+
+const INSTALLED = path.resolve('build/nvrtc/nvidia/cu13/lib');
+/** What `make nvrtc` installs, unless another is named. In a GPU bundle there is neither, and NVRTC is searched for. */
+const env = { CUHOLD_NVRTC: process.env.CUHOLD_NVRTC || (fs.existsSync(INSTALLED) ? INSTALLED : undefined) };
+
+/** Scripts run in an empty folder. `bare` compiles with only the variables that it is given. */
+const PRELUDE = `set -e; cuhold=$PWD/dist/bin/cuhold; mkdir "$TMPDIR/work"
+  cp tests/api/compile/sample.cu "$TMPDIR/work"
+  cd "$TMPDIR/work"; here=$(pwd -P); export CUHOLD_CACHE=$here/cache
+  bare() { env -i "$@" "$cuhold" compile sample.cu --arch sm_90; }
+  skip() { echo "$1"; exit 77; }
+  needs_none() { bare 2>&1 | grep -q 'was not found' || skip 'needs a system without NVRTC'; }`;
+
+/** A name, a script, its exit code, and what it prints. */
+const COMMANDS = [
+  ['help_gives_the_options', '$cuhold compile --help', 0, /--arch[^]*--instantiate[^]*exit code/],
+  [
+    'a_cubin_is_written_without_a_driver',
+    `CUHOLD_DRIVER=/absent $cuhold compile sample.cu --arch sm_90 -i 'scale<float>'; head -c 4 sample.cubin
+    tail -n 1 sample.cubin`,
+    0,
+    /ELF\/\/ cuhold-note 1 .*\[8,4,"float"\].*"scale<float>"/,
+  ],
+  [
+    'the_architecture_defaults_to_the_gpus',
+    'CUHOLD_DRIVER=sim $cuhold compile sample.cu; $cuhold compile sample.cu -a sm_90 -o- | cmp - sample.cubin; ls',
+    0,
+    /sample\.cubin/,
+  ],
+  [
+    'a_pipe_works_with_macros_folders_and_options',
+    `mkdir in; echo '#warning seen' >in/a.h
+    printf '#include <a.h>\\n__device__ int x = A + B;' | $cuhold compile - -a compute_80 -I in -DA=40 -- -DB=2`,
+    0,
+    /x = 42;[^]*seen/,
+  ],
+  [
+    'an_error_is_logged_once_and_writes_nothing',
+    'echo mistake >bad.cu; $cuhold compile bad.cu -a sm_90 || { test -e bad.cubin || exit 1; }',
+    1,
+    /^bad\.cu\(1\): error[^]*\ncuhold: bad\.cu did not compile\.\n$/,
+  ],
+  ['the_source_is_never_replaced', '$cuhold compile sample.cu -a sm_90 -o ./sample.cu', 1, /replace the source/],
+  ['a_missing_source_is_named', '$cuhold compile absent.cu -a sm_90', 1, /cannot read absent\.cu/],
+  ['no_gpu_means_naming_an_architecture', 'CUHOLD_DRIVER=/absent $cuhold compile sample.cu', 1, /--arch/],
+  ['wrong_usage_is_refused', '$cuhold compile sample.cu --timeout soon', 2, /soon[^]*Usage/],
+  ['a_wrong_cache_limit_is_named', 'CUHOLD_CACHE_MIB=1G $cuhold compile sample.cu -a sm_90', 1, /MIB is "1G"/],
+  ['a_wrong_CUHOLD_NVRTC_is_named', 'bare CUHOLD_NVRTC=/absent/nvrtc', 1, /CUHOLD_NVRTC.*\/absent\/nvrtc/],
+  ['without_nvrtc_the_error_says_how_to_get_it', 'needs_none; bare', 1, /pip install nvidia-cuda-nvrtc/],
+  [
+    'an_old_gpu_gets_an_nvrtc_that_still_knows_it',
+    `mkdir new old; touch new/libnvrtc.so.13 old/libnvrtc.so.12
+    env -i LD_LIBRARY_PATH=$here/new:$here/old "$cuhold" compile sample.cu --arch sm_70`,
+    1,
+    /old\/libnvrtc.so.12" cannot be used/,
+  ],
+  [
+    'a_setgid_program_ignores_variables_that_name_paths',
+    `cp "$cuhold" "$(command -v id)" .; chgrp 65534 cuhold id 2>/dev/null && chmod g+s cuhold id &&
+      test "$(./id -g)" = 65534 || skip 'needs to make a setgid program'
+    mkdir lib; touch lib/libnvrtc.so.13
+    CUHOLD_NVRTC=$here/lib CUDA_HOME=$here HOME=$here ./cuhold compile sample.cu -a sm_90 2>log || true
+    ! grep "$here" log && test ! -e cache && test ! -e .cache && echo ignored`,
+    0,
+    /^ignored/,
+  ],
+];
+
+const WHEELS = 'lib/python3.12/site-packages/nvidia';
+/** A variable, its value, and a folder in which that makes NVRTC be found. The last few come after the loader's. */
+const PLACES = [
+  ['LD_LIBRARY_PATH', '/absent:$here/x', 'x'],
+  ['CUDA_HOME', '$here/x', 'x/lib64'],
+  ['CONDA_PREFIX', '$here/x', 'x/lib'],
+  ['VIRTUAL_ENV', '$here/x', `x/${WHEELS}/cu13/lib`],
+  ['PYTHONPATH', '$here/x', 'x/nvidia/cuda_nvrtc/lib'],
+  ['PATH', '$here/x/bin', 'x/lib64', 'needs_none'],
+  ['HOME', '$here', `.local/${WHEELS}/cu13/lib`, 'needs_none'],
+];
+
+/** The file is empty, so the error shows that it was the one chosen. */
+const SEARCHES = PLACES.map(([variable, value, folder, need = ':']) => [
+  `nvrtc_is_found_through_${variable}`,
+  `${need}; mkdir -p ${folder}; touch ${folder}/libnvrtc.so.12; bare ${variable}="${value}"`,
+  1,
+  new RegExp(`work/${folder}/libnvrtc.so.12" cannot be used`),
+]);
+
+/** What the docs' `pip install` gives today, found as a user's would be. */
+const NEWEST = { CUHOLD_NVRTC: undefined, PYTHONPATH: path.resolve('build/nvrtc-newest') };
+
+function withNewest(listed) {
+  if (!fs.existsSync(NEWEST.PYTHONPATH)) return [];
+  const cases = [...listed('compile'), ...listed('arguments')].filter(({ name }) => /\/(kernels|types)\//.test(name));
+  return cases.map((test) => ({ ...test, name: `${test.name} [newest NVRTC]`, env: NEWEST, once: true }));
+}
+
+module.exports = ({ byExitCode, expecting, listed }) => [
+  ...withNewest(listed),
+  ...listed('compile', { env }),
+  ...[...COMMANDS, ...SEARCHES].map(([name, script, code, output]) => {
+    const judge = expecting(code, ({ stdout, stderr }) => assert.match(stdout + stderr, output));
+    return {
+      name: `compile/cli/${name}`,
+      command: ['sh', '-c', `${PRELUDE}\n${script}`],
+      env,
+      inProcess: true,
+      judge: (result) => (result.code === 77 ? byExitCode : judge)(result),
+    };
+  }),
+];
+module.exports.env = env;

@@ -1,0 +1,144 @@
+// Ending the process with no shutdown. Each host is a child forked before the library's first use.
+#include "../../harness/support.h"
+
+enum { HOST_CODE = 7 };
+
+static rig gpu;
+static handles open_handles;
+static atomic_uint jobs;
+
+// Registered before cuInit, so it runs after the driver's own teardown.
+static void check_driver_was_left_alone(void) {
+  if (simulated) {
+    int64_t calls = sim_count("own:calls");
+    sleep_ms(MOMENT_MS / 5);
+    EQUAL(sim_count("own:calls"), calls);
+    EQUAL(sim_count("late_calls"), 0);
+    EQUAL(sim_count("own:releases"), 0);
+  }
+  if (verdict()) _exit(EXIT_FAILURE);
+}
+
+static void use_the_library_while_exiting(void) {
+  cuhold_instance instance;
+  cuhold_device device;
+  cuhold_device_info info = CUHOLD_DEVICE_INFO_INIT;
+  uint32_t count;
+  for (int kind = 0; kind < KINDS; kind++) OK(cuhold_close(open_handles.id[kind]));
+  OK(cuhold_shutdown(gpu.instance, CUHOLD_FOREVER));
+  check_calls_fail(&open_handles, EVERY_CALL, CUHOLD_ERR_EXITING, "exit");
+  FAILS(CUHOLD_ERR_EXITING, cuhold_init(NULL, &instance));
+  FAILS(CUHOLD_ERR_EXITING, cuhold_device_open(gpu.instance, 0, &device));
+  FAILS(CUHOLD_ERR_EXITING, cuhold_device_count(&count));
+  FAILS(CUHOLD_ERR_EXITING, cuhold_device_describe(0, &info));
+}
+
+static void must_not_run(void *context, cuhold_status status) {
+  fail_at(__FILE__, __LINE__, "%s fired at exit, with %s", (char *)context, cuhold_status_name(status));
+}
+
+static void exit_through_handlers(void *context) {
+  cuhold_watch watch;
+  atexit(check_driver_was_left_alone);
+  atexit(use_the_library_while_exiting);
+  gpu = open_rig();
+  open_handles = new_handles(&gpu);
+  atexit(use_the_library_while_exiting);
+  hold_stream(&gpu, gpu.stream);
+  OK(cuhold_watch_callback(gpu.stream.id, CUHOLD_WHEN_DONE, must_not_run, context, &watch));
+  exit(HOST_CODE);
+}
+
+TEST(exit_handlers_may_close_and_shut_down_and_nothing_else, ANY) {
+  EQUAL(run_child(exit_through_handlers, "a watch"), HOST_CODE);
+}
+
+static void *work_for_ever(void *bytes_as_pointer) {
+  uint64_t bytes = (uintptr_t)bytes_as_pointer;
+  uint8_t *memory = noise(bytes, 1);
+  cuhold_stream stream;
+  cuhold_buffer buffer;
+  cuhold_status status = cuhold_stream_create(gpu.device, &stream);
+  while (status == CUHOLD_OK && (status = cuhold_buffer_alloc(gpu.device, bytes, &buffer)) == CUHOLD_OK) {
+    if (!(status = cuhold_upload(stream, buffer, 0, memory, bytes, PATIENCE_MS)) &&
+        !(status = add_to(&gpu, stream, buffer, 1)))
+      status = cuhold_download(stream, buffer, 0, memory, bytes, PATIENCE_MS);
+    OK(cuhold_close(buffer.id));
+    jobs++;
+  }
+  if (status != CUHOLD_ERR_EXITING) OK(status);
+  return NULL;
+}
+
+static void *wait_for_ever(void *unused) {
+  cuhold_status status = cuhold_stream_wait(gpu.stream, CUHOLD_FOREVER);
+  if (status != CUHOLD_ERR_EXITING) OK(status);
+  return unused;
+}
+
+static void *exit_now(void *unused) {
+  (void)unused;
+  exit(HOST_CODE);
+}
+
+static void exit_amid_work(void *context) {
+  unsigned round = *(unsigned *)context;
+  atexit(check_driver_was_left_alone);
+  gpu = open_rig();
+  // Half of the rounds have a kernel running, and half exit from a thread other than the main one.
+  if (round & 1) hold_stream(&gpu, gpu.stream);
+  start_thread(wait_for_ever, NULL);
+  start_thread(work_for_ever, (void *)4);
+  start_thread(work_for_ever, (void *)4);
+  start_thread(work_for_ever, (void *)(5 * MiB));
+  EVENTUALLY(jobs > round % 7);
+  if (round & 2) join_thread(start_thread(exit_now, NULL));
+  exit(HOST_CODE);
+}
+
+TEST(exit_amid_kernels_and_busy_threads_keeps_the_exit_code, ANY) {
+  for (unsigned round = 0; round < (simulated ? 100 : 4); round++) EQUAL(run_child(exit_amid_work, &round), HOST_CODE);
+}
+
+static void exit_while_the_driver_hangs(void *function) {
+  atexit(check_driver_was_left_alone);
+  gpu = open_rig();
+  sim_inject(function, 1, 0, CUHOLD_SIM_HANG);
+  OK(launch(gpu.stream, gpu.nothing, 1, NULL, 0));
+  EVENTUALLY(sim_count("injected") == 1);
+  exit(HOST_CODE);
+}
+
+TEST(exit_does_not_wait_for_a_hung_driver, SIM) {
+  EQUAL(run_child(exit_while_the_driver_hangs, "cuLaunchKernel"), HOST_CODE);
+}
+
+static cuhold_adopted adopted;
+static atomic_bool call_may_return;
+
+static void hand_back_while_exiting(void) {
+  OK(cuhold_leave(gpu.device));
+  OK(cuhold_close(adopted.id));
+  OK(cuhold_shutdown(gpu.instance, CUHOLD_FOREVER));
+  // The running call returns, which must not let the next one start.
+  call_may_return = true;
+  sleep_ms(MOMENT_MS);
+}
+
+static void exit_with_code_handed_over(void *what) {
+  static visit running = {.then = await_true, .context = &call_may_return}, passed_over = {.then = must_not_happen};
+  passed_over.context = what;
+  atexit(check_driver_was_left_alone);
+  gpu = open_rig();
+  atexit(hand_back_while_exiting);
+  adopted = new_adopted(gpu.device, &passed_over, NULL, 0);
+  queue_visit(gpu.stream, &running);
+  queue_visit(gpu.stream, &passed_over);
+  EVENTUALLY(running.starts);
+  OK(cuhold_enter(gpu.device));
+  exit(HOST_CODE);
+}
+
+TEST(at_exit_leave_succeeds_and_no_destructor_or_stream_call_starts, IN_PROCESS) {
+  EQUAL(run_child(exit_with_code_handed_over, "the host's code started at exit"), HOST_CODE);
+}

@@ -1,0 +1,4 @@
+PROGRAMS += build/tests/conformance
+
+build/tests/conformance: $(call OBJECTS,tests/driver/conformance/*.c)
+	@mkdir -p $(@D) && $(CC) $(CFLAGS) -o $@ $^ -ldl -lpthread

@@ -1,4 +1,0 @@
-.PHONY: soak-fuzz
-SOAKS += soak-fuzz
-soak-fuzz: insides
-	tests/fuzz/soak.sh

@@ -1,0 +1,12 @@
+SOAKS += soak-address soak-thread soak-valgrind
+SANITIZED = $(addprefix build/tests/,suite recovery late pools) \
+	$(addprefix build/examples-c/,average prefork plugin_host plugin.so)
+
+.PHONY: soak-address soak-thread soak-valgrind
+soak-address soak-thread: soak-%:
+	tests/stress/sanitize/build.sh $* $(SANITIZED)
+	node tests/stress/sanitize/run.js $*
+
+soak-valgrind: $(SANITIZED)
+	command -v valgrind || apt-get install --yes valgrind
+	node tests/stress/sanitize/run.js valgrind

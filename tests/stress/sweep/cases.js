@@ -1,0 +1,28 @@
+'use strict';
+// The fault sweep. Each case names its own mode, and reads the simulated driver's report of each of its runs.
+
+const { env } = require('../../api/compile/cases.js');
+
+/** Calls at which a mistake is easy to make, and that a sample must not miss. */
+const ALWAYS = [
+  ['average_isolated/killed_in_system', 'fork:1'],
+  ['average_isolated/killed_in_system', 'sendmsg:1'],
+  ['average_isolated/system_hangs', 'sendmsg:1'],
+  ['listing/system_fails_for_good', 'send:1'],
+];
+
+module.exports = ({ byExitCode, listed }) => {
+  function showingCounts(result) {
+    if (process.env.SWEEP === 'all') console.log(`\n${result.stdout.trim().split('\n').pop()}`);
+    return byExitCode(result);
+  }
+  const cases = listed('sweep', { env, once: true, sharesSimulator: false });
+  const at = ([name, call]) => ({
+    name: `sweep/${name}/${call}`,
+    command: ['build/tests/sweep', name],
+    env: { SWEEP: call },
+    once: true,
+    judge: byExitCode,
+  });
+  return [...cases.map((test) => ({ ...test, judge: showingCounts })), ...ALWAYS.map(at)];
+};
