@@ -20,24 +20,24 @@ static LATEST_GENERATION: AtomicU32 = AtomicU32::new(0);
 /// The generation in which cuhold began to use the driver, or 0.
 static DRIVER_GENERATION: AtomicU32 = AtomicU32::new(0);
 
-#[used]
-#[unsafe(link_section = ".init_array")]
-static ON_LOAD: extern "C" fn() = {
-    extern "C" fn on_load() {
-        library::home();
-        surroundings::installation();
-        library::earlier_copy();
-        generation();
-        watch_main_thread();
-    }
-    on_load
-};
+#[cfg(not(loom))]
+library::at_load!(on_load);
+
+/// Does what cannot wait, because the host may change directory, fork or replace its files before its first call.
+extern "C" fn on_load() {
+    library::home();
+    surroundings::installation();
+    library::earlier_copy();
+    generation();
+    watch_main_thread();
+}
 
 /// A number that is different in a forked child, and never 0.
 pub fn generation() -> u32 {
     let word = &fresh().generation;
     if word.load(Acquire) == 0 {
-        let _ = word.compare_exchange(0, LATEST_GENERATION.fetch_add(1, Relaxed) + 1, SeqCst, SeqCst);
+        let next = LATEST_GENERATION.fetch_add(1, Relaxed) + 1;
+        let _ = word.compare_exchange(0, next, SeqCst, SeqCst);
     }
     word.load(Acquire)
 }

@@ -3,8 +3,8 @@
 use std::ptr;
 use std::sync::Arc;
 
-use super::Context;
 use super::call::call;
+use super::context::Context;
 use super::convention::{Call, Conventions};
 use super::module::name_of;
 use crate::driver::Driver;

@@ -15,10 +15,15 @@ mod residency;
 mod stream;
 mod timeline;
 
-pub use call::fault;
-pub use context::{Context, check_usable};
-pub use device::{identify_driver, list};
-pub use memory::{Memory, Pinned};
-pub use module::{global, load, occupancy, unload};
-pub use quiet::{Busy, Pause};
-pub use stream::{Issued, Stamps, Stream};
+pub use self::quiet::{Busy, Pause};
+#[cfg(not(loom))]
+pub use self::{
+    call::fault,
+    context::{Context, check_usable},
+    device::{identify_driver, list},
+    memory::{Memory, Pinned},
+    module::{global, load, occupancy, unload},
+    stream::{Issued, Stamps, Stream},
+};
+#[cfg(loom)]
+pub use crate::stand_ins::engine::*;

@@ -5,7 +5,8 @@ use std::ffi::{CStr, CString, c_void};
 use std::ptr;
 
 use super::call::{Outcome, call};
-use super::{Context, printing, residency};
+use super::context::Context;
+use super::{printing, residency};
 use crate::driver::sys::CUfunction_attribute::{self, *};
 use crate::driver::sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
 use crate::driver::sys::{CUfunction, CUmodule};

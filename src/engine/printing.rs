@@ -5,8 +5,8 @@ use std::ptr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Context;
 use super::call::call;
+use super::context::Context;
 use super::stream::create_stream;
 use crate::driver::Driver;
 use crate::driver::sys::CUevent;

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::Context;
 use super::call::call;
+use super::context::Context;
 use crate::driver::code;
 use crate::driver::sys::CUdevice_attribute::*;
 use crate::driver::sys::CUfunction;

@@ -8,9 +8,10 @@ use std::sync::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::call::{call, fault};
+use super::context::Context;
 use super::launch::{Graphs, Launcher};
+use super::printing;
 use super::timeline::Timeline;
-use super::{Context, printing};
 use crate::driver::sys::CUevent_flags::{self, CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING};
 use crate::driver::sys::CUstream_flags::CU_STREAM_NON_BLOCKING;
 use crate::driver::sys::*;

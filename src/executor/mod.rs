@@ -9,6 +9,7 @@ mod board;
 mod channel;
 mod failures;
 mod feeder;
+mod greeting;
 mod hold;
 mod local;
 mod note;

@@ -20,7 +20,8 @@ use crate::os::bell::Bell;
 use crate::os::memory::Mapping;
 use crate::os::streaming::prefetch_for_writing;
 
-pub const CAPACITY: u64 = 128 << 10;
+/// Loom's models need a ring that wraps at once.
+pub const CAPACITY: u64 = if cfg!(loom) { 64 } else { 128 << 10 };
 /// A record starts with its length, and this flag: someone is interested in the position just before it.
 const MARKED: u32 = 1 << 31;
 const PREFIX: usize = size_of::<u32>();

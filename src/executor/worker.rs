@@ -4,16 +4,15 @@
 //! child greets the host with its version and then its id, or the reason why it cannot work. Each side then watches the
 //! other's process and the socket. A worker that is left alone ends; a host that hangs up kills its worker.
 
-use std::fmt::Display;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::channel::{Channel, Side};
+use super::greeting::{Greeting, greeting};
 use super::post::Post;
 use super::service;
-use crate::model::VERSION;
-use crate::model::error::{Result, error, fail, lost};
+use crate::model::error::{Result, error, lost};
 use crate::os::clock::Time;
 use crate::os::fork::Descriptor;
 use crate::os::log::log;
@@ -74,39 +73,21 @@ impl Worker {
     }
 }
 
-/// Each side's first message. The version comes first in every release.
-fn greeting(rest: impl Display) -> String {
-    format!("cuhold {VERSION} {rest}")
-}
-
 fn launch(surroundings: &Surroundings, theirs: (Packets, OwnedFd), ours: &Packets, relay: &Relay) -> Result<Process> {
     let mut starter = process::start(surroundings, "worker", theirs.0, theirs.1)?;
     relay.until_input(ours);
     // A reset, which comes of the other end closing with our messages unread, is reported once, ahead of its own.
     let (greeting, descriptor) = ours.receive().or_else(|_| ours.receive()).unwrap_or_default();
-    let greeting = String::from_utf8_lossy(&greeting);
-    let words: Vec<&str> = greeting.splitn(3, ' ').collect();
-    if let ["cuhold", VERSION, id] = words[..]
-        && let Some(worker) = id.parse().ok().and_then(|id| Process::new(id, descriptor))
+    let greeting = Greeting::read(&greeting);
+    if let Greeting::Ready(id) = greeting
+        && let Some(worker) = Process::new(id, descriptor)
     {
         process::reap(&mut starter);
         return Ok(worker);
     }
     let status = process::kill_and_reap(&mut starter).filter(|status| !status.success());
     let status = status.map(|status| format!(" ({status})")).unwrap_or_default();
-    let (program, last_words) = (&surroundings.program().path, relay.last_words());
-    match words[..] {
-        ["cuhold", VERSION, why] => fail!(OutOfMemory, "in the worker, {why}"),
-        ["cuhold", version, ..] if version != VERSION => {
-            fail!(Internal, "{program:?} is version {version}, but the library is {VERSION}; reinstall cuhold")
-        }
-        [""] if !last_words.is_empty() => fail!(Internal, "{program:?} ended without an answer{status}{last_words}"),
-        [""] => fail!(Internal, "{program:?} ended without an answer{status}: it was killed, or is not `cuhold`"),
-        _ => fail!(
-            Internal,
-            "{program:?} did not answer as the `cuhold` program does{status}{last_words}; reinstall cuhold"
-        ),
-    }
+    Err(greeting.into_error(&surroundings.program().path, &status, &relay.last_words()))
 }
 
 /// The whole of `cuhold worker`. It returns only to say that a person, and not the library, started it.
@@ -141,8 +122,11 @@ pub unsafe fn serve_worker() -> String {
 /// Does all that can fail before there is a channel to report it through. Gives the host.
 fn set_up(socket: &Arc<Packets>) -> Result<Process> {
     let (message, collar) = socket.receive().unwrap_or_default();
-    let id = String::from_utf8_lossy(&message).strip_prefix(&greeting("")).and_then(|id| id.parse().ok());
-    let host = id.and_then(Process::find).ok_or_else(|| error!(Internal, "the host has another version"))?;
+    let host = match Greeting::read(&message) {
+        Greeting::Ready(id) => Process::find(id),
+        _ => None,
+    };
+    let host = host.ok_or_else(|| error!(Internal, "the host has another version"))?;
     process::wear(collar.ok_or_else(|| error!(OutOfMemory, "a descriptor did not arrive; check `ulimit -n`"))?);
     surroundings::enter_hosts_directory();
     if let Err(why) = trace::start() {

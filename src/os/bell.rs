@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use super::clock::Time;
+use super::futex;
 
 /// A futex. Take a ticket, check the condition, then sleep: a ring after the ticket was taken ends the sleep.
 ///
@@ -27,8 +28,7 @@ impl Bell {
         let (Ok(before) | Err(before)) =
             self.0.fetch_update(SeqCst, SeqCst, |word| Some((word | SLEEPER).wrapping_add(1)));
         if before & SLEEPER != 0 {
-            // SAFETY: the word is valid, and waking reads nothing else.
-            unsafe { libc::syscall(libc::SYS_futex, self.0.as_ptr(), libc::FUTEX_WAKE, i32::MAX) };
+            futex::wake_all(&self.0);
         }
     }
 
@@ -40,13 +40,8 @@ impl Bell {
 
     /// May return early.
     pub fn sleep(&self, ticket: Ticket, until: Time) {
-        let time = until.timespec();
-        let time = if until == Time::NEVER { std::ptr::null() } else { &raw const time };
         if self.0.fetch_or(SLEEPER, SeqCst) | SLEEPER == ticket.0 {
-            // SAFETY: the word is valid, and `time` is null or a timespec. This form of wait takes an absolute time.
-            unsafe {
-                libc::syscall(libc::SYS_futex, self.0.as_ptr(), libc::FUTEX_WAIT_BITSET, ticket.0, time, 0_usize, -1)
-            };
+            futex::wait(&self.0, ticket.0, until);
         }
     }
 }

@@ -10,6 +10,9 @@ impl Time {
     pub const NEVER: Self = Self(u64::MAX);
 
     pub fn now() -> Self {
+        if cfg!(loom) {
+            return Self(0);
+        }
         let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
         // SAFETY: `now` is writable.
         unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };

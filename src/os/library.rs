@@ -8,6 +8,17 @@ use std::slice;
 
 use once_cell::race::OnceBox;
 
+/// Has the loader call a function when it loads this library.
+macro_rules! at_load {
+    ($function:path) => {
+        #[used]
+        #[unsafe(link_section = ".init_array")]
+        static AT_LOAD: extern "C" fn() = $function;
+    };
+}
+
+pub(crate) use at_load;
+
 /// Unloaded when dropped.
 pub struct Library(NonNull<c_void>);
 

@@ -5,8 +5,11 @@ compile_error!("cuhold runs on 64-bit little-endian Linux");
 
 pub mod bell;
 pub mod clock;
+#[cfg(not(loom))]
 pub mod exit;
 pub mod fork;
+#[cfg(not(loom))]
+mod futex;
 pub mod held;
 pub mod helper;
 pub mod library;
@@ -20,6 +23,7 @@ pub mod socket;
 mod stderr;
 pub mod streaming;
 pub mod surroundings;
+#[cfg(not(loom))]
 pub mod thread;
 pub mod trace;
 pub mod twin;
@@ -31,6 +35,9 @@ use std::os::fd::AsRawFd;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::{Mode, OFlags};
+
+#[cfg(loom)]
+pub use crate::stand_ins::{exit, futex, thread};
 
 /// Locks, ignoring poison: a panic is reported where it is caught, and close and shutdown must still work after it.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -16,7 +16,7 @@ use crate::os::thread::{self, Thread};
 /// A smaller transfer is not worth waking anyone for.
 pub const WORTH_HELP: u64 = 1 << 20;
 /// What a thread takes on at a time: small, so that they all finish at about the same moment.
-const PIECE: usize = 16 << 10;
+const PIECE: usize = if cfg!(loom) { 1 } else { 16 << 10 };
 /// More than this, counting the caller, gain nothing.
 const MAX_THREADS: usize = 12;
 /// Callers beyond this many at once copy by themselves.

@@ -7,8 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::arena::Arena;
 use super::mapper::Mapper;
-use crate::engine::Context;
 use crate::engine::call::call;
+use crate::engine::context::Context;
 use crate::model::error::{Result, Status, error};
 use crate::os::clock::Time;
 

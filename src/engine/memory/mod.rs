@@ -10,8 +10,8 @@ use once_cell::race::OnceBool;
 
 use self::heap::Heap;
 pub use self::pinned::Pinned;
-use super::Context;
 use super::call::call;
+use super::context::Context;
 use crate::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED;
 use crate::driver::{Driver, code};
 use crate::model::error::{Error, Result, Status};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use crate::driver::sys::{CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE};
 use crate::driver::{Driver, code};
-use crate::engine::Context;
 use crate::engine::call::{call, fault};
+use crate::engine::context::Context;
 use crate::model::command::{PAGEABLE, is_pageable};
 use crate::model::error::{Bytes, Result, Status, fail};
 use crate::os::log::log;

@@ -1,4 +1,4 @@
-//! Runs the library's own code under loom: see `build.rs`, and `stand_ins` for what is not real.
+//! Runs the library's own code under loom: see `std/` and `stand_ins` for what is not real.
 //!
 //! `models --list` names the models. `models NAME [long]` runs one, and `models --weakened` checks that each
 //! weakening makes its model fail.
@@ -10,7 +10,7 @@ mod stand_ins;
 mod weakenings;
 
 use std::process::{Command, exit};
-use std::sync::OnceLock;
+use std::real::sync::OnceLock;
 use std::time::{Duration, Instant};
 use std::{env, panic};
 
@@ -46,7 +46,7 @@ fn run(name: &str, is_long: bool) {
     let report = panic::take_hook();
     panic::set_hook(Box::new(move |failure| {
         report(failure);
-        eprintln!("in execution {}", stand_ins::executions());
+        eprintln!("in execution {}", std::executions());
         exit(FAILED)
     }));
     let mut builder = loom::model::Builder::new();
@@ -60,12 +60,12 @@ fn run(name: &str, is_long: bool) {
         (model.run)();
     });
     let extent = if builder.max_duration.is_some_and(|limit| start.elapsed() >= limit) { "some" } else { "all" };
-    println!("{name}: {} executions, {extent} of those with up to {preemptions} preemptions", stand_ins::executions());
+    println!("{name}: {} executions, {extent} of those with up to {preemptions} preemptions", std::executions());
 }
 
 fn try_weakenings() {
     let mut unnoticed = 0;
-    for (index, (model, file, strong, weak)) in weakenings::ALL.iter().enumerate() {
+    for (index, (model, function, strong, weak)) in weakenings::ALL.iter().enumerate() {
         let name = models::ALL.iter().find(|known| known.name.starts_with(model)).unwrap().name;
         let mut command = Command::new(env::current_exe().unwrap());
         let output = command.args([name, "weakened", &index.to_string()]).env("RUST_BACKTRACE", "0").output().unwrap();
@@ -73,7 +73,7 @@ fn try_weakenings() {
         let cause =
             text.trim().lines().skip(1).find(|line| !line.is_empty()).filter(|_| output.status.code() == Some(FAILED));
         unnoticed += usize::from(cause.is_none());
-        println!("{file}: `{strong}` as `{weak}`\n    {:.60}", cause.unwrap_or("WAS NOT NOTICED"));
+        println!("{function}: `{strong}` as `{weak}`\n    {:.60}", cause.unwrap_or("WAS NOT NOTICED"));
     }
     println!("{} of {} weakenings made their model fail", weakenings::ALL.len() - unnoticed, weakenings::ALL.len());
     exit((unnoticed > 0).into())

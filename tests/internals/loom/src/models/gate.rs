@@ -2,7 +2,7 @@
 
 use super::{both, spawn};
 use crate::gate;
-use crate::stand_ins::memory::Pair;
+use std::memory::Pair;
 
 fn call(driver: Pair) {
     if let Ok(_pass) = gate::pass() {
@@ -11,7 +11,7 @@ fn call(driver: Pair) {
 }
 
 pub fn exit_waits_for_calls_and_lets_no_more_in() {
-    let driver = Pair::new();
+    let driver = Pair::zeroed();
     spawn(move || call(driver));
     spawn(move || {
         gate::close();
@@ -22,7 +22,7 @@ pub fn exit_waits_for_calls_and_lets_no_more_in() {
 }
 
 pub fn a_guest_that_exits_waits_only_for_others() {
-    let driver = Pair::new();
+    let driver = Pair::zeroed();
     spawn(move || {
         let _pass = gate::guest_pass().unwrap();
         gate::close();

@@ -11,9 +11,9 @@ use crate::runtime::instance::with;
 use crate::runtime::memory::{Contents, alloc};
 use crate::runtime::watch::{self, When};
 use crate::runtime::{Mode, Report, Settings, close, device, init, shutdown, stream};
-use crate::stand_ins::atomic::AtomicBool;
-use crate::stand_ins::atomic::Ordering::{Acquire, Release};
 use crate::stand_ins::engine::{BUFFER, FREED, IS_ALLOCATED};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 struct Rig {
     instance: u64,

@@ -8,7 +8,7 @@ use crate::executor::queue::Header;
 use crate::executor::{CAPACITY, Executor, Queue, Reader, Writer, encode};
 use crate::model::command::Request;
 use crate::model::error::error;
-use crate::stand_ins::memory::watch;
+use std::memory::watch;
 
 pub fn channel() -> Arc<Channel> {
     Executor::new(&<_>::default(), false, None).unwrap().channel

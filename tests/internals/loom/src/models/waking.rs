@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::queue::channel;
 use super::{both, spawn};
-use crate::engine::Quiet;
+use crate::engine::quiet::Quiet;
 use crate::executor::Channel;
 use crate::model::error::{Result, lost};
 use crate::os::bell::Bell;
@@ -13,9 +13,9 @@ use crate::os::lock;
 use crate::runtime::copier::Copier;
 use crate::runtime::pool::member::Member;
 use crate::runtime::wait::{Blocker, Deadline, Goal};
-use crate::stand_ins::atomic::AtomicU32;
-use crate::stand_ins::atomic::Ordering::Relaxed;
-use crate::stand_ins::memory::Pair;
+use std::memory::Pair;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The condition is relaxed, so only the bell orders it.
 pub fn a_ring_wakes_every_sleeper() {
@@ -41,7 +41,7 @@ fn wait(channel: Arc<Channel>, position: u64) -> Result<()> {
 
 /// The later position comes only once the earlier one's waiter has woken.
 pub fn each_waiter_wakes_at_its_own_position() {
-    let (channel, results) = (channel(), [Pair::new(), Pair::new()]);
+    let (channel, results) = (channel(), [Pair::zeroed(), Pair::zeroed()]);
     let waiters = [1, 2].map(|position| {
         let channel = channel.clone();
         spawn(move || {
@@ -74,7 +74,7 @@ pub fn a_loss_wakes_a_waiter_with_the_first_cause() {
 /// A piece is one byte here. The second copy reuses the job of the first.
 pub fn copies_are_whole_when_they_return() {
     let copier = Copier::start();
-    for (value, from, to) in [1, 2].map(|value| (value, Pair::new(), Pair::new())) {
+    for (value, from, to) in [1, 2].map(|value| (value, Pair::zeroed(), Pair::zeroed())) {
         from.set([value, value + 2]);
         // SAFETY: both have two bytes.
         unsafe { copier.crew.copy(from.0 as *const u8, to.0 as *mut u8, 2, false) };
@@ -106,7 +106,7 @@ pub fn a_member_sleeps_through_no_poke() {
 }
 
 pub fn no_one_is_busy_in_a_quiet_pause() {
-    let (quiet, gpu) = (Arc::new(Quiet::default()), Pair::new());
+    let (quiet, gpu) = (Arc::new(Quiet::default()), Pair::zeroed());
     let theirs = quiet.clone();
     let feed = move || (0..2).for_each(|_| theirs.enter().into_iter().for_each(|_busy| gpu.set([1, 1])));
     both(feed, || (0..2).for_each(|_| quiet.pause_if_quiet().into_iter().for_each(|_pause| gpu.set([2, 2]))));

@@ -1,10 +1,10 @@
 //! `engine`, over a GPU that has one buffer, can fill it, and finishes its work at once.
 
 use std::cell::Cell;
-use std::sync::{Arc, Mutex};
+use std::real::sync::Mutex;
+use std::sync::Arc;
 
-use super::memory::Pair;
-use crate::engine::Quiet;
+use crate::engine::quiet::Quiet;
 use crate::model::command::Command;
 use crate::model::device::DeviceInfo;
 use crate::model::error::{Error, Result};
@@ -13,8 +13,9 @@ use crate::os::bell::Bell;
 use crate::os::clock::Time;
 use crate::os::memory::Mapping;
 use crate::os::trace::Track;
+use std::memory::Pair;
 
-thread_local! {
+std::real::thread_local! {
     pub static BUFFER: Cell<Pair> = const { Cell::new(Pair(0)) };
     pub static IS_ALLOCATED: Cell<bool> = const { Cell::new(false) };
     /// Rung when the buffer is freed.
@@ -22,7 +23,7 @@ thread_local! {
 }
 
 pub(super) fn reset() {
-    BUFFER.set(Pair::new());
+    BUFFER.set(Pair::zeroed());
     IS_ALLOCATED.set(false);
 }
 

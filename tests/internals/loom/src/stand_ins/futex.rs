@@ -1,25 +1,16 @@
-//! The futex.
+//! `os::futex`. Time stands still at 0, so that no timeout can make up for a lost wake-up.
 
-use super::atomic::AtomicU32;
-use super::atomic::Ordering::Relaxed;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::os::clock::Time;
 
 /// A shorter sleep is a turn of a polling loop. A longer one ends only by a wake-up.
-const POLLING_NANOSECONDS: i64 = 2_000_000;
+const POLLING: Time = Time(2_000_000);
 
-/// Takes the system call's arguments.
-#[macro_export]
-macro_rules! futex {
-    ($word:expr, libc::FUTEX_WAKE, i32::MAX) => {
-        $crate::stand_ins::futex::wake_all($word)
-    };
-    ($word:expr, libc::FUTEX_WAIT_BITSET, $expected:expr, $until:expr, $($rest:tt)*) => {
-        $crate::stand_ins::futex::wait($word, $expected, $until.as_ref())
-    };
-}
-
-pub fn wait(word: &AtomicU32, expected: u32, until: Option<&libc::timespec>) {
+pub fn wait(word: &AtomicU32, expected: u32, until: Time) {
     let word = word.word();
-    if until.is_some_and(|until| until.tv_sec == 0 && until.tv_nsec <= POLLING_NANOSECONDS) {
+    if until <= POLLING {
         loom::thread::yield_now();
     } else if word.latest(Relaxed) == u64::from(expected) {
         // Loom switches no threads between the comparison and the sleep, as the kernel promises.

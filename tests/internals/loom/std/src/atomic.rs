@@ -11,7 +11,7 @@ pub use std::sync::atomic::{AtomicU8, Ordering};
 
 pub use loom::sync::atomic::fence;
 
-use super::Slot;
+use super::{Slot, memory};
 
 const MAX_WORDS: usize = 96;
 
@@ -87,6 +87,11 @@ impl Word {
 pub trait Bits: Copy + PartialEq {
     fn bits(self) -> u64;
     fn of(bits: u64) -> Self;
+
+    /// What it points to, if it is a pointer. That must be published before a load of the pointer can see it.
+    fn target(self) -> Option<*const u8> {
+        None
+    }
 }
 
 #[derive(Debug, Default)]
@@ -121,7 +126,11 @@ impl<T: Bits> Atomic<T> {
     }
 
     pub fn load(&self, order: Ordering) -> T {
-        T::of(self.word().load(order))
+        let value = T::of(self.word().load(order));
+        if let Some(target) = value.target() {
+            memory::touch(target, 1, false);
+        }
+        value
     }
 
     pub fn store(&self, value: T, order: Ordering) {
@@ -141,6 +150,9 @@ impl<T: Bits> Atomic<T> {
     }
 
     pub fn compare_exchange(&self, current: T, new: T, success: Ordering, failure: Ordering) -> Result<T, T> {
+        if let Some(target) = new.target() {
+            memory::watch(target, 1);
+        }
         self.fetch_update(success, failure, |value| (value == current).then_some(new))
     }
 }
@@ -154,7 +166,6 @@ macro_rules! integers {
             fn of(bits: u64) -> Self { bits as Self }
         }
 
-        #[allow(dead_code)]
         impl $name {
             pub fn fetch_add(&self, n: $type, order: Ordering) -> $type { self.modify(order, |it| it.wrapping_add(n)) }
             pub fn fetch_sub(&self, n: $type, order: Ordering) -> $type { self.modify(order, |it| it.wrapping_sub(n)) }
@@ -168,6 +179,12 @@ macro_rules! integers {
 integers!(AtomicU32: u32, AtomicU64: u64, AtomicUsize: usize, AtomicIsize: isize);
 pub type AtomicBool = Atomic<bool>;
 pub type AtomicPtr<T> = Atomic<*mut T>;
+
+impl AtomicBool {
+    pub fn fetch_or(&self, value: bool, order: Ordering) -> bool {
+        self.modify(order, |it| it | value)
+    }
+}
 
 impl Bits for bool {
     fn bits(self) -> u64 {
@@ -186,5 +203,9 @@ impl<T> Bits for *mut T {
 
     fn of(bits: u64) -> Self {
         bits as Self
+    }
+
+    fn target(self) -> Option<*const u8> {
+        (!self.is_null()).then_some(self.cast_const().cast())
     }
 }

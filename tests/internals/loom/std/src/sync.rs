@@ -7,7 +7,6 @@ use std::sync::LockResult;
 pub use std::sync::{Arc, PoisonError, Weak, mpsc};
 
 use super::Slot;
-pub use super::atomic;
 use super::atomic::AtomicBool;
 use super::atomic::Ordering::{Acquire, Release};
 
@@ -96,4 +95,8 @@ impl<T> OnceLock<T> {
         self.get_or_init(|| value.take().unwrap());
         value.map_or(Ok(()), Err)
     }
+}
+
+pub mod atomic {
+    pub use crate::atomic::*;
 }

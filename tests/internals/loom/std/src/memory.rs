@@ -16,7 +16,7 @@ pub fn watch(start: *const u8, bytes: usize) {
     WATCHED.with_borrow_mut(|watched| watched.extend((0..bytes).map(|at| (start.addr() + at, UnsafeCell::new(())))));
 }
 
-fn touch(start: *const u8, bytes: usize, is_write: bool) {
+pub(crate) fn touch(start: *const u8, bytes: usize, is_write: bool) {
     WATCHED.with_borrow(|watched| {
         for (_, cell) in watched.range(start.addr()..start.addr() + bytes) {
             if is_write { cell.with_mut(drop) } else { cell.with(drop) }
@@ -25,27 +25,12 @@ fn touch(start: *const u8, bytes: usize, is_write: bool) {
 }
 
 /// # Safety
-/// As for `ptr::copy_nonoverlapping`.
-pub unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
-    touch(from, bytes, false);
-    touch(to, bytes, true);
+/// As for the real one.
+pub unsafe fn copy_nonoverlapping<T>(from: *const T, to: *mut T, count: usize) {
+    touch(from.cast(), count * size_of::<T>(), false);
+    touch(to.cast(), count * size_of::<T>(), true);
     // SAFETY: the caller's contract.
-    unsafe { std::ptr::copy_nonoverlapping(from, to, bytes) }
-}
-
-/// With `as_ref`, checks that a pointer is published after what it points to.
-pub fn into_raw<T>(value: Box<T>) -> *mut T {
-    let pointer = Box::into_raw(value);
-    watch(pointer.cast(), 1);
-    pointer
-}
-
-/// # Safety
-/// As for a pointer's `as_ref`.
-pub unsafe fn as_ref<'a, T>(pointer: *mut T) -> Option<&'a T> {
-    touch(pointer.cast(), 1, false);
-    // SAFETY: the caller's contract.
-    unsafe { pointer.as_ref() }
+    unsafe { std::ptr::copy_nonoverlapping(from, to, count) }
 }
 
 /// Two watched bytes, which start as zeros and are never freed.
@@ -53,7 +38,7 @@ pub unsafe fn as_ref<'a, T>(pointer: *mut T) -> Option<&'a T> {
 pub struct Pair(pub usize);
 
 impl Pair {
-    pub fn new() -> Self {
+    pub fn zeroed() -> Self {
         let start = Box::into_raw(Box::new([0_u8; 2])).cast();
         watch(start, 2);
         Self(start as usize)
@@ -62,12 +47,12 @@ impl Pair {
     pub fn get(self) -> [u8; 2] {
         let mut value = [0; 2];
         // SAFETY: both have two bytes.
-        unsafe { copy(self.0 as *const u8, value.as_mut_ptr(), 2) };
+        unsafe { copy_nonoverlapping(self.0 as *const u8, value.as_mut_ptr(), 2) };
         value
     }
 
     pub fn set(self, value: [u8; 2]) {
         // SAFETY: both have two bytes.
-        unsafe { copy(value.as_ptr(), self.0 as *mut u8, 2) }
+        unsafe { copy_nonoverlapping(value.as_ptr(), self.0 as *mut u8, 2) }
     }
 }

@@ -9,7 +9,7 @@ use loom::thread::{self, ThreadId};
 #[macro_export]
 macro_rules! per_thread {
     ($($(#[$doc:meta])* $visibility:vis static $name:ident: $type:ty = $initial:expr);* $(;)?) => {$(
-        $visibility static $name: $crate::stand_ins::local::Key<$type> = $crate::stand_ins::local::Key(|| $initial);
+        $visibility static $name: $crate::local::Key<$type> = $crate::local::Key(|| $initial);
     )*};
 }
 
