@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use crate::model::error::{Error, Result, error};
 use crate::os::clock::Time;
-use crate::os::fork::fresh;
-use crate::os::{exit, library, surroundings};
+use crate::os::fork::wiped;
+use crate::os::{environment, exit, library};
 
 /// How long exit waits for the driver calls under way.
 const EXIT_PATIENCE: Duration = Duration::from_millis(800);
@@ -26,7 +26,7 @@ library::at_load!(on_load);
 /// Does what cannot wait, because the host may change directory, fork or replace its files before its first call.
 extern "C" fn on_load() {
     library::home();
-    surroundings::installation();
+    environment::installation();
     library::earlier_copy();
     generation();
     watch_main_thread();
@@ -34,7 +34,7 @@ extern "C" fn on_load() {
 
 /// A number that is different in a forked child, and never 0.
 pub fn generation() -> u32 {
-    let word = &fresh().generation;
+    let word = &wiped().generation;
     if word.load(Acquire) == 0 {
         let next = LATEST_GENERATION.fetch_add(1, Relaxed) + 1;
         let _ = word.compare_exchange(0, next, SeqCst, SeqCst);
@@ -62,7 +62,7 @@ pub fn forked() -> Error {
 }
 
 pub fn is_exiting() -> bool {
-    fresh().is_exiting.load(SeqCst)
+    wiped().is_exiting.load(SeqCst)
 }
 
 pub fn check() -> Result<()> {
@@ -81,7 +81,7 @@ pub fn pass() -> Result<Pass> {
     // Feeders pass all the time, so threads take the counts in turn, and rarely share one.
     static THREADS: AtomicUsize = AtomicUsize::new(0);
     thread_local!(static NUMBER: usize = THREADS.fetch_add(1, Relaxed));
-    let counts = &fresh().calls;
+    let counts = &wiped().calls;
     let pass = Pass(&counts[NUMBER.with(|number| number % counts.len())].0);
     // This and `close` each announce themselves and then look for the other, so at least one of them sees it.
     pass.0.fetch_add(1, SeqCst);
@@ -140,8 +140,8 @@ pub fn watch_main_thread() {
 }
 
 extern "C" fn close() {
-    let under_way = || fresh().calls.iter().map(|count| count.0.load(SeqCst)).fold(0, u32::wrapping_add);
-    if !fresh().is_exiting.swap(true, SeqCst) {
+    let under_way = || wiped().calls.iter().map(|count| count.0.load(SeqCst)).fold(0, u32::wrapping_add);
+    if !wiped().is_exiting.swap(true, SeqCst) {
         let deadline = Time::after(EXIT_PATIENCE);
         let own = u32::from(GUEST_IN.get() == generation());
         while under_way() != own && !deadline.has_passed() {

@@ -4,6 +4,8 @@
 
 pub mod ffi;
 
+mod pool;
+
 mod runtime;
 
 mod compiler;
@@ -15,6 +17,9 @@ mod engine;
 mod gate;
 
 mod driver;
+
+mod diagnostics;
+
 mod os;
 
 mod model;
@@ -24,5 +29,5 @@ mod model;
 pub mod roles {
     pub use crate::compiler::{serve as serve_nvrtc, which_nvrtc};
     pub use crate::executor::serve_worker;
-    pub use crate::runtime::listing::{identify_driver, serve_probe};
+    pub use crate::runtime::ops::listing::{identify_driver, serve_probe};
 }

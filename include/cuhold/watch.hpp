@@ -31,6 +31,8 @@ public:
     if (destroy) destroy(function);
     return true;
   }
+  // For a watch for CUHOLD_WHEN_RESTORING that has fired: lets the restart go on, or fails this try of it.
+  void restored(const char *failure_or_null = nullptr) const { check(cuhold_watch_restored(handle_, failure_or_null)); }
   cuhold_watch release() noexcept { return std::exchange(handle_, cuhold_watch{}); }
 
 private:

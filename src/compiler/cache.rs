@@ -12,8 +12,8 @@ use sha2::{Digest, Sha256};
 
 use super::includes::Dependency;
 use super::{Answer, Outcome, Program};
+use crate::diagnostics::log::log;
 use crate::model::error::{Result, fail};
-use crate::os::log::log;
 use crate::os::{helper, path_variable, private, variable};
 
 /// Changes whenever an entry's layout or meaning does within a release.

@@ -105,7 +105,8 @@ impl<'e> Reader<'e> {
     /// One of several dimensions is an array of arrays.
     fn array(&mut self, entry: &'e Entry, steps: usize) -> Option<StoredType> {
         let mut inner = self.store(entry.of?, steps)?;
-        let (element, mut suffix) = (self.stored[inner].name.clone(), String::new());
+        let element = self.stored[inner].name.clone();
+        let mut suffix = String::new();
         for count in self.counts(entry).collect::<Option<Vec<_>>>()?.into_iter().rev() {
             suffix = format!("[{count}]{suffix}");
             let bytes = self.stored[inner].bytes.checked_mul(count)?;

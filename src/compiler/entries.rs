@@ -45,7 +45,9 @@ fn entries(info: &[u8], abbreviations: &[u8]) -> gimli::Result<BTreeMap<usize, E
     let (mut all, mut units) = (BTreeMap::<usize, Entry>::new(), DebugInfo::new(info, LittleEndian).units());
     while let Some(unit) = units.next()? {
         let abbreviations = unit.abbreviations(&DebugAbbrev::new(abbreviations, LittleEndian))?;
-        let (mut cursor, mut parents, start) = (unit.entries(&abbreviations), Vec::new(), unit.offset().0);
+        let mut cursor = unit.entries(&abbreviations);
+        let mut parents = Vec::new();
+        let start = unit.offset().0;
         while let Some(found) = cursor.next_dfs()? {
             let text = |name| match found.attr_value(name) {
                 Some(AttributeValue::String(text)) => Some(String::from_utf8_lossy(text.slice()).into_owned()),

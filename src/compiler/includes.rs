@@ -121,7 +121,8 @@ impl Survey {
             return Ok(());
         }
         let stamp = Stamp::of(path.as_os_str());
-        let (exists, is_settled) = (stamp.is_some(), stamp.as_ref().is_some_and(Stamp::is_settled));
+        let exists = stamp.is_some();
+        let is_settled = stamp.as_ref().is_some_and(Stamp::is_settled);
         let Some((stamp, text)) = stamp.and_then(|stamp| Some((stamp, read(path.as_os_str())?))) else {
             self.is_incomplete |= exists;
             self.probed.insert(path.into(), None);
@@ -190,7 +191,8 @@ enum Mention<'a> {
 
 fn mentions(text: &[u8]) -> impl Iterator<Item = Mention<'_>> {
     memmem::find_iter(text, "include").filter_map(|at| {
-        let (before, after) = (&text[memrchr(b'\n', &text[..at]).map_or(0, |end| end + 1)..at], &text[at + 7..]);
+        let before = &text[memrchr(b'\n', &text[..at]).map_or(0, |end| end + 1)..at];
+        let after = &text[at + 7..];
         let mut after = past_space(after.strip_prefix(b"_next").unwrap_or(after));
         if before.ends_with(b"__has_") {
             after = past_space(after.strip_prefix(b"(")?);

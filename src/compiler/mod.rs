@@ -20,15 +20,15 @@ use serde_json::json;
 use self::cache::Cache;
 use self::includes::Dependency;
 use self::search::Installation;
+use crate::diagnostics::log::log;
+use crate::diagnostics::trace;
 use crate::model::device::DeviceInfo;
 use crate::model::error::{Result, error, fail};
 use crate::model::room::copy_of;
 use crate::model::text;
 use crate::os::clock::Time;
-use crate::os::log::log;
-use crate::os::surroundings::Surroundings;
-use crate::os::{helper, trace};
-
+use crate::os::environment::Environment;
+use crate::os::helper;
 pub use serve::serve;
 pub use target::Target;
 
@@ -90,7 +90,7 @@ struct Answer<Bytes = Vec<u8>> {
 pub fn compile(
     program: &Program,
     target: Target,
-    surroundings: &Surroundings,
+    environment: &Environment,
     go_on: &dyn Fn() -> Result<()>,
 ) -> Result<Outcome> {
     target.check()?;
@@ -100,7 +100,8 @@ pub fn compile(
     }
     let request = Request { nvrtc: search::find(&target)?, target, program: Cow::Borrowed(program) };
     let question = helper::encode_large(&request)?;
-    let (name, start) = (program.source.name.to_string_lossy(), Time::now());
+    let name = program.source.name.to_string_lossy();
+    let start = Time::now();
     let cache = Cache::open(program, &question, Cache::limit()?);
     if let Some(outcome) = cache.as_ref().and_then(Cache::get) {
         log!(Info, "{name:?} was found in the cache");
@@ -108,7 +109,7 @@ pub fn compile(
         return Ok(outcome);
     }
     log!(Info, "compiling {name:?} with {}", request.nvrtc.library().display());
-    let answer = helper::ask(surroundings, "nvrtc", &question, go_on).and_then(|bytes| {
+    let answer = helper::ask(environment, "nvrtc", &question, go_on).and_then(|bytes| {
         let Answer { outcome, dependencies } = helper::decode::<Result<Answer<&[u8]>>>(&bytes)??;
         Ok(Answer { outcome: outcome.copied(), dependencies })
     });

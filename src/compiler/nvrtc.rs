@@ -64,7 +64,9 @@ impl Nvrtc {
         // SAFETY: the file is NVRTC, or one that the user chose for it.
         let library = unsafe { Library::open(path) }.map_err(|why| unusable(&why))?;
         library.symbol("nvrtcGetSupportedArchs").ok_or_else(|| unusable("it is not NVRTC, or is too old"))?;
-        let (mut nvrtc, mut major, mut minor) = (Self { library: ManuallyDrop::new(library), version: 0 }, 0, 0);
+        let mut nvrtc = Self { library: ManuallyDrop::new(library), version: 0 };
+        let mut major = 0;
+        let mut minor = 0;
         // SAFETY: the types are those of nvrtc.h, and the outputs are writable.
         unsafe { must!(nvrtc, "nvrtcVersion", &mut major => *mut c_int, &mut minor => *mut c_int) };
         nvrtc.version = (major * 1000 + minor * 10) as u32;
@@ -94,8 +96,11 @@ impl Nvrtc {
 
     pub fn compile(&self, program: &Program, options: &[CString]) -> Result<Output> {
         let Program { source, headers, instantiations, .. } = program;
-        let (texts, names) = (pointers(headers.iter().map(|h| &h.text)), pointers(headers.iter().map(|h| &h.name)));
-        let (options, mut handle, mut output) = (pointers(options), ptr::null_mut(), Output::default());
+        let texts = pointers(headers.iter().map(|h| &h.text));
+        let names = pointers(headers.iter().map(|h| &h.name));
+        let options = pointers(options);
+        let mut handle = ptr::null_mut();
+        let mut output = Output::default();
         // SAFETY: the types are those of nvrtc.h. Each text ends with a NUL, each list has the length given, and each
         // output has the room that NVRTC asked for.
         unsafe {
@@ -122,7 +127,9 @@ impl Nvrtc {
                 return Ok(output);
             }
             check("nvrtcCompileProgram", code)?;
-            (output.succeeded, output.ptx, output.cubin) = (true, fetch("PTX")?, fetch("CUBIN")?);
+            output.succeeded = true;
+            output.ptx = fetch("PTX")?;
+            output.cubin = fetch("CUBIN")?;
             for name in instantiations {
                 let mut mangled = c"".as_ptr();
                 must!(self, "nvrtcGetLoweredName", handle => Handle, name.as_ptr() => *const c_char,

@@ -76,7 +76,8 @@ impl Target {
             return Ok(name);
         }
         let wanted = self.architecture.clone().or(self.gpu.map(|gpu| format!("sm_{}", gpu.architecture)));
-        let (wanted, known) = (wanted.unwrap_or_default(), known.iter().map(u32::to_string).collect::<Vec<_>>());
+        let wanted = wanted.unwrap_or_default();
+        let known = known.iter().map(u32::to_string).collect::<Vec<_>>();
         fail!(
             Unsupported,
             "NVRTC {nvrtc} cannot compile for {wanted}, only for {}; name another NVRTC with CUHOLD_NVRTC",

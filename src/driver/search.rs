@@ -6,11 +6,11 @@ use once_cell::race::OnceBox;
 
 use super::code;
 use super::table::{Base, Checker, Driver, Reflection, Version};
+use crate::diagnostics::log::log;
 use crate::model::device::version_name;
 use crate::model::error::{Result, fail};
 use crate::os::library::Library;
-use crate::os::log::log;
-use crate::os::{path_variable, surroundings, variable};
+use crate::os::{environment, path_variable, variable};
 
 const NAME: &str = "libcuda.so.1";
 const OLDEST: u32 = 12_000;
@@ -34,7 +34,7 @@ pub fn load() -> Result<&'static Driver> {
 
 fn search() -> Result<Driver> {
     let chosen = match variable("CUHOLD_DRIVER") {
-        Some(name) if name == "sim" => Some(surroundings::simulator()),
+        Some(name) if name == "sim" => Some(environment::simulator()),
         _ => path_variable("CUHOLD_DRIVER").map(PathBuf::from),
     };
     if let Some(path) = chosen {

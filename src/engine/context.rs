@@ -2,25 +2,26 @@
 
 use std::collections::BTreeMap;
 use std::ptr;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::call::{call, destroyed, fault};
 use super::convention::Conventions;
 use super::device::Device;
 use super::quiet::Quiet;
+use crate::diagnostics::log::log;
 use crate::driver::sys::CUcontext;
 use crate::driver::sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
 use crate::driver::{self, Driver, code};
 use crate::gate::{self, Moment};
 use crate::model::device::DeviceInfo;
 use crate::model::error::{Result, fail, lost};
-use crate::os::lock;
-use crate::os::log::log;
+use crate::os::lock::{Lock, rank};
 
 /// Each GPU's retained context and its number of users. The inner lock is held across a retain or release, and only
 /// executors take it. A child forked while either lock is held never gets this far: see `gate::claim_driver`.
-static GPUS: Mutex<BTreeMap<u32, Arc<Mutex<Users>>>> = Mutex::new(BTreeMap::new());
+static GPUS: Lock<BTreeMap<u32, Arc<Lock<Users, { rank::CONTEXT }>>>> = Lock::new(BTreeMap::new());
 
 type Users = Option<(Arc<Context>, usize)>;
 
@@ -62,8 +63,8 @@ impl Context {
     pub fn retain(ordinal: u32) -> Result<Arc<Self>> {
         check_usable(ordinal)?;
         let device = Device::find(ordinal)?;
-        let gpu = lock(&GPUS).entry(ordinal).or_default().clone();
-        let mut users = lock(&gpu);
+        let gpu = GPUS.lock().entry(ordinal).or_default().clone();
+        let mut users = gpu.lock();
         if let Some((context, count)) = &mut *users {
             match context.verify() {
                 Err(_) if context.is_destroyed() => {}
@@ -98,8 +99,16 @@ impl Context {
                 .inspect_err(|_| drop(call!(device.driver, cuDevicePrimaryCtxRelease_v2(device.handle))))?;
         }
         log!(Info, "retained the context of GPU {} ({})", info.ordinal, info.name);
-        let (quiet, conventions, has_printed, destroyed) = Default::default();
-        Ok(Self { device, info, quiet, conventions, has_printed, handle: handle as usize, id, destroyed })
+        Ok(Self {
+            device,
+            info,
+            quiet: Default::default(),
+            conventions: Default::default(),
+            has_printed: Default::default(),
+            handle: handle as usize,
+            id,
+            destroyed: Default::default(),
+        })
     }
 
     /// Counts one user fewer. The last one releases the context, unless it is stranded or now another library's.
@@ -107,8 +116,8 @@ impl Context {
         if self.is_stranded() {
             return Ok(());
         }
-        let gpu = lock(&GPUS).entry(self.device.ordinal).or_default().clone();
-        let mut users = lock(&gpu);
+        let gpu = GPUS.lock().entry(self.device.ordinal).or_default().clone();
+        let mut users = gpu.lock();
         let Some((_, count)) = users.as_mut().filter(|(context, _)| Arc::ptr_eq(context, &self)) else { return Ok(()) };
         *count -= 1;
         if *count > 0 {

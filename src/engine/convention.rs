@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::driver::Driver;
 use crate::driver::sys::*;
 use crate::model::command::Launch;
 use crate::model::shape::Shape;
 use crate::model::signature::Kernel;
-use crate::os::lock;
+use crate::os::lock::Lock;
 
 /// `CU_LAUNCH_KERNEL_REQUIRED_BLOCK_DIM`: the block that a `__block_size__` kernel is documented to be launched with.
 const AS_DECLARED: [u32; 3] = [1; 3];
@@ -19,7 +20,7 @@ const AS_DECLARED: [u32; 3] = [1; 3];
 /// Those of one context's functions.
 #[derive(Default)]
 pub(super) struct Conventions {
-    by_function: Mutex<BTreeMap<u64, Arc<Convention>>>,
+    by_function: Lock<BTreeMap<u64, Arc<Convention>>>,
     /// Until some function is unusual, plain launches look nothing up. The queue orders a launch after its load.
     has_unusual: AtomicBool,
 }
@@ -46,10 +47,11 @@ pub(super) struct Call {
 
 impl Conventions {
     pub fn add(&self, driver: &Driver, module: u64, kernels: &[Kernel]) {
-        let mut by_function = lock(&self.by_function);
+        let mut by_function = self.by_function.lock();
         for kernel in kernels {
             let offsets = kernel.parameters.as_deref().unwrap_or_default().iter().map(|one| one.offset).collect();
-            let (is_layout_ours, grid_counts_clusters) = (driver.reflection.is_none(), kernel.grid_counts_clusters);
+            let is_layout_ours = driver.reflection.is_none();
+            let grid_counts_clusters = kernel.grid_counts_clusters;
             self.has_unusual.fetch_or(is_layout_ours || grid_counts_clusters, Relaxed);
             by_function
                 .insert(kernel.function, Convention { module, offsets, is_layout_ours, grid_counts_clusters }.into());
@@ -57,19 +59,21 @@ impl Conventions {
     }
 
     pub fn forget(&self, module: u64) {
-        lock(&self.by_function).retain(|_, convention| convention.module != module);
+        self.by_function.lock().retain(|_, convention| convention.module != module);
     }
 
     /// Gives `action` the launch as the driver takes it. The pointers are valid until it returns.
     pub fn with_call<T>(&self, launch: Launch<'_>, action: impl FnOnce(Call) -> T) -> T {
         let Launch { function, mut shape, parameters } = launch;
         let may_matter = shape.is_cooperative || self.has_unusual.load(Relaxed);
-        let convention = may_matter.then(|| lock(&self.by_function).get(&function).cloned()).flatten();
+        let convention = may_matter.then(|| self.by_function.lock().get(&function).cloned()).flatten();
         if convention.as_ref().is_some_and(|convention| convention.grid_counts_clusters) {
-            (shape.block, shape.cluster) = (AS_DECLARED, None);
+            shape.block = AS_DECLARED;
+            shape.cluster = None;
         }
         let call = Call { function: function as CUfunction, shape, each: ptr::null_mut(), packed: ptr::null_mut() };
-        let (start, mut size) = (parameters.as_ptr().cast_mut(), parameters.len());
+        let start = parameters.as_ptr().cast_mut();
+        let mut size = parameters.len();
         match convention {
             _ if size == 0 => action(call),
             // CUDA documents a cooperative launch only with a pointer to each parameter.

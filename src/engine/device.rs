@@ -4,8 +4,8 @@ use std::ffi::CStr;
 
 use super::call::call;
 use crate::driver::sys::CUcomputemode::CU_COMPUTEMODE_EXCLUSIVE_PROCESS;
-use crate::driver::sys::CUdevice_attribute::{self, *};
-use crate::driver::sys::{CUdevice, CUuuid};
+use crate::driver::sys::CUdevice_attribute::*;
+use crate::driver::sys::{CUdevice, CUdevice_attribute, CUuuid};
 use crate::driver::{self, Driver, code};
 use crate::gate::{self, Moment};
 use crate::model::device::DeviceInfo;

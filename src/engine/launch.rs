@@ -7,13 +7,13 @@ use super::call::call;
 use super::context::Context;
 use super::convention::{Call, Conventions};
 use super::module::name_of;
+use crate::diagnostics::log::log;
 use crate::driver::Driver;
 use crate::driver::sys::CUlaunchAttributeID::{CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, CU_LAUNCH_ATTRIBUTE_COOPERATIVE};
 use crate::driver::sys::*;
 use crate::model::command::Launch;
 use crate::model::error::{Error, Result, Status};
 use crate::model::shape::Shape;
-use crate::os::log::log;
 
 /// A stream keeps the graphs of this many sequences. A job has one for each size of batch.
 const KEPT_GRAPHS: usize = 96;
@@ -179,14 +179,16 @@ impl Graph {
     /// As for `Graphs::replay`.
     unsafe fn build(&mut self, launcher: &Launcher, launches: &[u8]) -> Result<()> {
         let driver = launcher.driver;
-        let (mut template, mut executable) = (ptr::null_mut(), ptr::null_mut());
+        let mut template = ptr::null_mut();
+        let mut executable = ptr::null_mut();
         // SAFETY: the caller's contract; each output is writable, and each node but the first follows the one before.
         unsafe {
             call!(driver, cuGraphCreate(&mut template, 0)).check()?;
             self.template = template as usize;
             for launch in Launch::each_in(launches) {
                 let (mut node, before) = (ptr::null_mut(), self.nodes.last().map(|&node| node as CUgraphNode));
-                let (first, count) = (before.as_ref().map_or(ptr::null(), ptr::from_ref), before.is_some().into());
+                let first = before.as_ref().map_or(ptr::null(), ptr::from_ref);
+                let count = before.is_some().into();
                 launcher
                     .as_node(launch, |node_is| {
                         call!(driver, cuGraphAddKernelNode_v2(&mut node, template, first, count, node_is))
@@ -207,7 +209,8 @@ impl Graph {
     unsafe fn update(&self, launcher: &Launcher, launches: &[u8]) -> Result<()> {
         let pairs = Launch::each_in(launches).zip(Launch::each_in(&self.launches));
         for ((launch, _), &node) in pairs.zip(&self.nodes).filter(|((new, old), _)| new != old) {
-            let (graph, node) = (self.executable as CUgraphExec, node as CUgraphNode);
+            let graph = self.executable as CUgraphExec;
+            let node = node as CUgraphNode;
             // SAFETY: the caller's contract, and the node is this graph's.
             let set = |node_is: &CUDA_KERNEL_NODE_PARAMS| unsafe {
                 call!(launcher.driver, cuGraphExecKernelNodeSetParams_v2(graph, node, node_is))

@@ -7,9 +7,9 @@ use std::ptr;
 use super::call::{Outcome, call};
 use super::context::Context;
 use super::{printing, residency};
-use crate::driver::sys::CUfunction_attribute::{self, *};
+use crate::driver::sys::CUfunction_attribute::*;
 use crate::driver::sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
-use crate::driver::sys::{CUfunction, CUmodule};
+use crate::driver::sys::{CUfunction, CUfunction_attribute, CUmodule};
 use crate::driver::{Driver, code};
 use crate::gate::{self, Moment};
 use crate::model::declared;
@@ -90,7 +90,9 @@ pub unsafe fn global(context: &Context, module: u64, terminated: &[u8]) -> Resul
 /// # Safety
 /// The function is loaded.
 pub unsafe fn occupancy(context: &Context, function: u64, threads: u32, shared_bytes: u32) -> Result<(u32, u32)> {
-    let (driver, function, shared) = (context.driver(), function as CUfunction, shared_bytes as usize);
+    let driver = context.driver();
+    let function = function as CUfunction;
+    let shared = shared_bytes as usize;
     let (mut threads, mut blocks) = (threads as i32, 0);
     // SAFETY: the caller's contract, and the outputs are writable.
     unsafe {
@@ -160,7 +162,8 @@ fn kernels(context: &Context, module: CUmodule, image: Image<'_>) -> Result<Vec<
         // SAFETY: the function is loaded.
         unsafe { call!(driver, cuFuncSetAttribute(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, most)) }
             .unless(code::INVALID_VALUE)?;
-        let (mut required_cluster, has_clusters) = (None, context.info.compute[0] >= 9);
+        let mut required_cluster = None;
+        let has_clusters = context.info.compute[0] >= 9;
         if has_clusters && attribute(function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)? != 0 {
             required_cluster = Some([
                 attribute(function, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH)?,
@@ -222,7 +225,8 @@ fn look_up<'a>(
 ) -> Result<BTreeMap<String, CUfunction>> {
     let mut named = BTreeMap::new();
     for name in names {
-        let (mut function, text) = (ptr::null_mut(), CString::new(name.as_str()).unwrap_or_default());
+        let mut function = ptr::null_mut();
+        let text = CString::new(name.as_str()).unwrap_or_default();
         // SAFETY: the module is loaded, the output is writable, and the name ends with a NUL.
         if unsafe { call!(driver, cuModuleGetFunction(&mut function, module, text.as_ptr())) }
             .unless(code::NOT_FOUND)?
@@ -240,7 +244,9 @@ fn layout(
     is_whole: impl Fn(&[Parameter]) -> bool,
 ) -> Result<Option<Vec<Parameter>>> {
     let Some(reflection) = &driver.reflection else { return Ok(None) };
-    let (mut parameters, mut offset, mut bytes) = (Vec::new(), 0, 0);
+    let mut parameters = Vec::new();
+    let mut offset = 0;
+    let mut bytes = 0;
     while !is_whole(&parameters) {
         let index = parameters.len();
         // SAFETY: the function is loaded, and the outputs are writable.
@@ -256,7 +262,8 @@ fn layout(
 
 /// The kernel's name for an error message, where the driver can give it.
 pub(super) fn name_of(driver: &'static Driver, function: CUfunction) -> Option<String> {
-    let (reflection, mut name) = (driver.reflection.as_ref()?, c"".as_ptr());
+    let reflection = driver.reflection.as_ref()?;
+    let mut name = c"".as_ptr();
     // SAFETY: the function is loaded, the output is writable, and a name ends with a NUL.
     unsafe {
         call!(driver, reflection => cuFuncGetName(&mut name, function)).check().ok()?;

@@ -58,7 +58,9 @@ pub fn prepare_for(context: &Context, image: Image<'_>) -> Result<()> {
 
 /// A context's first kernel that could print does not start until every other has finished. This is that kernel.
 fn launch_mute(driver: &'static Driver) -> Result<()> {
-    let (mut module, mut function, none) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
+    let mut module = ptr::null_mut();
+    let mut function = ptr::null_mut();
+    let none = ptr::null_mut();
     // SAFETY: the outputs are writable, the texts end with a NUL, and the kernel has no parameters. The stream and the
     // module are destroyed once, and the module only after the kernel has ended.
     unsafe {

@@ -71,7 +71,9 @@ unsafe fn blocks_by_warps(context: &Context, kernel: &Kernel, known: &mut BTreeM
 /// # Safety
 /// The function is loaded.
 unsafe fn blocks_of(context: &Context, function: CUfunction, threads: u32) -> Result<u8> {
-    let (driver, threads, mut blocks) = (context.driver(), threads as i32, 0);
+    let driver = context.driver();
+    let threads = threads as i32;
+    let mut blocks = 0;
     // SAFETY: the caller's contract, and the output is writable.
     let outcome =
         unsafe { call!(driver, cuOccupancyMaxActiveBlocksPerMultiprocessor(&mut blocks, function, threads, 0)) };

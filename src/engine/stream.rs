@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::ffi::c_void;
 use std::ptr;
-use std::sync::Mutex;
 
 use rustc_hash::FxHashMap;
 
@@ -12,23 +11,23 @@ use super::context::Context;
 use super::launch::{Graphs, Launcher};
 use super::printing;
 use super::timeline::Timeline;
-use crate::driver::sys::CUevent_flags::{self, CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING};
+use crate::diagnostics::trace::Track;
+use crate::driver::sys::CUevent_flags::{CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING};
 use crate::driver::sys::CUstream_flags::CU_STREAM_NON_BLOCKING;
-use crate::driver::sys::*;
+use crate::driver::sys::{CUevent_flags, *};
 use crate::driver::{Driver, code};
 use crate::model::command::Command;
 use crate::model::error::{Result, error, fail};
-use crate::os::lock;
-use crate::os::trace::Track;
+use crate::os::lock::{Lock, rank};
 
 /// A driver stream. One thread issues to it; others may make their streams wait for it.
 pub struct Stream {
     driver: &'static Driver,
     handle: usize,
     launcher: Launcher,
-    progress: Mutex<Progress>,
-    graphs: Mutex<Graphs>,
-    timeline: Option<Box<Mutex<Timeline>>>,
+    progress: Lock<Progress>,
+    graphs: Lock<Graphs, { rank::GRAPHS }>,
+    timeline: Option<Box<Lock<Timeline, { rank::TIMELINE }>>>,
 }
 
 #[derive(Default)]
@@ -71,8 +70,8 @@ impl Stream {
         let handle = create_stream(driver)? as usize;
         let timeline = track.map(|track| Box::new(Timeline::new(driver, handle, track).into()));
         let launcher = Launcher::new(context);
-        let stream = Self { driver, handle, launcher, progress: Mutex::default(), graphs: Mutex::default(), timeline };
-        let begun = stream.timeline.iter().try_for_each(|timeline| lock(timeline).begin());
+        let stream = Self { driver, handle, launcher, progress: Lock::default(), graphs: Lock::default(), timeline };
+        let begun = stream.timeline.iter().try_for_each(|timeline| timeline.lock().begin());
         // SAFETY: no one else has seen the stream.
         begun.inspect_err(|_| drop(unsafe { stream.destroy() })).map(|()| stream)
     }
@@ -95,7 +94,7 @@ impl Stream {
     /// The context is alive.
     pub unsafe fn drop_graphs(&self) -> Result<()> {
         // SAFETY: the caller's contract.
-        unsafe { lock(&self.graphs).destroy(self.driver) }
+        unsafe { self.graphs.lock().destroy(self.driver) }
     }
 
     /// Goes on after a failure, and gives the first.
@@ -103,12 +102,12 @@ impl Stream {
     /// # Safety
     /// The context is alive. Nothing is issued to the stream afterwards, and this is called once.
     pub unsafe fn destroy(&self) -> Result<()> {
-        let mut progress = lock(&self.progress);
+        let mut progress = self.progress.lock();
         let Progress { unfinished, spare_events, .. } = &mut *progress;
         // SAFETY: the caller's contract; each event leaves its list as it is destroyed.
         unsafe {
             let mut result = self.drop_graphs();
-            result = result.and(self.timeline.iter().try_for_each(|timeline| lock(timeline).destroy()));
+            result = result.and(self.timeline.iter().try_for_each(|timeline| timeline.lock().destroy()));
             for event in unfinished.drain(..).map(|checkpoint| checkpoint.event).chain(spare_events.drain(..)) {
                 result = result.and(call!(self.driver, cuEventDestroy_v2(event as CUevent)).check());
             }
@@ -124,18 +123,19 @@ impl Stream {
     pub unsafe fn issue(&self, command: Command<'_>, stamps: &Stamps) -> Result<u64> {
         // SAFETY: the caller's contract.
         let issue = || unsafe { self.issue_untimed(command, stamps) };
-        self.timeline.as_ref().map_or_else(issue, |timeline| lock(timeline).time(command, issue))
+        self.timeline.as_ref().map_or_else(issue, |timeline| timeline.lock().time(command, issue))
     }
 
     /// # Safety
     /// As for `issue`.
     unsafe fn issue_untimed(&self, command: Command<'_>, stamps: &Stamps) -> Result<u64> {
-        let (driver, stream) = (self.driver, self.handle as CUstream);
+        let driver = self.driver;
+        let stream = self.handle as CUstream;
         // SAFETY: the caller's contract.
         let outcome = unsafe {
             match command {
                 Command::Launch(one, _) => return self.launcher.launch(stream, one),
-                Command::Replay(launches) => return lock(&self.graphs).replay(&self.launcher, stream, launches),
+                Command::Replay(launches) => return self.graphs.lock().replay(&self.launcher, stream, launches),
                 Command::Fill { to, bytes, value, value_bytes } => return self.fill(to, bytes, value, value_bytes),
                 Command::Upload { to, from, bytes } => {
                     call!(driver, cuMemcpyHtoDAsync_v2(to, from as *const c_void, bytes as usize, stream))
@@ -148,7 +148,7 @@ impl Stream {
                 }
                 Command::Stamp(number) => {
                     let event = create_event(driver, CU_EVENT_DEFAULT)?;
-                    lock(&stamps.0).insert(number, event);
+                    stamps.0.lock().insert(number, event);
                     call!(driver, cuEventRecord(event as CUevent, stream))
                 }
                 Command::After(_) | Command::Call | Command::Spoil { .. } | Command::Accept { .. } => {
@@ -162,8 +162,11 @@ impl Stream {
     /// # Safety
     /// As for `issue`.
     unsafe fn fill(&self, to: u64, bytes: u64, value: u64, value_bytes: u8) -> Result<u64> {
-        let (driver, stream, size) = (self.driver, self.handle as CUstream, bytes as usize);
-        let (low, high) = (value as u32, (value >> 32) as u32);
+        let driver = self.driver;
+        let stream = self.handle as CUstream;
+        let size = bytes as usize;
+        let low = value as u32;
+        let high = (value >> 32) as u32;
         // A module's variable is aligned only for its own type, and the driver refuses a fill that is not aligned.
         let is_aligned = to.is_multiple_of(value_bytes.min(4).into());
         // SAFETY: the caller's contract; every call stays within the `bytes` at `to`, a non-zero multiple of the value.
@@ -191,7 +194,8 @@ impl Stream {
             while filled < bytes {
                 let more = (bytes - filled).min(filled);
                 call!(driver, cuMemcpyDtoDAsync_v2(to + filled, to, more as usize, stream)).check()?;
-                (filled, entries) = (filled + more, entries + 1);
+                filled = filled + more;
+                entries = entries + 1;
             }
             Ok(entries)
         }
@@ -200,7 +204,7 @@ impl Stream {
     /// Makes what is issued next wait, on the GPU, until `other` has finished all before `position`. Gives `false`, and
     /// does nothing, if `other` has no checkpoint that far on yet.
     pub fn follow(&self, other: &Self, position: u64) -> Result<bool> {
-        let progress = lock(&other.progress);
+        let progress = other.progress.lock();
         if progress.finished.position >= position {
             return Ok(true);
         }
@@ -215,7 +219,7 @@ impl Stream {
 
     /// Arranges for `finished` to reach `issued` once the work so far is done.
     pub fn checkpoint(&self, issued: Issued) -> Result<()> {
-        let mut progress = lock(&self.progress);
+        let mut progress = self.progress.lock();
         let event =
             progress.spare_events.pop().map_or_else(|| create_event(self.driver, CU_EVENT_DISABLE_TIMING), Ok)?;
         // SAFETY: the stream and the event are alive.
@@ -230,7 +234,7 @@ impl Stream {
     /// The latest checkpoint that the GPU has passed, by which time its kernels' text is out. It never waits for the
     /// GPU. This is also how a fault comes to light.
     pub fn finished(&self) -> Result<Issued> {
-        let mut progress = lock(&self.progress);
+        let mut progress = self.progress.lock();
         let mut latest = None;
         while let Some(&Checkpoint { event, issued }) = progress.unfinished.front() {
             // SAFETY: the event is alive.
@@ -254,23 +258,25 @@ impl Stream {
         let finished = progress.finished;
         drop(progress);
         // Before the host is told, so that work that it has waited for is in the file.
-        self.timeline.iter().try_for_each(|timeline| lock(timeline).collect()).map(|()| finished)
+        self.timeline.iter().try_for_each(|timeline| timeline.lock().collect()).map(|()| finished)
     }
 }
 
 /// Timing events, by the host's number for them. Each is recorded once, so no order between streams can confuse it.
 #[derive(Default)]
-pub struct Stamps(Mutex<FxHashMap<u64, usize>>);
+pub struct Stamps(Lock<FxHashMap<u64, usize>>);
 
 impl Stamps {
     /// # Safety
     /// Neither stamp is destroyed during the call.
     pub unsafe fn elapsed(&self, context: &Context, start: u64, end: u64) -> Result<f32> {
         let event = |number| {
-            let event = lock(&self.0).get(&number).map(|&event| event as CUevent);
+            let event = self.0.lock().get(&number).map(|&event| event as CUevent);
             event.ok_or_else(|| error!(Internal, "an event was never recorded"))
         };
-        let (start, end, mut milliseconds) = (event(start)?, event(end)?, 0.0);
+        let start = event(start)?;
+        let end = event(end)?;
+        let mut milliseconds = 0.0;
         // SAFETY: the caller's contract, and the output is writable.
         unsafe { call!(context.driver(), cuEventElapsedTime(&mut milliseconds, start, end)) }.check()?;
         Ok(milliseconds)
@@ -279,7 +285,7 @@ impl Stamps {
     /// # Safety
     /// The context is alive, and the stamp's command is not being issued.
     pub unsafe fn destroy(&self, context: &Context, number: u64) -> Result<()> {
-        let Some(event) = lock(&self.0).remove(&number) else { return Ok(()) };
+        let Some(event) = self.0.lock().remove(&number) else { return Ok(()) };
         // SAFETY: the caller's contract, and the event has left the map.
         unsafe { call!(context.driver(), cuEventDestroy_v2(event as CUevent)) }.check()
     }

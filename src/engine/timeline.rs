@@ -11,13 +11,13 @@ use serde_json::{Value, json};
 use super::call::call;
 use super::module::name_of;
 use super::stream::create_event;
+use crate::diagnostics::trace::{Events, Track};
 use crate::driver::sys::CUevent_flags::CU_EVENT_DEFAULT;
 use crate::driver::sys::{CUevent, CUfunction, CUstream};
 use crate::driver::{Driver, code};
 use crate::model::command::{Command, Launch};
 use crate::model::error::Result;
 use crate::os::clock::Time;
-use crate::os::trace::{Events, Track};
 
 pub(super) struct Timeline {
     driver: &'static Driver,
@@ -43,8 +43,15 @@ type Description = (&'static str, String, Value);
 
 impl Timeline {
     pub fn new(driver: &'static Driver, stream: usize, track: Track) -> Self {
-        let (unfinished, events, spare_events) = Default::default();
-        Self { driver, stream, track, anchor: (0, Time(0)), unfinished, events, spare_events }
+        Self {
+            driver,
+            stream,
+            track,
+            anchor: (0, Time(0)),
+            unfinished: Default::default(),
+            events: Default::default(),
+            spare_events: Default::default(),
+        }
     }
 
     /// Comes before anything is issued to the stream.
@@ -110,7 +117,8 @@ impl Timeline {
             && unsafe { call!(self.driver, cuEventQuery(end as CUevent)) }.unless(code::NOT_READY)?
         {
             let (anchor, anchored) = self.anchor;
-            let (gap, length) = (self.nanoseconds(anchor, start)?, self.nanoseconds(start, end)?);
+            let gap = self.nanoseconds(anchor, start)?;
+            let length = self.nanoseconds(start, end)?;
             let latest = Time::now().0.saturating_sub(length);
             let began = (anchored.0 + gap).min(latest).max(issued.0).max(anchored.0);
             self.anchor = (end, Time(began + length));

@@ -1,9 +1,10 @@
 //! Kernels' arguments.
 
-use super::boundary::input_array;
-use super::cuhold_buffer;
-use super::element::read_element;
-use super::structs::Decoder;
+pub mod structs;
+
+use self::structs::Decoder;
+use super::boundary::{input_array, read_element};
+use super::handles::cuhold_buffer;
 use crate::model::argument::{Argument, Arguments, Given, MAX_ARGUMENTS, Pointer, Role, Target};
 use crate::model::element::Element;
 use crate::model::error::{Result, fail};

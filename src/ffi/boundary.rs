@@ -1,17 +1,19 @@
 //! What every export shares: the panic boundary, the last error, and the checks of pointers.
 
 use std::cell::UnsafeCell;
-use std::ffi::{CStr, OsStr, c_char, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::mem::MaybeUninit;
-use std::os::unix::ffi::OsStrExt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
-use std::ptr::NonNull;
-use std::{ptr, slice};
+use std::ptr::{self, NonNull};
+use std::slice;
 
-use super::{CUHOLD_OK, callback, cuhold_status};
-use crate::model::error::{Error, Result, fail};
+use super::callback;
+use super::status::{CUHOLD_OK, cuhold_status};
+use crate::model::element::Element;
+use crate::model::error::{Error, Result, error, fail};
 use crate::model::text::start_of;
+use crate::os::file;
 use crate::os::thread::uncancelled;
 
 const MESSAGE_BYTES: usize = 4096;
@@ -134,7 +136,7 @@ pub(super) unsafe fn input_array<'a, T>(pointer: *const T, count: usize, limit: 
 /// `pointer` is NULL, or points to text that ends with a NUL.
 pub(super) unsafe fn optional_path(pointer: *const c_char) -> Option<PathBuf> {
     // SAFETY: the caller's contract.
-    (!pointer.is_null()).then(|| OsStr::from_bytes(unsafe { CStr::from_ptr(pointer) }.to_bytes()).into())
+    (!pointer.is_null()).then(|| file::name_from(unsafe { CStr::from_ptr(pointer) }.to_bytes()).into())
 }
 
 /// # Safety
@@ -142,6 +144,10 @@ pub(super) unsafe fn optional_path(pointer: *const c_char) -> Option<PathBuf> {
 pub(super) unsafe fn input_text<'a>(pointer: *const c_char, name: &str) -> Result<&'a CStr> {
     // SAFETY: the caller's contract.
     Ok(unsafe { CStr::from_ptr(non_null(pointer, name)?.as_ptr()) })
+}
+
+pub(super) fn read_element(number: u32) -> Result<Element> {
+    Element::from_number(number).ok_or_else(|| error!(InvalidArgument, "{number} is not a CUHOLD_ELEMENT_* type"))
 }
 
 /// As much of `text` as fits before a NUL.

@@ -1,14 +1,15 @@
 //! The one way to the host's functions, any of which may end the thread that it is called on.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use crate::diagnostics::log::log;
 use crate::gate;
 use crate::os::clock::Time;
-use crate::os::log::log;
 use crate::os::unwind::{Ending, catch_ending};
-use crate::runtime::{enter, restart};
+use crate::runtime::ops::{self, enter};
 
 /// An interpreter that is finalising ends each thread that calls it, and then frees what the next callback would need.
 /// So a thread of ours waits this long for the process to exit, before it calls anything more.
@@ -31,7 +32,7 @@ pub(super) fn call<T>(function: impl FnOnce() -> T + Copy) -> Option<T> {
 
 #[cold]
 fn survive(ending: Ending) {
-    if !restart::is_in_callback() {
+    if !ops::is_in_callback() {
         HAS_PUT_OFF.store(true, Relaxed);
         return PUT_OFF.set(Some(ending));
     }

@@ -1,12 +1,13 @@
 //! Compiling CUDA C++.
 
-use std::ffi::{CStr, CString, OsStr, c_char, c_void};
-use std::os::unix::ffi::OsStrExt;
+use std::ffi::{CStr, CString, c_char, c_void};
 
 use super::boundary::{Growable, boundary, input_array, input_bytes, non_null, output};
-use super::{cuhold_device, cuhold_image, cuhold_instance, cuhold_module, cuhold_status};
+use super::handles::{cuhold_device, cuhold_image, cuhold_instance, cuhold_module};
+use super::status::cuhold_status;
 use crate::model::error::{Bytes, Result, fail};
-use crate::runtime::compile::{self, Order, Program, Source};
+use crate::os::file;
+use crate::runtime::ops::compile::{self, Compilation, Program, Source};
 
 const MAX_ELEMENTS: usize = 1 << 16;
 const MAX_SOURCE_BYTES: u64 = 1 << 30;
@@ -78,7 +79,7 @@ pub unsafe extern "C" fn cuhold_compile(
         unsafe {
             let out = output(out, "out")?;
             non_null(options, "options")?;
-            out.id = with_order(source, bytes, options, |order| compile::to_image(instance.id, order))?;
+            out.id = with_order(source, bytes, options, |compilation| compile::to_image(instance.id, compilation))?;
         }
         Ok(())
     })
@@ -98,7 +99,8 @@ pub unsafe extern "C" fn cuhold_image_data(
         // SAFETY: each is NULL or valid, as the header requires.
         let (out_data, out_bytes) = unsafe { (output(out_data, "out_data")?, output(out_bytes, "out_bytes")?) };
         let bytes = compile::image(image.id)?;
-        (*out_data, *out_bytes) = (bytes.as_ptr().cast(), bytes.len() as u64);
+        *out_data = bytes.as_ptr().cast();
+        *out_bytes = bytes.len() as u64;
         Ok(())
     })
 }
@@ -116,7 +118,8 @@ pub unsafe extern "C" fn cuhold_module_compile(
         // SAFETY: each pointer is NULL or valid, as the header requires.
         unsafe {
             let out = output(out, "out")?;
-            out.id = with_order(source, bytes, options_or_null, |order| compile::to_module(device.id, order))?;
+            out.id =
+                with_order(source, bytes, options_or_null, |compilation| compile::to_module(device.id, compilation))?;
         }
         Ok(())
     })
@@ -130,7 +133,7 @@ pub(super) unsafe fn with_order<T>(
     source: *const c_char,
     bytes: u64,
     options_or_null: *const cuhold_compile_options,
-    action: impl FnOnce(&Order<'_>) -> Result<T>,
+    action: impl FnOnce(&Compilation<'_>) -> Result<T>,
 ) -> Result<T> {
     // SAFETY: the caller's contract; and all zeros are the default options.
     unsafe {
@@ -157,14 +160,15 @@ pub(super) unsafe fn with_order<T>(
         let headers = input_array(given.headers, given.header_count, MAX_ELEMENTS, "headers")?;
         let total = headers.iter().map(|header| header.bytes).fold(bytes, u64::saturating_add);
         if total > MAX_SOURCE_BYTES {
-            let (total, limit) = (Bytes(total), Bytes(MAX_SOURCE_BYTES));
+            let total = Bytes(total);
+            let limit = Bytes(MAX_SOURCE_BYTES);
             fail!(InvalidArgument, "`source` and `headers` have {total}, past the limit of {limit}");
         }
         let include_paths = texts(given.include_paths, given.include_path_count, "include_paths")?;
         let program = Program {
             source: file(name, source, bytes, "source")?,
             headers: headers.iter().enumerate().map(header).collect::<Result<_>>()?,
-            include_paths: include_paths.iter().map(|path| OsStr::from_bytes(path.as_bytes()).into()).collect(),
+            include_paths: include_paths.iter().map(|path| file::name_from(path.as_bytes()).into()).collect(),
             options: texts(given.options, given.option_count, "options")?,
             instantiations: texts(given.instantiations, given.instantiation_count, "instantiations")?,
             skips_cache: given.flags & CUHOLD_NO_CACHE != 0,
@@ -176,7 +180,7 @@ pub(super) unsafe fn with_order<T>(
                 super::callback::call(|| function(given.log_context, log.as_ptr()));
             }
         };
-        action(&Order {
+        action(&Compilation {
             program: &program,
             architecture: architecture.as_deref(),
             timeout_ms: given.timeout_ms,

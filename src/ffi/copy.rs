@@ -3,9 +3,9 @@
 use std::ffi::c_void;
 
 use super::boundary::{boundary, input_bytes, memory};
-use super::{cuhold_buffer, cuhold_pinned, cuhold_status, cuhold_stream};
-use crate::runtime::copy::{self, Direction, Place};
-use crate::runtime::{peer, transfer};
+use super::handles::{cuhold_buffer, cuhold_pinned, cuhold_stream};
+use super::status::cuhold_status;
+use crate::runtime::ops::{Direction, Place, copy, peer, transfer};
 
 /// Copies from ordinary memory into a buffer, in stream order. Returns once it has read all of `from`, which may be
 /// before the GPU has it; the caller's memory is never touched afterwards.
@@ -21,7 +21,8 @@ pub unsafe extern "C" fn cuhold_upload(
     timeout_ms: u32,
 ) -> cuhold_status {
     boundary("cuhold_upload", || {
-        let (place, from) = (Place { id: to.id, offset }, memory(from, bytes, "from")?);
+        let place = Place { id: to.id, offset };
+        let from = memory(from, bytes, "from")?;
         // SAFETY: `from` is readable for `bytes`, as the header requires.
         unsafe { transfer::run(stream.id, Direction::Up, place, from, bytes, timeout_ms) }
     })
@@ -42,7 +43,8 @@ pub unsafe extern "C" fn cuhold_download(
     timeout_ms: u32,
 ) -> cuhold_status {
     boundary("cuhold_download", || {
-        let (place, to) = (Place { id: from.id, offset }, memory(to, bytes, "to")?);
+        let place = Place { id: from.id, offset };
+        let to = memory(to, bytes, "to")?;
         // SAFETY: `to` is writable for `bytes`, as the header requires.
         unsafe { transfer::run(stream.id, Direction::Down, place, to, bytes, timeout_ms) }
     })
@@ -59,7 +61,8 @@ pub extern "C" fn cuhold_upload_pinned(
     bytes: u64,
 ) -> cuhold_status {
     boundary("cuhold_upload_pinned", || {
-        let (to, from) = (Place { id: to.id, offset: to_offset }, Place { id: from.id, offset: from_offset });
+        let to = Place { id: to.id, offset: to_offset };
+        let from = Place { id: from.id, offset: from_offset };
         copy::pinned(stream.id, Direction::Up, to, from, bytes)
     })
 }
@@ -78,7 +81,8 @@ pub extern "C" fn cuhold_download_pinned(
     bytes: u64,
 ) -> cuhold_status {
     boundary("cuhold_download_pinned", || {
-        let (from, to) = (Place { id: from.id, offset: from_offset }, Place { id: to.id, offset: to_offset });
+        let from = Place { id: from.id, offset: from_offset };
+        let to = Place { id: to.id, offset: to_offset };
         copy::pinned(stream.id, Direction::Down, from, to, bytes)
     })
 }
@@ -94,7 +98,8 @@ pub extern "C" fn cuhold_copy(
     bytes: u64,
 ) -> cuhold_status {
     boundary("cuhold_copy", || {
-        let (to, from) = (Place { id: to.id, offset: to_offset }, Place { id: from.id, offset: from_offset });
+        let to = Place { id: to.id, offset: to_offset };
+        let from = Place { id: from.id, offset: from_offset };
         copy::between(stream.id, to, from, bytes)
     })
 }
@@ -131,6 +136,7 @@ pub extern "C" fn cuhold_copy_across(
     bytes: u64,
     timeout_ms: u32,
 ) -> cuhold_status {
-    let (to, from) = (Place { id: to.id, offset: to_offset }, Place { id: from.id, offset: from_offset });
+    let to = Place { id: to.id, offset: to_offset };
+    let from = Place { id: from.id, offset: from_offset };
     boundary("cuhold_copy_across", || peer::copy((to_stream.id, to), (from_stream.id, from), bytes, timeout_ms))
 }

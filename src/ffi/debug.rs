@@ -3,10 +3,12 @@
 use std::ffi::{CString, c_char, c_void};
 
 use super::boundary::{boundary, input_text};
-use super::{callback, cuhold_instance, cuhold_status};
+use super::callback;
+use super::handles::cuhold_instance;
+use super::status::cuhold_status;
 use crate::model::error::fail;
-use crate::runtime::inventory::{self, Item};
-use crate::runtime::listener::{self, Function, Level};
+use crate::runtime::ops::inventory::{self, Item};
+use crate::runtime::ops::listener::{self, Function, Level};
 
 /// A device was lost, or could not be restarted.
 pub const CUHOLD_LOG_ERROR: u32 = 1;
@@ -103,7 +105,8 @@ pub unsafe extern "C" fn cuhold_handle_list(
     boundary("cuhold_handle_list", || {
         let Some(function) = function else { fail!(InvalidArgument, "`function` is NULL") };
         for Item { id, kind, ordinal, bytes, is_stale, label } in inventory::list(instance.id)? {
-            let (kind, label) = (c_text(kind.name()), c_text(&label));
+            let kind = c_text(kind.name());
+            let label = c_text(&label);
             let info = cuhold_handle_info {
                 struct_size: size_of::<cuhold_handle_info>(),
                 id,

@@ -4,9 +4,10 @@ use std::ffi::c_char;
 use std::mem::offset_of;
 
 use super::boundary::{Growable, boundary, output, text_field};
-use super::{cuhold_device, cuhold_instance, cuhold_status};
+use super::handles::{cuhold_device, cuhold_instance};
+use super::status::cuhold_status;
 use crate::model::device::DeviceInfo;
-use crate::runtime::{device, listing};
+use crate::runtime::ops::{self, device, listing};
 
 /// What a GPU is, and its limits.
 #[repr(C)]
@@ -146,7 +147,7 @@ pub unsafe extern "C" fn cuhold_device_open(
     boundary("cuhold_device_open", || {
         // SAFETY: NULL or valid, as the header requires.
         let out = unsafe { output(out, "out") }?;
-        out.id = device::open(instance.id, ordinal)?;
+        out.id = ops::open(instance.id, ordinal)?;
         Ok(())
     })
 }

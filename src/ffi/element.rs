@@ -1,12 +1,13 @@
 //! Saying what a buffer holds, so that it is refused for a pointer to something else.
 
-use super::boundary::boundary;
-use super::{cuhold_arg, cuhold_buffer, cuhold_job, cuhold_status};
+use super::argument::cuhold_arg;
+use super::boundary::{boundary, read_element};
+use super::handles::{cuhold_buffer, cuhold_job};
+use super::status::cuhold_status;
 use crate::model::argument::{Argument, Pointer, Target};
-use crate::model::element::Element;
-use crate::model::error::{Result, error, fail};
-use crate::runtime::kernel;
-use crate::runtime::pool::job;
+use crate::model::error::fail;
+use crate::pool::calls::job;
+use crate::runtime::ops::kernel;
 
 /// What an array holds. This one is for bytes or a mixture, and suits every pointer. Of the others, integers of one
 /// size suit each other, and U16 suits the floats of 2 bytes.
@@ -21,10 +22,6 @@ pub const CUHOLD_ELEMENT_F16: u32 = 7;
 pub const CUHOLD_ELEMENT_BF16: u32 = 8;
 pub const CUHOLD_ELEMENT_F32: u32 = 9;
 pub const CUHOLD_ELEMENT_F64: u32 = 10;
-
-pub(super) fn read_element(number: u32) -> Result<Element> {
-    Element::from_number(number).ok_or_else(|| error!(InvalidArgument, "{number} is not a CUHOLD_ELEMENT_* type"))
-}
 
 /// Says which CUHOLD_ELEMENT_* type the buffer holds, until the next upload, copy or fill into it. Meanwhile
 /// cuhold_arg_buffer is refused for a pointer to another type. Never waits.

@@ -1,8 +1,9 @@
 //! Events: order across streams, and timing.
 
 use super::boundary::{boundary, output};
-use super::{cuhold_device, cuhold_event, cuhold_status, cuhold_stream};
-use crate::runtime::event;
+use super::handles::{cuhold_device, cuhold_event, cuhold_stream};
+use super::status::cuhold_status;
+use crate::runtime::ops::event;
 
 /// Makes an event. Never waits. Until it is recorded, it counts as reached.
 #[unsafe(no_mangle)]

@@ -1,8 +1,8 @@
 //! Handles, each a distinct type around an id.
 
 use super::boundary::boundary;
-use super::cuhold_status;
-use crate::runtime;
+use super::status::cuhold_status;
+use crate::runtime::ops;
 
 /// As a timeout: wait without a deadline.
 pub const CUHOLD_FOREVER: u32 = u32::MAX;
@@ -116,7 +116,7 @@ pub struct cuhold_ticket {
 /// DEVICE_LOST or EXITING. Never waits.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_check(id: u64) -> cuhold_status {
-    boundary("cuhold_check", || runtime::check(id))
+    boundary("cuhold_check", || ops::instance::check(id))
 }
 
 /// Drops the caller's reference to any handle but an instance. Never blocks.
@@ -131,5 +131,5 @@ pub extern "C" fn cuhold_check(id: u64) -> cuhold_status {
 /// Id 0 gives OK. A second close gives CLOSED, and is harmless.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_close(id: u64) -> cuhold_status {
-    boundary("cuhold_close", || runtime::close(id))
+    boundary("cuhold_close", || ops::close(id))
 }

@@ -1,14 +1,14 @@
 //! Starting and ending an instance.
 
 use std::ffi::c_char;
-use std::mem::offset_of;
 
 use super::boundary::{Growable, boundary, optional_path, output};
+use super::handles::cuhold_instance;
+use super::status::cuhold_status;
 use super::version::check_only_copy;
-use super::{cuhold_instance, cuhold_status};
 use crate::model::error::fail;
-use crate::os::surroundings::Surroundings;
-use crate::runtime::{self, Mode, Report, Settings};
+use crate::os::environment::Environment;
+use crate::runtime::ops::{self, Mode, Report, Settings};
 
 /// The mode that the variable CUHOLD_MODE names, or else auto.
 pub const CUHOLD_MODE_DEFAULT: u32 = 0;
@@ -92,7 +92,7 @@ pub unsafe extern "C" fn cuhold_init(
             let out = output(out, "out")?;
             let options = match options_or_null.is_null() {
                 true => cuhold_options::default(),
-                false => Growable::since(&[offset_of!(cuhold_options, program)], options_or_null, "options")?.read()?,
+                false => Growable::new(options_or_null, "options")?.read()?,
             };
             (out, options, optional_path(options.program))
         };
@@ -109,15 +109,15 @@ pub unsafe extern "C" fn cuhold_init(
             fail!(InvalidArgument, "the options have flags {flags:#x}, but only CUHOLD_STANDBY is defined");
         }
         let has_standby = flags & CUHOLD_STANDBY != 0;
-        let surroundings = Surroundings::capture(program)?.into();
-        out.id = runtime::init(Settings {
+        let environment = Environment::capture(program)?.into();
+        out.id = ops::init(Settings {
             mode,
             hang_timeout_ms,
             call_timeout_ms,
             memory_limit,
             has_standby,
-            surroundings,
-            has_fixed_surroundings: false,
+            environment,
+            has_fixed_environment: false,
         })?;
         Ok(())
     })
@@ -133,7 +133,7 @@ pub unsafe extern "C" fn cuhold_init(
 /// background. Calling again waits again.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_shutdown(instance: cuhold_instance, timeout_ms: u32) -> cuhold_status {
-    boundary("cuhold_shutdown", || runtime::shutdown(instance.id, timeout_ms, &mut Report::default()))
+    boundary("cuhold_shutdown", || ops::shutdown(instance.id, timeout_ms, &mut Report::default()))
 }
 
 /// cuhold_shutdown, which also fills `out` when it gives OK or TIMEOUT. The counts cover the whole teardown so far;
@@ -148,7 +148,7 @@ pub unsafe extern "C" fn cuhold_shutdown_report(
         // SAFETY: NULL or valid, as the header requires.
         let out = unsafe { Growable::new(out, "out") }?;
         let mut report = Report::default();
-        let result = runtime::shutdown(instance.id, timeout_ms, &mut report);
+        let result = ops::shutdown(instance.id, timeout_ms, &mut report);
         let Report { left_open, contexts, destroyed, adopted, abandoned, remaining } = report;
         let report = cuhold_report {
             struct_size: 0,
@@ -182,7 +182,7 @@ pub unsafe extern "C" fn cuhold_set_cancel_flag(flag_or_null: *const u32) -> cuh
             fail!(InvalidArgument, "the flag is not aligned to 4 bytes");
         }
         // SAFETY: it is null or stays valid, as the header requires, and an atomic has the layout of its integer.
-        unsafe { runtime::set_cancel_flag(flag_or_null.cast()) };
+        unsafe { ops::set_cancel_flag(flag_or_null.cast()) };
         Ok(())
     })
 }
@@ -194,5 +194,5 @@ pub unsafe extern "C" fn cuhold_set_cancel_flag(flag_or_null: *const u32) -> cuh
 /// terms, and those calls then never do.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_instance_read_environment(instance: cuhold_instance) -> cuhold_status {
-    boundary("cuhold_instance_read_environment", || runtime::read_environment(instance.id))
+    boundary("cuhold_instance_read_environment", || ops::instance::read_environment(instance.id))
 }

@@ -4,9 +4,11 @@ use std::ffi::c_void;
 use std::ptr::with_exposed_provenance_mut as pointer;
 
 use super::boundary::{boundary, host_result, input_array, output, status_of};
-use super::{callback, cuhold_adopted, cuhold_buffer, cuhold_device, cuhold_status, cuhold_stream};
+use super::callback;
+use super::handles::{cuhold_adopted, cuhold_buffer, cuhold_device, cuhold_stream};
+use super::status::cuhold_status;
 use crate::model::error::{Result, fail};
-use crate::runtime::{enter, guest};
+use crate::runtime::ops::{enter, guest};
 
 /// Destroys an adopted object.
 pub type cuhold_destructor = Option<unsafe extern "C" fn(object: *mut c_void, state: cuhold_status)>;

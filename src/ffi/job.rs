@@ -2,15 +2,16 @@
 
 use std::ffi::{c_char, c_void};
 
-use super::argument::arguments;
+use super::argument::{arguments, cuhold_arg};
 use super::boundary::{Growable, boundary, input_array, input_bytes, input_text, memory, output};
-use super::launch::read_shape;
+use super::handles::{cuhold_job, cuhold_pool, cuhold_ticket};
+use super::launch::{cuhold_launch_config, read_shape};
 use super::module::give_parameter;
-use super::{cuhold_arg, cuhold_job, cuhold_launch_config, cuhold_pool, cuhold_status, cuhold_ticket};
+use super::status::cuhold_status;
 use crate::model::error::Result;
-use crate::runtime::pool::job::{self, MAX_INDEXES, MAX_STEPS};
-use crate::runtime::pool::run::{Submission, submit};
-use crate::runtime::pool::ticket;
+use crate::pool::calls::job::{self, MAX_INDEXES, MAX_STEPS};
+use crate::pool::calls::submit::{Submission, submit};
+use crate::pool::calls::ticket;
 
 /// One launch of a job.
 #[repr(C)]
@@ -108,7 +109,8 @@ pub unsafe extern "C" fn cuhold_job_submit(
     boundary("cuhold_job_submit", || {
         // SAFETY: each pointer, also in the run, is NULL or valid, as the header requires.
         unsafe {
-            let (out, run) = (output(out, "out")?, Growable::new(run, "run")?.read()?);
+            let out = output(out, "out")?;
+            let run = Growable::new(run, "run")?.read()?;
             let inputs = input_array(run.inputs, run.input_count, MAX_INDEXES, "inputs")?.iter();
             let inputs = inputs.map(|input| input_bytes(input.data, input.bytes, "an input's data"));
             let submission = Submission {

@@ -3,8 +3,9 @@
 use std::ffi::c_char;
 
 use super::boundary::{Growable, boundary, input_text, output};
-use super::{cuhold_buffer, cuhold_kernel, cuhold_module, cuhold_status};
-use crate::runtime::kernel;
+use super::handles::{cuhold_buffer, cuhold_kernel, cuhold_module};
+use super::status::cuhold_status;
+use crate::runtime::ops::kernel;
 
 /// A kernel's attributes.
 #[repr(C)]

@@ -1,13 +1,12 @@
 //! Launches.
 
-use std::mem::offset_of;
-
-use super::argument::arguments;
+use super::argument::{arguments, cuhold_arg};
 use super::boundary::{Growable, boundary};
-use super::{cuhold_arg, cuhold_kernel, cuhold_status, cuhold_stream};
+use super::handles::{cuhold_kernel, cuhold_stream};
+use super::status::cuhold_status;
 use crate::model::error::{Result, fail};
 use crate::model::shape::Shape;
-use crate::runtime::launch;
+use crate::runtime::ops::launch;
 
 /// In a launch's flags: all the blocks run at once, so the grid can synchronise. cuhold_kernel_occupancy says how many
 /// fit; a launch of more gives INVALID_ARGUMENT.
@@ -72,7 +71,7 @@ pub unsafe extern "C" fn cuhold_launch_check(
 #[inline(always)]
 pub(super) unsafe fn read_shape(config: *const cuhold_launch_config) -> Result<Shape> {
     // SAFETY: the caller's contract, and the struct is all integers.
-    let config = unsafe { Growable::since(&[offset_of!(cuhold_launch_config, cluster)], config, "config") }?;
+    let config = unsafe { Growable::new(config, "config") }?;
     let cuhold_launch_config { grid, block, shared_bytes, flags, cluster, reserved, .. } = config.read()?;
     if flags & !CUHOLD_LAUNCH_COOPERATIVE != 0 || reserved != 0 {
         let allowed = "only CUHOLD_LAUNCH_COOPERATIVE is defined";

@@ -3,8 +3,10 @@
 use std::ffi::c_void;
 
 use super::boundary::{boundary, output};
-use super::{cuhold_buffer, cuhold_device, cuhold_pinned, cuhold_status};
-use crate::runtime::memory::{self, Contents};
+use super::handles::{cuhold_buffer, cuhold_device, cuhold_pinned};
+use super::status::cuhold_status;
+use crate::runtime::ops::memory::{self, Contents};
+use crate::runtime::ops::pinned;
 
 /// Allocates zeroed memory on the device. A size of 0 is allowed. May wait.
 ///
@@ -70,7 +72,7 @@ pub unsafe extern "C" fn cuhold_pinned_alloc(
     boundary("cuhold_pinned_alloc", || {
         // SAFETY: NULL or valid, as the header requires.
         let out = unsafe { output(out, "out") }?;
-        out.id = memory::alloc_pinned(device.id, bytes)?;
+        out.id = pinned::alloc(device.id, bytes)?;
         Ok(())
     })
 }
@@ -82,7 +84,7 @@ pub unsafe extern "C" fn cuhold_pinned_data(pinned: cuhold_pinned, out: *mut *mu
     boundary("cuhold_pinned_data", || {
         // SAFETY: NULL or valid, as the header requires.
         let out = unsafe { output(out, "out") }?;
-        *out = memory::pinned_data(pinned.id)?.cast();
+        *out = pinned::data(pinned.id)?.cast();
         Ok(())
     })
 }

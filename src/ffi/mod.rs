@@ -2,6 +2,8 @@
 //!
 //! The doc comments here become `include/cuhold.h`, and so are written for C programmers. Every `unsafe` export has
 //! the same contract: a pointer is NULL, or valid for what its documentation says is read or written through it.
+//!
+//! The modules are declared in the order of the header.
 
 #![allow(non_camel_case_types, clippy::missing_safety_doc)]
 
@@ -9,6 +11,8 @@ mod boundary;
 mod callback;
 
 pub mod status;
+
+pub mod last_error;
 
 pub mod version;
 
@@ -40,8 +44,6 @@ pub mod element;
 
 pub mod argument;
 
-pub mod structs;
-
 pub mod compile;
 
 pub mod launch;
@@ -59,7 +61,7 @@ pub mod interop;
 pub mod debug;
 
 pub use self::{
-    argument::*, compile::*, copy::*, debug::*, device::*, element::*, event::*, handles::*, instance::*, interop::*,
-    job::*, kernel::*, launch::*, memory::*, module::*, pool::*, position::*, recovery::*, spoil::*, status::*,
-    stream::*, structs::*, transfer::*, version::*, watch::*,
+    argument::structs::*, argument::*, compile::*, copy::*, debug::*, device::*, element::*, event::*, handles::*,
+    instance::*, interop::*, job::*, kernel::*, last_error::*, launch::*, memory::*, module::*, pool::*, position::*,
+    recovery::*, spoil::*, status::*, stream::*, transfer::*, version::*, watch::*,
 };

@@ -4,12 +4,13 @@ use std::ffi::{CStr, c_char, c_void};
 use std::sync::Arc;
 
 use super::boundary::{boundary, input_bytes, input_text, non_null, output};
-use super::{cuhold_device, cuhold_kernel, cuhold_module, cuhold_pool, cuhold_status};
+use super::handles::{cuhold_device, cuhold_kernel, cuhold_module, cuhold_pool};
+use super::status::cuhold_status;
 use crate::model::error::{Result, error};
 use crate::model::parameter::{Class, Parameter};
 use crate::model::text::start_of;
-use crate::runtime::module;
-use crate::runtime::pool::job;
+use crate::pool::calls::job;
+use crate::runtime::ops::module;
 
 /// Any other parameter: a struct, a `__nv_bfloat16`, or one of which only the size is known.
 pub const CUHOLD_PARAMETER_OPAQUE: u32 = 0;

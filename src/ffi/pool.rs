@@ -3,10 +3,12 @@
 use std::ffi::{c_char, c_void};
 
 use super::boundary::{Growable, boundary, input_array, input_bytes, input_text, output};
-use super::compile::with_order;
-use super::recovery::HEALTH_SIZES;
-use super::{cuhold_compile_options, cuhold_health, cuhold_instance, cuhold_pool, cuhold_status};
-use crate::runtime::pool::{self, Counts, MAX_MEMBERS, Options, asset, status, variable};
+use super::compile::{cuhold_compile_options, with_order};
+use super::handles::{cuhold_instance, cuhold_pool};
+use super::recovery::{HEALTH_SIZES, cuhold_health};
+use super::status::cuhold_status;
+use crate::pool::calls::create::{MAX_MEMBERS, Options, create};
+use crate::pool::calls::{Counts, asset, status, variable};
 
 /// A pool's settings. Zero is the default for each.
 #[repr(C)]
@@ -64,7 +66,7 @@ pub unsafe extern "C" fn cuhold_pool_create(
             (out, input_array(options.ordinals, options.ordinal_count, MAX_MEMBERS, "ordinals")?, options)
         };
         let cuhold_pool_options { workers_per_gpu, in_flight, queue_limit, tries, .. } = options;
-        out.id = pool::create(instance.id, &Options { ordinals, workers_per_gpu, in_flight, queue_limit, tries })?;
+        out.id = create(instance.id, &Options { ordinals, workers_per_gpu, in_flight, queue_limit, tries })?;
         Ok(())
     })
 }

@@ -1,8 +1,9 @@
 //! Positions in streams: order across streams, for bindings that keep it for every buffer.
 
 use super::boundary::{boundary, output};
-use super::{cuhold_status, cuhold_stream};
-use crate::runtime::position;
+use super::handles::cuhold_stream;
+use super::status::cuhold_status;
+use crate::runtime::ops::position;
 
 /// Gives the position of the end of the stream's work so far. Never waits.
 ///

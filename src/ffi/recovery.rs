@@ -5,10 +5,13 @@ use std::mem::offset_of;
 use std::ptr::with_exposed_provenance_mut as pointer;
 
 use super::boundary::{Growable, boundary, host_result, text_field};
-use super::{CUHOLD_MODE_IN_PROCESS, CUHOLD_MODE_ISOLATED, callback, cuhold_device, cuhold_status};
-use crate::executor::{MAX_SUSPECTS, Suspect};
-use crate::runtime::health::{self, Condition, Health};
-use crate::runtime::restart::{self, Restore};
+use super::callback;
+use super::handles::cuhold_device;
+use super::instance::{CUHOLD_MODE_IN_PROCESS, CUHOLD_MODE_ISOLATED};
+use super::status::cuhold_status;
+use crate::model::loss::{MAX_SUSPECTS, Suspect};
+use crate::runtime::ops::health::{self, Condition, Health};
+use crate::runtime::ops::{self, Restore, restart};
 
 /// The device takes work.
 pub const CUHOLD_STATE_HEALTHY: u32 = 1;
@@ -121,7 +124,7 @@ pub unsafe extern "C" fn cuhold_device_health(device: cuhold_device, out: *mut c
 /// there: unless the work ends within a second, the GPU's context is never released or used again.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_device_abort(device: cuhold_device) -> cuhold_status {
-    boundary("cuhold_device_abort", || restart::abort(device.id))
+    boundary("cuhold_device_abort", || ops::abort(device.id))
 }
 
 /// Makes a lost device usable again. Only device handles survive: the others give STALE, and close normally.

@@ -3,10 +3,10 @@
 use std::ffi::c_char;
 
 use super::boundary::{boundary, input_text};
-use super::{cuhold_buffer, cuhold_status, cuhold_stream};
+use super::handles::{cuhold_buffer, cuhold_stream};
+use super::status::cuhold_status;
 use crate::model::error::{Error, Status, fail};
-use crate::runtime::copy::Place;
-use crate::runtime::spoil;
+use crate::runtime::ops::{Place, spoil};
 
 /// Queues the acceptance of a buffer's contents as they are, so that it is no longer spoilt. It is ordered as a fill
 /// is, and does nothing to a buffer that is not spoilt.

@@ -1,8 +1,9 @@
 //! Streams.
 
 use super::boundary::{boundary, output};
-use super::{cuhold_device, cuhold_status, cuhold_stream};
-use crate::runtime::stream;
+use super::handles::{cuhold_device, cuhold_stream};
+use super::status::cuhold_status;
+use crate::runtime::ops::stream;
 
 /// Makes a stream. May wait, though not for kernels. An instance may have 4,096 on each GPU.
 #[unsafe(no_mangle)]

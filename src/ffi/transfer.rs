@@ -3,9 +3,9 @@
 use std::ffi::c_void;
 
 use super::boundary::{boundary, output};
-use super::{cuhold_buffer, cuhold_status, cuhold_stream, cuhold_transfer};
-use crate::runtime::copy::{Direction, Place};
-use crate::runtime::transfer;
+use super::handles::{cuhold_buffer, cuhold_stream, cuhold_transfer};
+use super::status::cuhold_status;
+use crate::runtime::ops::{Direction, Place, transfer};
 
 /// All of the transfer is in its stream: work submitted from now on comes after it.
 pub const CUHOLD_TRANSFER_QUEUED: u32 = 1;

@@ -1,7 +1,7 @@
 //! Whether the loaded library suits its caller.
 
 use super::boundary::boundary;
-use super::cuhold_status;
+use super::status::cuhold_status;
 use crate::model::VERSION;
 use crate::model::error::{Result, fail};
 use crate::os::library;
@@ -51,7 +51,8 @@ fn parts(version: u32) -> [u32; 3] {
 }
 
 fn serves(library: u32, header: u32) -> bool {
-    let (library, header) = (parts(library), parts(header));
+    let library = parts(library);
+    let header = parts(header);
     library[0] == header[0] && library[1] >= header[1]
 }
 

@@ -1,12 +1,17 @@
 //! Learning of completion without waiting.
 
-use std::ffi::{c_int, c_void};
-use std::os::fd::IntoRawFd;
+use std::ffi::{CStr, c_char, c_int, c_void};
 
 use super::boundary::{boundary, output, status_of};
-use super::{cuhold_status, cuhold_watch};
+use super::handles::cuhold_watch;
+use super::status::{CUHOLD_OK, cuhold_status};
+use crate::gate;
 use crate::model::error::{Result, fail};
-use crate::runtime::watch::{self, When};
+use crate::model::id::Kind;
+use crate::os::socket::{self, Signal};
+use crate::pool::calls::watch::{watch_room, watch_ticket};
+use crate::runtime::ops::restart;
+use crate::runtime::ops::watch::{self, Action, When};
 
 /// For a stream or a device: the work submitted so far has finished. For an event: it is reached. For a transfer: a
 /// step can advance it. For a ticket: its run has a result.
@@ -18,6 +23,10 @@ pub const CUHOLD_WHEN_LOST: u32 = 3;
 /// For a device, lost or not: the restart under way, or else the next, has ended. The status is that of
 /// cuhold_device_restart, or CLOSED if shutdown comes first. A loss alone does not fire it.
 pub const CUHOLD_WHEN_RESTARTED: u32 = 4;
+/// For a device, lost or not: a try of a restart has replaced it, and now waits for the host to reload what was lost
+/// and call cuhold_watch_restored. This is the restore hook of a host with an event loop. The status is OK, or CLOSED
+/// if shutdown comes first.
+pub const CUHOLD_WHEN_RESTORING: u32 = 5;
 
 /// Called with OK, or with the status that a wait would have given; cuhold_last_error() then says why.
 pub type cuhold_callback = Option<unsafe extern "C" fn(context: *mut c_void, status: cuhold_status)>;
@@ -28,7 +37,16 @@ fn condition(when: u32) -> Result<When> {
         CUHOLD_WHEN_ROOM => Ok(When::Room),
         CUHOLD_WHEN_LOST => Ok(When::Lost),
         CUHOLD_WHEN_RESTARTED => Ok(When::Restarted),
+        CUHOLD_WHEN_RESTORING => Ok(When::Restoring),
         _ => fail!(InvalidArgument, "`when` is {when}, which is not one of CUHOLD_WHEN_*"),
+    }
+}
+
+fn make_watch(id: u64, when: When, action: Action) -> Result<u64> {
+    match (Kind::of(id), when) {
+        (Some(Kind::Ticket), When::Done) => watch_ticket(id, action),
+        (Some(Kind::Pool), When::Room) => watch_room(id, action),
+        _ => watch::watch(id, when, action),
     }
 }
 
@@ -58,7 +76,7 @@ pub unsafe extern "C" fn cuhold_watch_callback(
             // SAFETY: the host gave this function and context to be called once, from another thread.
             super::callback::call(|| unsafe { callback(std::ptr::with_exposed_provenance_mut(context), status) });
         };
-        out.id = watch::call(id, condition(when)?, Box::new(fire))?;
+        out.id = make_watch(id, condition(when)?, Box::new(fire))?;
         Ok(())
     })
 }
@@ -79,8 +97,34 @@ pub unsafe extern "C" fn cuhold_watch_descriptor(
         let (out, out_descriptor) = unsafe { (output(out, "out"), output(out_descriptor, "out_descriptor")?) };
         *out_descriptor = -1;
         let out = out?;
-        let (id, descriptor) = watch::signal(id, condition(when)?)?;
-        (out.id, *out_descriptor) = (id, descriptor.into_raw_fd());
+        let when = condition(when)?;
+        gate::check()?;
+        let (signal, descriptor) = Signal::new()?;
+        let fire = |result: Result<()>| {
+            let status = result.map_or_else(|error| error.status as cuhold_status, |()| CUHOLD_OK);
+            signal.send(&status.to_ne_bytes());
+        };
+        out.id = make_watch(id, when, Box::new(fire))?;
+        *out_descriptor = socket::into_number(descriptor);
         Ok(())
+    })
+}
+
+/// Ends the restoring that a watch for CUHOLD_WHEN_RESTORING began. Never waits. Call it once the work that reloads the
+/// device has finished, with NULL or else why that failed.
+///
+/// A failure fails that try of the restart, as a hook's does: the next try has a fresh context, and waits only for a
+/// new watch, so make that first. If this call does not come within the instance's call_timeout_ms, the restart gives
+/// up, and this then gives CLOSED.
+///
+/// While the restart waits, every thread can use the device, so the host must hold its other work back. On the thread
+/// that made the watch, cuhold_device_restart returns OK as soon as the restoring is due.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuhold_watch_restored(watch: cuhold_watch, failure_or_null: *const c_char) -> cuhold_status {
+    boundary("cuhold_watch_restored", || {
+        // SAFETY: NULL or text that ends with a NUL, as the header requires.
+        let failure =
+            (!failure_or_null.is_null()).then(|| unsafe { CStr::from_ptr(failure_or_null) }.to_string_lossy());
+        restart::report_restored(watch.id, failure.as_deref())
     })
 }

@@ -107,7 +107,8 @@ pub fn lay_out<'a>(
     to: &mut Vec<u8>,
     mut fill: impl FnMut(Gap, usize) -> Result<u64>,
 ) -> Result<()> {
-    let (count, known) = (arguments.len(), kernel.parameters.as_deref());
+    let count = arguments.len();
+    let known = kernel.parameters.as_deref();
     if let Some(known) = known.filter(|known| known.len() != count) {
         return Err(wrong_count(kernel, known, count));
     }
@@ -147,7 +148,8 @@ fn wrong_count(kernel: &Kernel, known: &[Parameter], count: usize) -> Error {
 #[cold]
 pub(super) fn in_argument(error: Error, kernel: &Kernel, index: usize, count: usize) -> Error {
     let name = kernel.declared.get(index).map(|declared| &declared.name).filter(|name| !name.is_empty());
-    let (name, kernel) = (name.map(|name| format!(", {name:?}")).unwrap_or_default(), &kernel.name);
+    let name = name.map(|name| format!(", {name:?}")).unwrap_or_default();
+    let kernel = &kernel.name;
     error.after(format_args!("argument {} of {count} (index {index}{name}) to the kernel {kernel:?}", index + 1))
 }
 

@@ -1,16 +1,14 @@
-//! What the host and an executor say to each other.
+//! The commands that the host puts in a stream's queue.
 //!
-//! All of it is serialised into queues. An address or driver handle here is a number that the executor gave out and
-//! that means something only to it; nothing points into the host's heap.
+//! They are serialised. An address or driver handle here is a number that the executor gave out and that means
+//! something only to it; nothing points into the host's heap.
 
 use serde::ser::SerializeTuple;
 use serde::{Deserialize, Serialize};
 
-use super::device::DeviceInfo;
 use super::error::Status;
 use super::pointers::Pointers;
 use super::shape::Shape;
-use super::signature::Kernel;
 
 /// A point in a stream: everything before `position`, which counts bytes through its queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -21,7 +19,7 @@ pub struct Mark {
 
 impl Mark {
     /// No work comes before it. It is smaller than a `None`.
-    pub const START: Self = Self { stream: HOUSE_STREAM, position: 0 };
+    pub const START: Self = Self { stream: ZEROING_STREAM, position: 0 };
 
     #[inline(always)]
     pub fn if_any(self) -> Option<Self> {
@@ -29,8 +27,8 @@ impl Mark {
     }
 }
 
-/// The stream that every link has from the start. It zeroes new buffers.
-pub const HOUSE_STREAM: u64 = 0;
+/// Our own stream, which every link has from the start. It zeroes new buffers.
+pub const ZEROING_STREAM: u64 = 0;
 
 /// The staging memory is so many blocks. A copy through it starts at a block that no other copy has.
 pub const STAGING_BLOCKS: usize = 768;
@@ -58,8 +56,9 @@ impl Serialize for Launch<'_> {
     #[inline(always)]
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes, cluster, is_cooperative } = self.shape;
-        let ([cx, cy, cz], low, high) =
-            (cluster.unwrap_or_default(), self.function as u32, (self.function >> 32) as u32);
+        let [cx, cy, cz] = cluster.unwrap_or_default();
+        let low = self.function as u32;
+        let high = (self.function >> 32) as u32;
         let rest = u32::from_le_bytes([cx as u8, cy as u8, cz as u8, is_cooperative.into()]);
         let head: Head = [low, high, gx, gy, gz, bx, by, bz, shared_bytes, rest].map(u32::to_le_bytes);
         let mut pair = serializer.serialize_tuple(2)?;
@@ -75,7 +74,8 @@ impl<'de: 'a, 'a> Deserialize<'de> for Launch<'a> {
         let head = Head::try_from(head.as_chunks().0).map_err(serde::de::Error::custom)?;
         let [low, high, gx, gy, gz, bx, by, bz, shared_bytes, rest] = head.map(u32::from_le_bytes);
         let [cx, cy, cz, cooperative] = rest.to_le_bytes().map(u32::from);
-        let (cluster, is_cooperative) = ((cx != 0).then_some([cx, cy, cz]), cooperative != 0);
+        let cluster = (cx != 0).then_some([cx, cy, cz]);
+        let is_cooperative = cooperative != 0;
         let shape = Shape { grid: [gx, gy, gz], block: [bx, by, bz], shared_bytes, cluster, is_cooperative };
         Ok(Self { function: u64::from(high) << 32 | u64::from(low), shape, parameters })
     }
@@ -197,117 +197,6 @@ struct Block<'a>(#[serde(serialize_with = "as_block")] &'a [u8]);
 #[inline(always)]
 pub(super) fn as_block<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_bytes(bytes)
-}
-
-/// Work outside any stream. Each has one reply. Those marked * come with a region of memory.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Request {
-    /// * Always first. The region is the staging memory. For a watchdog, the end of every command is reported.
-    Open {
-        ordinal: u32,
-        is_watched: bool,
-    },
-    /// * The region is the stream's queue.
-    CreateStream {
-        stream: u64,
-    },
-    /// Answered by `Reply::Memory` if there is not enough.
-    Allocate {
-        bytes: u64,
-    },
-    /// * The region is the memory to pin.
-    Pin {
-        bytes: u64,
-    },
-    /// * The region is the image and a NUL. The caller stops waiting at `deadline`, on the monotonic clock.
-    Load {
-        deadline: u64,
-    },
-    /// * The region is the name of one of the module's variables, and a NUL.
-    Global {
-        module: u64,
-    },
-    /// Where kernels find pinned memory.
-    Mapped {
-        address: u64,
-    },
-    /// With `threads` 0, for the best size of block.
-    Occupancy {
-        function: u64,
-        threads: u32,
-        shared_bytes: u32,
-    },
-    Memory,
-    /// Gives the driver back the memory that no buffer has.
-    Trim,
-    Elapsed {
-        start: u64,
-        end: u64,
-    },
-    /// Sent only once no queued work uses the thing.
-    Destroy(Thing),
-    /// Always last.
-    Close,
-}
-
-/// The number of the request to open.
-pub const OPEN: u64 = 0;
-
-#[derive(Debug, Serialize, Deserialize)]
-pub enum Reply {
-    Done,
-    Opened { info: Box<DeviceInfo>, staging: u64, free_stalls: bool },
-    Made(Thing),
-    Loaded(Thing, Vec<Kernel>),
-    Memory { total: u64, free: u64 },
-    Elapsed { milliseconds: f32 },
-    Range { address: u64, bytes: u64 },
-    Occupancy { threads: u32, blocks: u32 },
-    Closed { unfreed_blocks: u64 },
-}
-
-impl Reply {
-    /// Whether a sound executor could have given this reply. The host relies on all that is checked here.
-    pub fn fits(&self, request: Request) -> bool {
-        let is_range = |address: u64, bytes: u64| address.checked_add(bytes).is_some();
-        match (request, self) {
-            (Request::Open { ordinal, .. }, Self::Opened { info, staging, .. }) => {
-                info.ordinal == ordinal && *staging < 1 << 63
-            }
-            (Request::CreateStream { stream }, Self::Made(thing)) => *thing == Thing::Stream(stream),
-            (Request::Allocate { bytes: asked }, &Self::Made(Thing::Buffer { address, bytes }))
-            | (Request::Pin { bytes: asked }, &Self::Made(Thing::Pinned { address, bytes })) => {
-                bytes == asked && is_range(address, bytes)
-            }
-            (Request::Load { .. }, Self::Loaded(Thing::Module(_), kernels)) => kernels.iter().all(Kernel::is_sound),
-            (Request::Global { .. } | Request::Mapped { .. }, &Self::Range { address, bytes }) => {
-                is_range(address, bytes)
-            }
-            (Request::Occupancy { .. }, Self::Occupancy { .. })
-            | (Request::Allocate { .. } | Request::Memory, Self::Memory { .. })
-            | (Request::Elapsed { .. }, Self::Elapsed { .. })
-            | (Request::Trim | Request::Destroy(_), Self::Done)
-            | (Request::Close, Self::Closed { .. }) => true,
-            _ => false,
-        }
-    }
-
-    pub fn made(&self) -> Option<Thing> {
-        match self {
-            Self::Made(thing) | Self::Loaded(thing, _) => Some(*thing),
-            _ => None,
-        }
-    }
-}
-
-/// Something that the executor holds until it is told to destroy it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Thing {
-    Stream(u64),
-    Stamp(u64),
-    Module(u64),
-    Buffer { address: u64, bytes: u64 },
-    Pinned { address: u64, bytes: u64 },
 }
 
 #[cfg(test)]

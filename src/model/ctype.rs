@@ -93,7 +93,8 @@ impl Kernel {
             class => Some(Parameter { class, ..known }),
         };
         let Some(refined) = known.iter().zip(&declared).map(refine).collect() else { return false };
-        (self.parameters, self.declared) = (Some(refined), declared.into());
+        self.parameters = Some(refined);
+        self.declared = declared.into();
         true
     }
 }

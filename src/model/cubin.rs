@@ -49,7 +49,9 @@ fn info_sections(cubin: &[u8]) -> read::Result<BTreeMap<&[u8], &[u8]>> {
 }
 
 fn read_records(mut records: &[u8]) -> Option<Entry> {
-    let (mut entry, mut parameters, mut parameter_bytes) = (Entry::default(), BTreeMap::new(), 0);
+    let mut entry = Entry::default();
+    let mut parameters = BTreeMap::new();
+    let mut parameter_bytes = 0;
     while !records.is_empty() {
         let (attribute, value);
         (attribute, value, records) = split_record(records)?;
@@ -60,7 +62,8 @@ fn read_records(mut records: &[u8]) -> Option<Entry> {
             BLOCKS_ARE_CLUSTERS => entry.grid_counts_clusters = true,
             CBANK_PARAM_SIZE => parameter_bytes = u16::from_le_bytes(*value.first_chunk()?).into(),
             KPARAM_INFO | KPARAM_INFO_V2 => {
-                let (index, offset) = (word(1)? & 0xffff, word(1)? >> 16);
+                let index = word(1)? & 0xffff;
+                let offset = word(1)? >> 16;
                 let bytes = if attribute == KPARAM_INFO { word(2)? >> 18 } else { word(2)? & 0xffff };
                 parameters.insert(index, Parameter { offset, bytes, class: Class::Opaque });
             }

@@ -49,7 +49,8 @@ mod tests {
         for target in targets {
             let (kind, rest) = target.split_once('_').unwrap();
             let mut header = [0; 64];
-            (header[0], header[4]) = (if kind == "sm" { 2 } else { 1 }, 64);
+            header[0] = if kind == "sm" { 2 } else { 1 };
+            header[4] = 64;
             header[28] = rest.trim_end_matches(['a', 'f']).parse().unwrap();
             header[42] = u8::from(rest.ends_with('a')) << 4 | u8::from(rest.ends_with('f')) << 5;
             bytes.extend(header);

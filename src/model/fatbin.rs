@@ -38,7 +38,8 @@ pub struct Member<'a> {
 
 /// `None` if any member is out of bounds.
 pub fn members(fatbin: &[u8]) -> Option<Vec<Member<'_>>> {
-    let (header_bytes, members_bytes) = (field(fatbin, 6, 2).filter(|&bytes| bytes >= 16)?, field(fatbin, 8, 8)?);
+    let header_bytes = field(fatbin, 6, 2).filter(|&bytes| bytes >= 16)?;
+    let members_bytes = field(fatbin, 8, 8)?;
     let mut rest = fatbin.get(header_bytes..)?.get(..members_bytes)?;
     let mut members = Vec::new();
     while !rest.is_empty() {
@@ -50,7 +51,8 @@ pub fn members(fatbin: &[u8]) -> Option<Vec<Member<'_>>> {
             2 => Format::Cubin,
             _ => Format::Other,
         };
-        let (architecture, flags) = (field(header, 28, 4)? as u32, field(header, 40, 8)?);
+        let architecture = field(header, 28, 4)? as u32;
+        let flags = field(header, 40, 8)?;
         let suffix = match flags & (FOR_ONE_ARCHITECTURE | FOR_ONE_FAMILY) {
             0 => None,
             FOR_ONE_FAMILY => Some('f'),

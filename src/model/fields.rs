@@ -36,11 +36,13 @@ impl Writer<'_> {
                 if is_bytes(field) {
                     continue;
                 }
-                let (name, names) = (name.unwrap_or_default(), names(&members));
+                let name = name.unwrap_or_default();
+                let names = names(&members);
                 fail!(InvalidArgument, " has a field {name:?}, but {place} has {names}");
             };
             if let Some(other) = given.iter().find(|other| overlap(other, member)) {
-                let (first, second) = (other.name.unwrap_or_default(), name.unwrap_or_default());
+                let first = other.name.unwrap_or_default();
+                let second = name.unwrap_or_default();
                 fail!(InvalidArgument, " has the fields {first:?} and {second:?}, which share their bytes; give one");
             }
             self.put(field, member).map_err(|why| member.explain(why))?;
@@ -72,7 +74,8 @@ impl Writer<'_> {
     fn put_across(&mut self, all: &[u8], holds: Element, rest: &mut Rest<'_>) -> Result<()> {
         let mut bytes = all;
         while !bytes.is_empty() {
-            let (is_start, padding) = (bytes.len() == all.len(), rest.padding());
+            let is_start = bytes.len() == all.len();
+            let padding = rest.padding();
             let is_member = is_start
                 && all.len() != padding
                 && rest.ahead().next().is_some_and(|it| it.bytes as usize == all.len());

@@ -92,7 +92,8 @@ impl Hasher for IdHasher {
 
     fn write_u64(&mut self, id: u64) {
         const RUN_BITS: u32 = 4;
-        let (run, place) = (serial(id) >> RUN_BITS, id % (1 << RUN_BITS));
+        let run = serial(id) >> RUN_BITS;
+        let place = id % (1 << RUN_BITS);
         // A table chooses the bucket by the low bits, and tells neighbours apart by the high ones.
         self.0 = (FxBuildHasher.hash_one(run) << RUN_BITS | place) ^ place << (u64::BITS - RUN_BITS);
     }

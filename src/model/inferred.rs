@@ -11,7 +11,8 @@ const MAX_LAYOUTS: usize = 256;
 impl Writer<'_> {
     /// The fields are taken in their order, whatever their names.
     pub fn put_unknown(&mut self, fields: &[Field<'_>], place: &Place<'_>) -> Result<()> {
-        let (mut leaves, size) = (Vec::new(), place.bytes as usize);
+        let mut leaves = Vec::new();
+        let size = place.bytes as usize;
         let all = layouts(fields, &mut leaves)?;
         let mut fitting = all.iter().filter(|layout| layout.bytes == size);
         let Some(layout) = fitting.next() else {

@@ -72,7 +72,9 @@ pub fn declarations(name: &str) -> Option<Vec<Declaration>> {
 /// The items in the parentheses that end the text.
 fn last_list(text: &str) -> Option<Vec<&str>> {
     let text = text.strip_suffix(')')?;
-    let (mut items, mut end, mut depth) = (Vec::new(), text.len(), 0_usize);
+    let mut items = Vec::new();
+    let mut end = text.len();
+    let mut depth = 0_usize;
     for (at, mark) in text.char_indices().rev() {
         match mark {
             ',' | '(' if depth == 0 => {
@@ -94,7 +96,8 @@ fn last_list(text: &str) -> Option<Vec<&str>> {
 fn unqualified(mut name: &str) -> (&str, bool) {
     let mut is_const = false;
     while let Some((rest, word @ ("const" | "volatile" | "restrict"))) = name.rsplit_once(' ') {
-        (name, is_const) = (rest, is_const || word == "const");
+        name = rest;
+        is_const = is_const || word == "const";
     }
     (name, is_const)
 }

@@ -65,7 +65,8 @@ impl Class {
 
 impl fmt::Display for Parameter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (bytes, bits) = (self.bytes, u64::from(self.bytes) * 8);
+        let bytes = self.bytes;
+        let bits = u64::from(self.bytes) * 8;
         match (self.class, bytes) {
             (Class::Float, 4) => f.write_str("f32 (float)"),
             (Class::Float, 8) => f.write_str("f64 (double)"),

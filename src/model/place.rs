@@ -258,7 +258,8 @@ fn suits(holds: Element, place: &Place<'_>) -> bool {
 
 /// The member that the host means by an offset in a struct. A number may also cover several, or a part of one.
 fn member_for<'k>(field: &Argument<'_>, whole: &Place<'k>, at: usize) -> Result<Place<'k>> {
-    let (size, leaves) = (field.bytes(), whole.leaves_at(at));
+    let size = field.bytes();
+    let leaves = whole.leaves_at(at);
     let is_like = |leaf: &&Place<'_>| leaf.at == at && leaf.bits.is_none() && [0, leaf.bytes as usize].contains(&size);
     let like = || leaves.iter().filter(is_like).filter(|leaf| leaf.class != Class::Struct);
     if let Some(member) = like().find(|leaf| leaf.takes(field)).or_else(|| like().next()) {

@@ -70,7 +70,8 @@ impl Shape {
                 );
             }
         }
-        let (threads, limit) = (volume(*block), kernel.max_block_threads);
+        let threads = volume(*block);
+        let limit = kernel.max_block_threads;
         if threads > limit.into() {
             fail!(InvalidArgument, "the block {block:?} has {threads} threads, but the kernel {name:?} allows {limit}");
         }
@@ -104,7 +105,9 @@ impl Shape {
 
     /// Checks the grid against its cluster.
     fn grid_in_blocks(&self, cluster: [u32; 3], kernel: &Kernel, device: &DeviceInfo) -> Result<[u32; 3]> {
-        let (name, grid, axes) = (&kernel.name, self.grid, [0, 1, 2]);
+        let name = &kernel.name;
+        let grid = self.grid;
+        let axes = [0, 1, 2];
         if kernel.grid_counts_clusters {
             let limits = axes.map(|axis| device.max_grid[axis] / cluster[axis]);
             if axes.iter().any(|&axis| grid[axis] > limits[axis]) {
@@ -126,7 +129,8 @@ impl Shape {
     }
 
     fn check_cooperative(&self, blocks: u128, kernel: &Kernel) -> Result<()> {
-        let (name, shared_bytes) = (&kernel.name, self.shared_bytes);
+        let name = &kernel.name;
+        let shared_bytes = self.shared_bytes;
         let Some(residency) = &kernel.residency else {
             fail!(Unsupported, "the GPU has no cooperative launches; split the kernel {name:?} where it synchronises");
         };
@@ -145,7 +149,8 @@ impl Shape {
 }
 
 fn check_cluster(cluster: [u32; 3], kernel: &Kernel, device: &DeviceInfo) -> Result<()> {
-    let (name, [major, minor]) = (&kernel.name, device.compute);
+    let name = &kernel.name;
+    let [major, minor] = device.compute;
     if major < 9 {
         fail!(Unsupported, "clusters need compute capability 9.0, but the GPU has {major}.{minor}");
     }

@@ -104,7 +104,8 @@ impl Table {
             return Some((Parts::Elements(inner(index, 0)?), depth));
         }
         let member = |&(ref name, offset, index, bits): &StoredMember| {
-            let (of, bits) = (inner(index, offset)?, bits.map(|(first, count)| first..first.saturating_add(count)));
+            let of = inner(index, offset)?;
+            let bits = bits.map(|(first, count)| first..first.saturating_add(count));
             let is_integer = matches!(of.class, Class::Signed | Class::Unsigned | Class::Enum | Class::Bool);
             let is_sound = bits.as_ref().is_none_or(|bits| is_integer && !bits.is_empty() && bits.end <= of.bytes * 8);
             is_sound.then(|| Member { name: name.clone(), offset, bits, of })

@@ -53,7 +53,8 @@ impl<'k> Use<'k> {
 /// Appends the bytes of a run's scalar, which each parameter that takes it must read in the same way.
 pub fn put_scalar<'a, 'k>(scalar: impl Given<'a>, uses: impl Iterator<Item = Use<'k>>, to: &mut Vec<u8>) -> Result<()> {
     let mut refuse = |_, _| fail!(InvalidArgument, "a scalar cannot be or hold a buffer");
-    let (argument, start) = (scalar.read().map_err(after_colon)?, to.len());
+    let argument = scalar.read().map_err(after_colon)?;
+    let start = to.len();
     if let Argument::Pointer(_) = argument {
         fail!(InvalidArgument, ": a scalar cannot be or hold a buffer");
     }

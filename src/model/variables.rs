@@ -46,7 +46,9 @@ pub fn may_have_writable(image: Image<'_>) -> bool {
 fn in_ptx(text: &[u8]) -> BTreeSet<String> {
     let mut names = BTreeSet::new();
     // Inside brackets, `.const` belongs to an instruction or a pointer, and a comma to an initial value.
-    let (mut depth, mut is_constant, mut wants_name) = (0_usize, false, false);
+    let mut depth = 0_usize;
+    let mut is_constant = false;
+    let mut wants_name = false;
     for token in Tokens(text) {
         match token {
             b"{" | b"(" | b"[" => depth += 1,

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use super::clock::Time;
 use super::futex;
 
-/// A futex. Take a ticket, check the condition, then sleep: a ring after the ticket was taken ends the sleep.
+/// A futex. Read the epoch, check the condition, then sleep: any ring since the epoch was read ends the sleep.
 ///
 /// All zeros is a valid bell, and it works in memory shared between processes.
 #[derive(Debug, Default)]
@@ -15,12 +15,13 @@ pub struct Bell(AtomicU32);
 /// In the bell's word: someone has gone to sleep since the latest ring. The other bits count the rings.
 const SLEEPER: u32 = 1;
 
+/// How many times a bell had rung when it was read.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Ticket(u32);
+pub struct Epoch(u32);
 
 impl Bell {
-    pub fn ticket(&self) -> Ticket {
-        Ticket(self.0.load(SeqCst) | SLEEPER)
+    pub fn epoch(&self) -> Epoch {
+        Epoch(self.0.load(SeqCst) | SLEEPER)
     }
 
     /// Makes no system call unless someone sleeps.
@@ -39,9 +40,9 @@ impl Bell {
     }
 
     /// May return early.
-    pub fn sleep(&self, ticket: Ticket, until: Time) {
-        if self.0.fetch_or(SLEEPER, SeqCst) | SLEEPER == ticket.0 {
-            futex::wait(&self.0, ticket.0, until);
+    pub fn sleep(&self, epoch: Epoch, until: Time) {
+        if self.0.fetch_or(SLEEPER, SeqCst) | SLEEPER == epoch.0 {
+            futex::wait(&self.0, epoch.0, until);
         }
     }
 }

@@ -4,19 +4,18 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::ptr;
-use std::sync::Mutex;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 
 use once_cell::race::OnceRef;
 
-use super::lock;
+use super::lock::{Lock, rank};
 use super::memory::Mapping;
 
 /// Words that are zero again in a forked child.
 #[derive(Default)]
 #[repr(C)]
-pub struct Fresh {
+pub struct Wiped {
     pub generation: AtomicU32,
     pub is_exiting: AtomicBool,
     withheld: AtomicPtr<List>,
@@ -29,14 +28,14 @@ pub struct Fresh {
 #[repr(align(128))]
 pub struct Count(pub AtomicU32);
 
-static FRESH: OnceRef<'static, Fresh> = OnceRef::new();
+static WIPED: OnceRef<'static, Wiped> = OnceRef::new();
 
 /// The kernel wipes the page, which covers `_Fork` and a bare `clone`. The handler covers kernels that cannot.
-pub fn fresh() -> &'static Fresh {
-    FRESH.get_or_init(|| {
+pub fn wiped() -> &'static Wiped {
+    WIPED.get_or_init(|| {
         // SAFETY: the child's handler is async-signal-safe, and this library is never unloaded.
         unsafe { libc::pthread_atfork(Some(before_fork), None, Some(in_child)) };
-        match Mapping::private(size_of::<Fresh>()).inspect(|page| _ = page.advise(libc::MADV_WIPEONFORK)) {
+        match Mapping::private(size_of::<Wiped>()).inspect(|page| _ = page.advise(libc::MADV_WIPEONFORK)) {
             // SAFETY: the page is zeroed, aligned and, being leaked, mapped for good.
             Ok(page) => unsafe { &*ManuallyDrop::new(page).start().cast() },
             Err(_) => Box::leak(Box::default()),
@@ -50,7 +49,7 @@ pub fn fresh() -> &'static Fresh {
 struct List {
     earlier: AtomicPtr<List>,
     first: AtomicPtr<Entry>,
-    unused: Mutex<Vec<&'static Entry>>,
+    unused: Lock<Vec<&'static Entry>, { rank::UNINHERITED }>,
 }
 
 /// Memory that the kernel leaves out of a child, which maps zeros there so that old pointers stay harmless; or a
@@ -74,7 +73,7 @@ impl List {
 }
 
 fn withheld() -> &'static List {
-    let list = &fresh().withheld;
+    let list = &wiped().withheld;
     if list.load(Acquire).is_null() {
         // Leak checkers do not look in the page, so each list is also in a chain that starts here.
         static ALL: AtomicPtr<List> = AtomicPtr::new(ptr::null_mut());
@@ -92,7 +91,7 @@ pub(super) struct Withheld(&'static Entry, &'static List);
 impl Withheld {
     pub fn range(start: usize, bytes: usize) -> Self {
         let list = withheld();
-        let mut unused = lock(&list.unused);
+        let mut unused = list.unused.lock();
         let entry = unused.pop().unwrap_or_else(|| {
             let entry: &Entry =
                 Box::leak(Box::new(Entry { start: 0.into(), bytes: UNUSED.into(), next: list.first() }));
@@ -109,7 +108,7 @@ impl Withheld {
         let is_ours = ptr::eq(self.1, withheld());
         if is_ours {
             self.0.bytes.store(UNUSED, Release);
-            lock(&self.1.unused).push(self.0);
+            self.1.unused.lock().push(self.0);
         }
         is_ours
     }
@@ -117,22 +116,22 @@ impl Withheld {
 
 /// A descriptor that forked children do not keep.
 #[derive(Debug)]
-pub struct Descriptor(ManuallyDrop<OwnedFd>, Withheld);
+pub struct Uninherited(ManuallyDrop<OwnedFd>, Withheld);
 
-impl From<OwnedFd> for Descriptor {
+impl From<OwnedFd> for Uninherited {
     fn from(descriptor: OwnedFd) -> Self {
         let withheld = Withheld::range(descriptor.as_raw_fd() as usize, DESCRIPTOR);
         Self(ManuallyDrop::new(descriptor), withheld)
     }
 }
 
-impl AsFd for Descriptor {
+impl AsFd for Uninherited {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
 }
 
-impl Drop for Descriptor {
+impl Drop for Uninherited {
     fn drop(&mut self) {
         if self.1.release() {
             // SAFETY: it is not used again.
@@ -145,7 +144,7 @@ impl Drop for Descriptor {
 thread_local!(static PARENTS: Cell<Option<&'static List>> = const { Cell::new(None) });
 
 extern "C" fn before_fork() {
-    PARENTS.set(FRESH.get().map(|_| withheld()));
+    PARENTS.set(WIPED.get().map(|_| withheld()));
 }
 
 /// Maps zeros over a range if all of it is free. If it is not, Linux before 4.17 puts them elsewhere, where they could
@@ -171,11 +170,11 @@ extern "C" fn in_child() {
             (bytes, start) => fill_hole(start, bytes, true),
         }
     }
-    if let Some(fresh) = FRESH.get() {
-        fresh.generation.store(0, Relaxed);
-        fresh.is_exiting.store(false, Relaxed);
-        fresh.calls.iter().for_each(|count| count.0.store(0, Relaxed));
-        fresh.withheld.store(ptr::null_mut(), Relaxed);
+    if let Some(wiped) = WIPED.get() {
+        wiped.generation.store(0, Relaxed);
+        wiped.is_exiting.store(false, Relaxed);
+        wiped.calls.iter().for_each(|count| count.0.store(0, Relaxed));
+        wiped.withheld.store(ptr::null_mut(), Relaxed);
     }
 }
 
@@ -193,7 +192,8 @@ mod tests {
     fn a_range_that_is_taken_is_left_alone_and_nothing_is_mapped_elsewhere() {
         // So much that other tests' mappings are lost in it.
         const TRIES: usize = 256;
-        let (taken, before) = (Mapping::private(256 << 20).unwrap().holding(b"kept"), mapped_bytes());
+        let taken = Mapping::private(256 << 20).unwrap().holding(b"kept");
+        let before = mapped_bytes();
         for is_exact in [true, false] {
             (0..TRIES).for_each(|_| fill_hole(taken.start().addr(), taken.bytes(), is_exact));
             assert!(mapped_bytes() < before + taken.bytes() * TRIES / 2);

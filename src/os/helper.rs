@@ -13,9 +13,9 @@ use rustix::io::Errno;
 use rustix::net::{self, RecvFlags, SendFlags};
 use serde::{Deserialize, Serialize};
 
-use super::fork::Descriptor;
+use super::environment::Environment;
+use super::fork::Uninherited;
 use super::relay::Relay;
-use super::surroundings::Surroundings;
 use super::{process, socket, thread};
 use crate::model::VERSION;
 use crate::model::error::{Result, error, fail};
@@ -32,7 +32,8 @@ pub fn encode(message: &impl Serialize) -> Vec<u8> {
 
 /// `encode`, for a message that there may be no memory for.
 pub fn encode_large(message: &impl Serialize) -> Result<Vec<u8>> {
-    let (message, mut bytes) = ((VERSION, message), Vec::new());
+    let message = (VERSION, message);
+    let mut bytes = Vec::new();
     reserve(&mut bytes, postcard::serialize_with_flavor(&message, Size::default()).unwrap_or(0) as u64)?;
     Ok(postcard::to_io(&message, bytes).expect("every message has a known length"))
 }
@@ -51,23 +52,18 @@ fn length_of(message: &[u8]) -> [u8; 8] {
 }
 
 /// Runs `cuhold ROLE` and gives its answer. An error from `go_on` kills the helper, and is the result.
-pub fn ask(
-    surroundings: &Surroundings,
-    role: &str,
-    question: &[u8],
-    go_on: &dyn Fn() -> Result<()>,
-) -> Result<Vec<u8>> {
+pub fn ask(environment: &Environment, role: &str, question: &[u8], go_on: &dyn Fn() -> Result<()>) -> Result<Vec<u8>> {
     go_on()?;
     let (ours, theirs) = socket::pair()?;
-    let ours = Descriptor::from(OwnedFd::from(ours));
+    let ours = Uninherited::from(OwnedFd::from(ours));
     let (relay, errors) = Relay::new()?;
-    let mut child = process::start(surroundings, role, theirs, errors)?;
+    let mut child = process::start(environment, role, theirs, errors)?;
     let answer = exchange(&ours, &relay, question, go_on);
     let _ = net::shutdown(&ours, net::Shutdown::Both);
     let status = if answer.is_err() { process::kill_and_reap(&mut child) } else { process::reap(&mut child) };
-    let last_words = relay.last_words();
+    let last_words = relay.read_last_words();
     answer?.ok_or_else(|| {
-        let program = &surroundings.program().path;
+        let program = &environment.program().path;
         let end = status.map_or_else(|| "its status is unknown".to_owned(), |status| status.to_string());
         error!(Internal, "the helper {program:?} ended without an answer ({end}){last_words}")
     })

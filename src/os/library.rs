@@ -90,12 +90,12 @@ pub fn installed(path: &str) -> PathBuf {
 }
 
 #[repr(C, align(4))]
-struct Note([u8; 20]);
+struct ElfNote([u8; 20]);
 
 /// An ELF note with the name "cuhold", type 1 and no contents. Every version must have these same bytes.
 #[used]
 #[unsafe(link_section = ".note.cuhold")]
-static MARK: Note = Note(*b"\x07\0\0\0\0\0\0\0\x01\0\0\0cuhold\0\0");
+static MARK: ElfNote = ElfNote(*b"\x07\0\0\0\0\0\0\0\x01\0\0\0cuhold\0\0");
 
 /// The file of a copy of cuhold that was loaded before this one. It is first asked for at load time, because the search
 /// takes a lock that a fork can leave held.

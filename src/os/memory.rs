@@ -3,13 +3,13 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::ptr::{self, NonNull};
-use std::sync::Mutex;
 
 use rustix::fs::{self, MemfdFlags, SealFlags};
 
-use super::fork::{Descriptor, Withheld};
+use super::fork::{Uninherited, Withheld};
+use super::lock::Lock;
+use super::plug_standard_streams;
 use super::private::largest_file;
-use super::{lock, plug_standard_streams};
 use crate::model::error::{Bytes, Error, Result, error, fail};
 
 /// Zeroed, page-aligned memory. A forked child gets fresh zeros at the same address, so it can neither change the
@@ -21,7 +21,7 @@ pub struct Mapping {
     /// Set for shared memory, and where the kernel cannot wipe.
     withheld: Option<Withheld>,
     /// What another process can map it by, until that has been sent.
-    file: Mutex<Option<Descriptor>>,
+    file: Lock<Option<Uninherited>>,
 }
 
 // SAFETY: a mapping only hands out its address; those who use the memory do their own synchronising.
@@ -37,7 +37,8 @@ fn shortage(bytes: usize, why: impl Into<io::Error>) -> Error {
 /// A file in memory that has no name, and whose size no one can change: a shorter file would crash those who map it.
 pub fn sealed_file(bytes: usize) -> Result<OwnedFd> {
     if bytes as u64 > largest_file() {
-        let (bytes, limit) = (Bytes(bytes as u64), Bytes(largest_file()));
+        let bytes = Bytes(bytes as u64);
+        let limit = Bytes(largest_file());
         fail!(OutOfMemory, "could not share {bytes} with a worker: `ulimit -f` allows files of {limit}");
     }
     plug_standard_streams();
@@ -55,7 +56,7 @@ impl Mapping {
         let start = unsafe { libc::mmap(ptr::null_mut(), bytes, libc::PROT_READ | libc::PROT_WRITE, kind, file, 0) };
         let start = NonNull::new(start).filter(|start| start.as_ptr() != libc::MAP_FAILED);
         let start = start.ok_or_else(|| shortage(bytes, io::Error::last_os_error()))?;
-        Ok(Self { start: start.cast(), bytes, withheld: None, file: Mutex::default() })
+        Ok(Self { start: start.cast(), bytes, withheld: None, file: Lock::default() })
     }
 
     pub fn new(bytes: usize) -> Result<Self> {
@@ -75,8 +76,8 @@ impl Mapping {
 
     /// Memory that can be given to one other process.
     pub fn shared(bytes: usize) -> Result<Self> {
-        let file = Descriptor::from(sealed_file(bytes.max(1))?);
-        Self::of_file(&file).inspect(|mapping| *lock(&mapping.file) = Some(file))
+        let file = Uninherited::from(sealed_file(bytes.max(1))?);
+        Self::of_file(&file).inspect(|mapping| *mapping.file.lock() = Some(file))
     }
 
     /// The whole of a file that `sealed_file` made.
@@ -85,8 +86,8 @@ impl Mapping {
         Self::map(bytes, libc::MAP_SHARED, file.as_fd().as_raw_fd()).map(Self::withhold)
     }
 
-    pub fn take_file(&self) -> Option<Descriptor> {
-        lock(&self.file).take()
+    pub fn take_file(&self) -> Option<Uninherited> {
+        self.file.lock().take()
     }
 
     /// Huge pages make pinning and copying cheaper.

@@ -5,44 +5,41 @@ compile_error!("cuhold runs on 64-bit little-endian Linux");
 
 pub mod bell;
 pub mod clock;
+pub mod environment;
 #[cfg(not(loom))]
 pub mod exit;
+pub mod file;
 pub mod fork;
 #[cfg(not(loom))]
 mod futex;
 pub mod held;
 pub mod helper;
 pub mod library;
-pub mod log;
+pub mod lock;
 pub mod memory;
-mod per_process;
+pub mod per_process;
 pub mod private;
 pub mod process;
 pub mod relay;
 pub mod socket;
-mod stderr;
+pub mod stderr;
 pub mod streaming;
-pub mod surroundings;
 #[cfg(not(loom))]
 pub mod thread;
-pub mod trace;
 pub mod twin;
 pub mod unwind;
 pub mod visible;
 
 use std::ffi::OsString;
 use std::os::fd::AsRawFd;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::fs::{Mode, OFlags};
 
 #[cfg(loom)]
 pub use crate::stand_ins::{exit, futex, thread};
 
-/// Locks, ignoring poison: a panic is reported where it is caught, and close and shutdown must still work after it.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+/// An open file, pipe or socket, which can be passed to another process.
+pub type Descriptor = std::os::fd::OwnedFd;
 
 /// Keeps our descriptors and the driver's from taking the number of a closed standard stream, to which the host or the
 /// log may yet print. Reading or writing a plug fails just as before. The host may close a stream at any time, so this
@@ -59,9 +56,9 @@ pub fn plug_standard_streams() -> bool {
     false
 }
 
-/// A variable that is set and not empty. A thread of ours in the host reads it only within `Surroundings::apply`.
+/// A variable that is set and not empty. A thread of ours in the host reads it only within `Environment::apply`.
 pub fn variable(name: &str) -> Option<OsString> {
-    surroundings::read(name).filter(|value| !value.is_empty())
+    environment::read(name).filter(|value| !value.is_empty())
 }
 
 /// A variable that names code to run, which a setuid host must not take from its caller.

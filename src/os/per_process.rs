@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use super::fork::fresh;
+use super::fork::wiped;
 
 pub struct PerProcess<T>(AtomicPtr<Version<T>>);
 
@@ -22,7 +22,8 @@ impl<T: Default + Sync> PerProcess<T> {
 
     pub fn get(&self) -> &T {
         loop {
-            let (current, generation) = (self.0.load(Acquire), fresh().generation.load(Acquire));
+            let current = self.0.load(Acquire);
+            let generation = wiped().generation.load(Acquire);
             // SAFETY: the pointer is null, or came from a box that is never freed.
             if let Some(version) = unsafe { current.as_ref() }.filter(|version| version.generation == generation) {
                 return &version.value;

@@ -11,24 +11,24 @@ use rustix::io::Errno;
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitId, WaitIdOptions};
 
 use super::clock::Time;
-use super::fork::Descriptor;
+use super::environment::Environment;
+use super::fork::Uninherited;
 use super::relay::Relay;
 use super::stderr;
-use super::surroundings::Surroundings;
 use crate::model::error::{Error, Result, error};
 
 /// How often a process is looked for, where the kernel has no descriptors for processes.
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 
 /// Starts `cuhold ROLE` with `socket` as its standard input, our standard output, and `errors` as its standard error.
-pub fn start(surroundings: &Surroundings, role: &str, socket: impl AsFd, errors: OwnedFd) -> Result<Child> {
-    let held = surroundings.program();
+pub fn start(environment: &Environment, role: &str, socket: impl AsFd, errors: OwnedFd) -> Result<Child> {
+    let held = environment.program();
     let program = &held.path;
     let start = || loop {
         let name = held.name();
         let mut command = Command::new(&name);
         // Clearing also keeps `std` from reading the host's environment.
-        command.arg0(program).arg(role).env_clear().envs(surroundings.for_child());
+        command.arg0(program).arg(role).env_clear().envs(environment.for_child());
         command.stdin(socket.as_fd().try_clone_to_owned()?).stderr(errors.try_clone()?);
         // Merely inherited, Node.js's would be closed by the exec.
         // SAFETY: it is open, or has been plugged.
@@ -58,8 +58,9 @@ fn shortage(why: io::Error) -> Error {
 }
 
 /// Waits a while for a process that is about to end.
-fn linger(mut is_running: impl FnMut() -> bool) {
-    let (start, patience) = (Time::now(), Duration::from_secs(2));
+fn wait_briefly(mut is_running: impl FnMut() -> bool) {
+    let start = Time::now();
+    let patience = Duration::from_secs(2);
     while is_running() && start.elapsed() < patience {
         std::thread::sleep((start.elapsed() / 4).max(Duration::from_micros(100)));
     }
@@ -67,19 +68,20 @@ fn linger(mut is_running: impl FnMut() -> bool) {
 
 /// For a child that is about to end. There is no status if the host ignores SIGCHLD, or reaped it first.
 pub fn reap(child: &mut Child) -> Option<ExitStatus> {
-    linger(|| matches!(child.try_wait(), Ok(None)));
+    wait_briefly(|| matches!(child.try_wait(), Ok(None)));
     child.try_wait().ok().flatten()
 }
 
 /// Kills a child that `start` gave and whatever it has forked, and reaps those that this process has inherited.
 pub fn kill_and_reap(child: &mut Child) -> Option<ExitStatus> {
-    let (id, options) = (Pid::from_child(child), WaitIdOptions::EXITED | WaitIdOptions::NOHANG);
+    let id = Pid::from_child(child);
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG;
     // Only while it is still our child, because after that its id may be another's.
     if process::waitid(WaitId::Pid(id), options | WaitIdOptions::NOWAIT).is_ok() {
         let _ = process::kill_process_group(id, Signal::KILL);
     }
     let status = reap(child);
-    linger(|| process::waitid(WaitId::Pgid(Some(id)), options).is_ok());
+    wait_briefly(|| process::waitid(WaitId::Pgid(Some(id)), options).is_ok());
     status
 }
 
@@ -135,21 +137,20 @@ pub fn start_session() {
     let _ = process::setsid();
 }
 
-/// The two ends of a pipe: one for a helper to `wear`, and one for the host to hold.
-pub fn leash() -> Result<(OwnedFd, Descriptor)> {
-    let pipe = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC).map_err(super::socket::shortage)?;
-    Ok((pipe.0, pipe.1.into()))
+/// The two ends of a pipe: one for a helper to give to `die_with`, and one for the host to keep open.
+pub fn kill_pipe() -> Result<(OwnedFd, Uninherited)> {
+    let (theirs, ours) = rustix::pipe::pipe_with(rustix::pipe::PipeFlags::CLOEXEC).map_err(super::socket::shortage)?;
+    Ok((theirs, ours.into()))
 }
 
 /// Has the kernel kill this process when the other end of the pipe closes. Where it cannot, watching must do.
-pub fn wear(collar: OwnedFd) {
+pub fn die_with(pipe: OwnedFd) {
     const F_SETSIG: i32 = 10;
-    let collar = collar.into_raw_fd();
+    let pipe = pipe.into_raw_fd();
     // SAFETY: the descriptor is open for good, and each command takes an integer.
     unsafe {
-        if libc::fcntl(collar, F_SETSIG, libc::SIGKILL) == 0 && libc::fcntl(collar, libc::F_SETOWN, libc::getpid()) == 0
-        {
-            libc::fcntl(collar, libc::F_SETFL, libc::O_ASYNC);
+        if libc::fcntl(pipe, F_SETSIG, libc::SIGKILL) == 0 && libc::fcntl(pipe, libc::F_SETOWN, libc::getpid()) == 0 {
+            libc::fcntl(pipe, libc::F_SETFL, libc::O_ASYNC);
         }
     }
 }
@@ -162,7 +163,7 @@ fn await_input(socket: impl AsFd) {
 pub struct Process {
     id: Pid,
     /// Unlike the id, this never comes to mean another process. Old kernels and some sandboxes have none.
-    descriptor: Option<Descriptor>,
+    descriptor: Option<Uninherited>,
 }
 
 impl Process {
@@ -172,7 +173,7 @@ impl Process {
     }
 
     pub fn new(id: u32, descriptor: Option<OwnedFd>) -> Option<Self> {
-        Some(Self { id: Pid::from_raw(id.try_into().ok()?)?, descriptor: descriptor.map(Descriptor::from) })
+        Some(Self { id: Pid::from_raw(id.try_into().ok()?)?, descriptor: descriptor.map(Uninherited::from) })
     }
 
     pub fn id(&self) -> u32 {

@@ -1,16 +1,16 @@
 //! The standard error of a worker or a helper. The host passes it on to its own, and keeps what an error should quote.
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::Mutex;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::io::{self, Errno};
 use rustix::pipe::{PipeFlags, pipe_with};
 
-use super::fork::Descriptor;
+use super::fork::Uninherited;
+use super::lock::Lock;
 use super::socket::shortage;
-use super::{lock, plug_standard_streams, stderr};
+use super::{plug_standard_streams, stderr};
 use crate::model::error::Result;
 use crate::model::text::{end_of, without_middle};
 
@@ -23,8 +23,8 @@ const PIPE_BYTES: usize = 64 << 10;
 const ASSERTION: &str = " Assertion `";
 
 pub struct Relay {
-    pipe: Descriptor,
-    heard: Mutex<Heard>,
+    pipe: Uninherited,
+    heard: Lock<Heard>,
 }
 
 #[derive(Default)]
@@ -42,13 +42,13 @@ impl Relay {
         plug_standard_streams();
         let (ours, theirs) = pipe_with(PipeFlags::CLOEXEC).map_err(shortage)?;
         fcntl_setfl(&ours, OFlags::NONBLOCK).map_err(shortage)?;
-        Ok((Self { pipe: ours.into(), heard: Mutex::default() }, theirs))
+        Ok((Self { pipe: ours.into(), heard: Lock::default() }, theirs))
     }
 
     /// `poll`, which also ends when it has relayed something. Says whether one of `watched` is ready.
     pub(super) fn poll(&self, watched: &[PollFd<'_>], timeout: Option<&Timespec>) -> bool {
         let mut all = watched.to_vec();
-        if !lock(&self.heard).has_ended {
+        if !self.heard.lock().has_ended {
             all.push(PollFd::new(&self.pipe, PollFlags::IN));
         }
         let _ = poll(&mut all, timeout);
@@ -63,7 +63,7 @@ impl Relay {
 
     /// Relays what has been written so far.
     pub fn drain(&self) {
-        let (mut heard, mut piece, mut total) = (lock(&self.heard), [0; 4096], 0);
+        let (mut heard, mut piece, mut total) = (self.heard.lock(), [0; 4096], 0);
         while !heard.has_ended && total < PIPE_BYTES {
             match io::read(&self.pipe, &mut piece) {
                 Ok(count @ 1..) => {
@@ -79,15 +79,15 @@ impl Relay {
     }
 
     /// The driver's line for the first assertion that failed in a kernel.
-    pub fn assertion(&self) -> Option<String> {
+    pub fn read_assertion(&self) -> Option<String> {
         self.drain();
-        lock(&self.heard).first_assertion.clone()
+        self.heard.lock().first_assertion.clone()
     }
 
     /// The end of a sentence about the process's death; or nothing, if it said nothing.
-    pub fn last_words(&self) -> String {
+    pub fn read_last_words(&self) -> String {
         self.drain();
-        let mut heard = lock(&self.heard);
+        let mut heard = self.heard.lock();
         heard.end_line();
         match heard.latest.trim() {
             "" => String::new(),

@@ -2,12 +2,12 @@
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, SendAncillaryBuffer, SendAncillaryMessage};
 
-use super::fork::Descriptor;
+use super::fork::Uninherited;
 use super::plug_standard_streams;
 use crate::model::error::{Error, Result, error};
 
@@ -26,7 +26,7 @@ pub fn pair() -> Result<(UnixStream, UnixStream)> {
 }
 
 /// One end of a pair that carries short messages, each with at most one descriptor. It never blocks.
-pub struct Packets(pub Descriptor);
+pub struct Packets(pub Uninherited);
 
 impl Packets {
     /// Also gives the other end.
@@ -38,7 +38,8 @@ impl Packets {
     }
 
     /// `message` is not empty.
-    pub fn send(&self, message: &[u8], descriptor: Option<BorrowedFd<'_>>) -> io::Result<()> {
+    pub fn send(&self, message: &[u8], descriptor: Option<impl AsFd>) -> io::Result<()> {
+        let descriptor = descriptor.as_ref().map(AsFd::as_fd);
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
         if descriptor.is_some() {
@@ -99,4 +100,9 @@ impl Drop for Signal {
     fn drop(&mut self) {
         let _ = self.0.shutdown(std::net::Shutdown::Write);
     }
+}
+
+/// Gives a descriptor up to the host's C code.
+pub fn into_number(descriptor: OwnedFd) -> std::ffi::c_int {
+    descriptor.into_raw_fd()
 }

@@ -5,7 +5,6 @@
 
 use std::collections::VecDeque;
 use std::os::fd::BorrowedFd;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -16,8 +15,9 @@ use rustix::io::Errno;
 
 use super::bell::Bell;
 use super::clock::Time;
+use super::lock::{Lock, rank};
 use super::per_process::PerProcess;
-use super::{exit, lock, thread};
+use super::{exit, thread};
 
 const BACKLOG_BYTES: usize = 1 << 20;
 /// A write that has taken this long is blocked, whatever `poll` says.
@@ -36,7 +36,7 @@ static IS_DIRECT: AtomicBool = AtomicBool::new(false);
 
 #[derive(Default)]
 struct Writer {
-    backlog: Mutex<Backlog>,
+    backlog: Lock<Backlog, { rank::MESSAGES }>,
     has_more: Bell,
     has_written: Bell,
 }
@@ -68,9 +68,9 @@ pub fn write(text: &[u8]) {
         exit::at_exit(finish);
     }
     let writer = WRITER.get();
-    let mut backlog = lock(&writer.backlog);
+    let mut backlog = writer.backlog.lock();
     if backlog.queued - backlog.written < BACKLOG_BYTES {
-        backlog.own_up();
+        backlog.report_dropped();
         backlog.push(text.to_vec());
     } else {
         backlog.dropped += text.len();
@@ -109,7 +109,7 @@ impl Backlog {
         self.pieces.push_back(piece);
     }
 
-    fn own_up(&mut self) {
+    fn report_dropped(&mut self) {
         if let bytes @ 1.. = std::mem::take(&mut self.dropped) {
             let id = std::process::id();
             self.push(format!("cuhold[{id}] warn: {bytes} bytes were dropped: standard error was blocked\n").into());
@@ -120,39 +120,44 @@ impl Backlog {
 impl Writer {
     /// Waits for what has been queued so far, unless the thread is blocked.
     fn wait_while(&self, go_on: impl Fn() -> bool) {
-        let end = lock(&self.backlog).queued;
+        let end = self.backlog.lock().queued;
         loop {
-            let ticket = self.has_written.ticket();
-            let backlog = lock(&self.backlog);
+            let epoch = self.has_written.epoch();
+            let backlog = self.backlog.lock();
             if backlog.written >= end || !backlog.has_thread || backlog.due.is_some_and(Time::has_passed) || !go_on() {
                 return;
             }
             drop(backlog);
-            self.has_written.sleep(ticket, Time::after(LOOK_AGAIN));
+            self.has_written.sleep(epoch, Time::after(LOOK_AGAIN));
         }
     }
 
     fn serve(&self) {
         let mut end = Time::after(LINGER);
         loop {
-            let ticket = self.has_more.ticket();
-            let mut backlog = lock(&self.backlog);
+            let epoch = self.has_more.epoch();
+            let mut backlog = self.backlog.lock();
             if backlog.pieces.is_empty() {
-                backlog.own_up();
+                backlog.report_dropped();
             }
             match backlog.pieces.pop_front() {
                 Some(piece) => {
                     backlog.due = Some(Time::after(PATIENCE));
                     drop(backlog);
                     write_all(&piece);
-                    let mut backlog = lock(&self.backlog);
-                    (backlog.written, backlog.due, end) = (backlog.written + piece.len(), None, Time::after(LINGER));
+                    let mut backlog = self.backlog.lock();
+                    backlog.written = backlog.written + piece.len();
+                    backlog.due = None;
+                    end = Time::after(LINGER);
                     self.has_written.ring();
                 }
-                None if end.has_passed() => return backlog.has_thread = false,
+                None if end.has_passed() => {
+                    backlog.has_thread = false;
+                    return;
+                }
                 None => {
                     drop(backlog);
-                    self.has_more.sleep(ticket, end);
+                    self.has_more.sleep(epoch, end);
                 }
             }
         }

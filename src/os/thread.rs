@@ -39,8 +39,10 @@ pub fn spawn(name: &'static CStr, body: impl FnOnce() + Send + 'static) -> Resul
 
     count_cores();
     let start = Box::into_raw(Box::<Start>::new((name, Box::new(body))));
-    let (mut blocked, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
-    let (mut attributes, mut thread) = (MaybeUninit::uninit(), 0);
+    let mut blocked = MaybeUninit::uninit();
+    let mut before = MaybeUninit::uninit();
+    let mut attributes = MaybeUninit::uninit();
+    let mut thread = 0;
     // SAFETY: each call initialises what a later one reads. The new thread inherits the mask, and the caller's is put
     // back. If no thread starts, the box is still ours to free.
     unsafe {
@@ -78,6 +80,12 @@ impl Drop for Thread {
         // SAFETY: the thread has been neither joined nor detached.
         unsafe { libc::pthread_detach(self.0) };
     }
+}
+
+/// No other living thread of this process has the same.
+pub fn id() -> u32 {
+    // SAFETY: gettid has no preconditions.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
 /// Runs `body` on one of the host's threads, which `pthread_cancel` must not unwind through our frames.

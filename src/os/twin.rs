@@ -19,7 +19,8 @@ impl Twin {
     /// # Safety
     /// No other thread holds a lock that `work` takes, apart from the C library's own.
     pub unsafe fn start(work: impl FnOnce() -> Vec<u8>) -> io::Result<Self> {
-        let ((socket, mut theirs), parent) = (UnixStream::pair()?, getpid());
+        let (socket, mut theirs) = UnixStream::pair()?;
+        let parent = getpid();
         // SAFETY: the caller's contract. The host may have left SIGCHLD ignored, and then the id could be reused.
         let id = unsafe {
             libc::signal(libc::SIGCHLD, libc::SIG_DFL);

@@ -1,6 +1,6 @@
 //! Which GPUs the driver shows.
 
-use super::surroundings::{self, Surroundings};
+use super::environment::{self, Environment};
 use super::variable;
 use crate::model::device::DeviceInfo;
 use crate::model::error::{Error, error};
@@ -9,7 +9,7 @@ const VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
 /// Set for a worker that is shown only the GPU that it is to open.
 pub(super) const ONLY_GPU: &str = "CUHOLD_HOST_GPU";
 
-impl Surroundings {
+impl Environment {
     /// For a worker that must open this very GPU. Its ordinal could mean another there: the driver in the host may have
     /// read other variables than ours, and a GPU before it may have dropped out since.
     pub fn showing_only(&self, gpu: &DeviceInfo) -> Self {
@@ -43,7 +43,7 @@ pub fn no_such_device(ordinal: u32, count: u32) -> Error {
 
 /// Quotes the variable that hides GPUs. Only the driver interprets it.
 pub fn visible_devices() -> String {
-    match surroundings::read(VARIABLE) {
+    match environment::read(VARIABLE) {
         Some(value) => format!("check {VARIABLE}={value:?}"),
         None => format!("{VARIABLE} is not set, so compare with nvidia-smi"),
     }

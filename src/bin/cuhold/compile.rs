@@ -60,7 +60,8 @@ fn c_text(word: impl Into<OsString>) -> CString {
 
 /// `None` asks for help.
 fn parse(mut parser: lexopt::Parser) -> Result<Option<Command>, lexopt::Error> {
-    let (mut command, mut source) = (Command { timeout_ms: 600_000, ..Command::default() }, None);
+    let mut command = Command { timeout_ms: 600_000, ..Command::default() };
+    let mut source = None;
     loop {
         if let Some(mut rest) = parser.try_raw_args()
             && rest.next_if(|word| word == "--").is_some()
@@ -94,7 +95,8 @@ pub fn milliseconds(seconds: &str) -> Result<u32, &'static str> {
 }
 
 fn run(command: &Command) -> Result<(), String> {
-    let (path, mut source) = (&command.source, Vec::new());
+    let path = &command.source;
+    let mut source = Vec::new();
     let is_piped = path == Path::new("-");
     let read = match is_piped {
         true => io::stdin().read_to_end(&mut source),

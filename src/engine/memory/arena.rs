@@ -42,9 +42,16 @@ fn touching<'a>(pieces: &'a mut BTreeMap<u64, Piece>, range: &Range<u64>) -> imp
 
 impl Arena {
     pub fn new(mapper: Mapper, largest_piece: u64) -> Self {
-        let (reservations, gaps, pieces, idle_bytes, unreleased) = Default::default();
         let largest_piece = largest_piece.next_multiple_of(mapper.granule);
-        Self { mapper, largest_piece, reservations, gaps, pieces, idle_bytes, unreleased }
+        Self {
+            mapper,
+            largest_piece,
+            reservations: Default::default(),
+            gaps: Default::default(),
+            pieces: Default::default(),
+            idle_bytes: Default::default(),
+            unreleased: Default::default(),
+        }
     }
 
     /// Takes `span` addresses, with memory under the first `bytes` of them. Gives `None` if there is not enough. What
@@ -96,7 +103,8 @@ impl Arena {
     /// Maps memory wherever the buffer has none, and says whether there was enough.
     fn map_under(&mut self, buffer: &Range<u64>) -> Result<bool> {
         let granule = self.mapper.granule;
-        let (start, mut end) = (buffer.start / granule * granule, buffer.end.next_multiple_of(granule));
+        let start = buffer.start / granule * granule;
+        let mut end = buffer.end.next_multiple_of(granule);
         let mut holes = Vec::new();
         for piece in touching(&mut self.pieces, buffer) {
             if piece.range.end < end {

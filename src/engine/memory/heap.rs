@@ -61,7 +61,8 @@ impl Heap {
 
     /// Gives `None` if there is not enough memory, even without what was kept for reuse. `bytes` is not 0.
     pub fn allocate(&mut self, bytes: u64) -> Result<Option<u64>> {
-        let (span, had_idle) = (self.span(bytes), self.idle_bytes() > 0);
+        let span = self.span(bytes);
+        let had_idle = self.idle_bytes() > 0;
         let mut result = self.arena(bytes).allocate(bytes, span);
         let is_short = result.as_ref().map_or_else(|error| error.status == Status::OutOfMemory, Option::is_none);
         if is_short && had_idle {

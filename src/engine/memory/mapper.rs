@@ -24,8 +24,10 @@ pub fn length(range: &Range<u64>) -> u64 {
 impl Mapper {
     pub fn new(device: Device) -> Result<Self> {
         let location = CUmemLocation { type_: CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE, id: device.handle };
-        let (mapper, mut granule) = (Self { driver: device.driver, location, granule: 0 }, 0);
-        let (properties, least) = (mapper.properties(), CU_MEM_ALLOC_GRANULARITY_MINIMUM);
+        let mapper = Self { driver: device.driver, location, granule: 0 };
+        let mut granule = 0;
+        let properties = mapper.properties();
+        let least = CU_MEM_ALLOC_GRANULARITY_MINIMUM;
         // SAFETY: the output is writable.
         unsafe { call!(device.driver, cuMemGetAllocationGranularity(&mut granule, &properties, least)) }.check()?;
         Ok(Self { granule: granule.max(2 << 20) as u64, ..mapper })

@@ -12,11 +12,11 @@ use self::heap::Heap;
 pub use self::pinned::Pinned;
 use super::call::call;
 use super::context::Context;
+use crate::diagnostics::log::log;
 use crate::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_MANAGEMENT_SUPPORTED;
 use crate::driver::{Driver, code};
 use crate::model::error::{Error, Result, Status};
 use crate::os::clock::Time;
-use crate::os::log::log;
 
 pub struct Memory {
     driver: &'static Driver,

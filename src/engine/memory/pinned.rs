@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::diagnostics::log::log;
 use crate::driver::sys::{CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE};
 use crate::driver::{Driver, code};
 use crate::engine::call::{call, fault};
 use crate::engine::context::Context;
 use crate::model::command::{PAGEABLE, is_pageable};
 use crate::model::error::{Bytes, Result, Status, fail};
-use crate::os::log::log;
 use crate::os::memory::Mapping;
 
 const FOR_ALL_KERNELS: u32 = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;
@@ -30,7 +30,8 @@ impl Pinned {
     /// Where pinning works, a shortage is an error instead, because the host can cure it by pinning less. The first
     /// mapping, which is the staging memory, shows whether it works.
     pub fn pin(&mut self, mapping: Arc<Mapping>) -> Result<u64> {
-        let (start, bytes) = (mapping.start(), mapping.bytes());
+        let start = mapping.start();
+        let bytes = mapping.bytes();
         let has_always_worked = self.mappings.last_key_value().is_some_and(|(&last, _)| !is_pageable(last));
         // SAFETY: the range is mapped, and stays so until it has been unregistered.
         let outcome = unsafe { call!(self.driver, cuMemHostRegister_v2(start.cast(), bytes, FOR_ALL_KERNELS)) };

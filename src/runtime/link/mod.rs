@@ -1,123 +1,132 @@
-//! A link: one instance's use of one GPU. It writes to the streams' queues, and follows their progress.
+//! A link: one instance's use of one GPU, from an open or a restart to a loss or a shutdown.
+//!
+//! All of it is under the instance's lock, so nothing here waits, apart from a [`wait::Blocker`].
 
-mod failed;
-mod graves;
+pub mod copier;
+mod deferred;
+pub mod guest;
+pub mod phase;
 mod reports;
+pub mod requests;
+mod spares;
+mod spoil;
+pub mod staging;
+mod streams;
+pub mod tally;
+pub mod transfer;
+pub mod wait;
+pub mod watches;
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
 
-use self::failed::Failed;
-pub use self::reports::Covered;
-use self::reports::{Account, Join};
-use crate::executor::{Channel, LANES, Named, Queue, Writer, encode, lane_of};
-use crate::model::command::{Command, HOUSE_STREAM, Mark, Request, Thing};
+use self::guest::Guest;
+use self::phase::{Phase, Role};
+use self::reports::Join;
+use self::requests::Requests;
+use self::spoil::Failed;
+use self::staging::Staging;
+use self::streams::Stream;
+use self::transfer::Transfer;
+use self::wait::{Blocker, Goal, RETRY, Wait};
+use self::watches::Watches;
+use super::callback;
+use super::handles::covered::Covered;
+use super::handles::object::Object;
+use crate::executor::{Channel, LANES};
+use crate::model::command::{Mark, ZEROING_STREAM};
 use crate::model::device::DeviceInfo;
 use crate::model::error::{Result, error};
+use crate::model::request::{Request, Resource};
 use crate::os::clock::Time;
-use crate::os::thread::{self, Thread};
-use crate::runtime::guest::Guest;
-use crate::runtime::launch::Prepared;
-use crate::runtime::requests::Requests;
-use crate::runtime::restart::RESTORING;
-use crate::runtime::staging::{self, Extent, Staging};
-use crate::runtime::table::{Object, Remains};
-use crate::runtime::wait::{Blocker, Goal, Poll, RETRY, Wait};
-use crate::runtime::watch::Watches;
+use crate::os::thread::Thread;
 
 pub struct Link {
+    /// A serial number of the instance's.
     pub key: u64,
     pub ordinal: u32,
     pub channel: Arc<Channel>,
-    /// `None` until the executor has answered the request to open.
-    pub opened: Option<Result<()>>,
+    phase: Phase,
+    pub role: Role,
+    /// The executor's answer to the request to open, once it has come.
+    opened: Option<Result<()>>,
     pub info: DeviceInfo,
     pub requests: Requests,
     pub staging: Staging,
+    /// By their handles. One is absent while a thread is stepping it.
+    pub transfers: FxHashMap<u64, Transfer>,
     pub watches: Watches,
     pub guest: Guest,
-    /// Set when teardown begins: what the host left open, in the order to destroy it.
-    pub leftovers: Option<VecDeque<Object>>,
-    /// A restart has replaced it.
-    pub is_retired: bool,
-    /// It is kept for a restart, and has no handles.
-    pub is_standby: bool,
-    /// Only the thread that runs the restore hook may use it.
-    pub is_reserved: bool,
+    /// In a teardown: what the host left open, in the order to destroy it.
+    pub leftovers: VecDeque<Object>,
     /// The link that it replaced, whose executor may still hold memory.
     pub predecessor: Weak<Channel>,
-    pub keeper: Option<Thread>,
-    /// The keeper has joined the link's other threads, and is returning.
-    pub has_ended: bool,
-    /// Includes closed streams whose work has not finished.
+    pub supervisor: Option<Thread>,
+    /// By number. Includes closed streams whose work has not finished.
     streams: FxHashMap<u64, Stream>,
-    /// The streams that may have unfinished work, graves or leases.
+    /// The streams that may have unfinished work, deferred frees or leases of staging.
     busy: Vec<u64>,
+    /// How many of the host's streams each feeder has.
     lane_load: [usize; LANES],
     /// How many launches and stream calls it has had.
     launches: u64,
     /// Destroyed streams that have a failure to report.
     unreported: Vec<Covered>,
-    /// Those that may not be over, oldest first.
+    /// Streams' waits for events that may not be over, oldest first.
     joins: Vec<Join>,
-    failed: FxHashMap<Thing, Failed>,
-    /// Kept for their capacity: the records being pushed, and the parts of a launch.
+    /// Failures on the host's side, by the resource whose memory they have spoilt.
+    failed: FxHashMap<Resource, Failed>,
+    /// These two are kept only so that a launch need not allocate.
     records: Vec<u8>,
-    pub scratch: Option<Box<Prepared>>,
+    pub launch_parts: Option<Box<LaunchParts>>,
 }
 
-struct Stream {
-    writer: Writer,
-    commands: u64,
-    /// The link's number for its latest launch or stream call, from 1, and where that ends.
-    latest_launch: (u64, u64),
-    is_busy: bool,
-    /// Someone has taken a mark at the tail, so the feeder must report that exact position.
-    is_marked: bool,
-    /// Marks of other streams that this one already follows.
-    follows: Vec<Mark>,
-    account: Arc<Mutex<Account>>,
-    /// What is released as the stream passes each position. A thing goes when its last grave does.
-    graves: VecDeque<(u64, Arc<Remains>)>,
-    leases: VecDeque<(u64, Extent)>,
+/// A launch that has been checked and laid out.
+#[derive(Default)]
+pub struct LaunchParts {
+    pub parameters: Vec<u8>,
+    pub pointers: Vec<u8>,
+    /// The writes on other streams that it must follow.
+    pub after: Vec<Mark>,
+    pub buffers: Vec<u64>,
 }
 
 impl Link {
+    /// Puts the request to open in the channel.
     pub fn new(key: u64, ordinal: u32, channel: Arc<Channel>, is_watched: bool) -> Result<Self> {
-        channel.record().ordinal = ordinal;
+        channel.names.lock().ordinal = ordinal;
         let staging = Staging::over(channel.map(staging::BYTES)?);
         let mut link = Self {
             key,
             ordinal,
+            phase: Phase::Opening,
+            role: Role::Serving,
             opened: None,
             info: DeviceInfo::default(),
             requests: Requests::open(channel.clone(), Request::Open { ordinal, is_watched }, staging.memory.clone())?,
             staging,
+            transfers: FxHashMap::default(),
             watches: Watches::default(),
             guest: Guest::default(),
-            leftovers: None,
-            is_retired: false,
-            is_standby: false,
-            is_reserved: false,
+            leftovers: VecDeque::new(),
             predecessor: Weak::new(),
-            unreported: Vec::new(),
-            joins: Vec::new(),
-            keeper: None,
-            has_ended: false,
+            supervisor: None,
             streams: FxHashMap::default(),
             busy: Vec::new(),
             lane_load: [0; LANES],
             launches: 0,
-            records: Vec::new(),
+            unreported: Vec::new(),
+            joins: Vec::new(),
             failed: FxHashMap::default(),
-            scratch: None,
+            records: Vec::new(),
+            launch_parts: None,
             channel,
         };
-        link.add_stream(HOUSE_STREAM, 0, link.channel.house.clone());
-        // The house stream has too little work to count.
+        link.add_stream(ZEROING_STREAM, 0, link.channel.zeroing.clone());
+        // The zeroing stream has too little work to count.
         link.lane_load = [0; LANES];
         Ok(link)
     }
@@ -126,178 +135,20 @@ impl Link {
     #[inline(always)]
     pub fn check(&self) -> Result<()> {
         self.channel.check()?;
-        if self.is_reserved && RESTORING.get() != std::ptr::from_ref(&*self.channel).addr() {
+        if self.role == Role::Restoring && !callback::is_restoring(&self.channel) {
             return Err(error!(DeviceLost, "the device is being restored; cuhold_device_restart waits for that"));
         }
         Ok(())
     }
 
+    /// Whether the executor that it replaced may still be holding memory.
     pub fn awaits_predecessor(&self) -> bool {
-        self.predecessor
-            .upgrade()
-            .is_some_and(|old| old.worker.load(Relaxed) != 0 || !old.has_worker() && !old.is_gone())
+        let is_there =
+            |old: Arc<Channel>| if old.has_worker() { old.worker.load(Relaxed) != 0 } else { !old.is_gone() };
+        self.predecessor.upgrade().is_some_and(is_there)
     }
 
-    /// A number for a new stream, on the least loaded of the lanes that this machine has cores for.
-    pub fn number_stream(&self, serial: u64) -> u64 {
-        let lanes = 0..(thread::cores() / 2).clamp(1, LANES);
-        serial * LANES as u64 + lanes.min_by_key(|&lane| self.lane_load[lane]).unwrap_or(0) as u64
-    }
-
-    pub fn stream_count(&self) -> usize {
-        self.lane_load.iter().sum()
-    }
-
-    pub fn add_stream(&mut self, number: u64, id: u64, queue: Arc<Queue>) {
-        queue.name_track(self.ordinal, id, "");
-        self.channel.record().streams.insert(number, Named { id, label: String::new(), queue: queue.clone() });
-        let (follows, graves, leases) = Default::default();
-        let (account, writer) = (Account::of(queue.clone()), Writer::new(queue));
-        let stream = Stream {
-            writer,
-            commands: 0,
-            latest_launch: (0, 0),
-            is_busy: false,
-            is_marked: false,
-            follows,
-            account,
-            graves,
-            leases,
-        };
-        self.streams.insert(number, stream);
-        self.lane_load[lane_of(number)] += 1;
-    }
-
-    pub fn queue(&self, number: u64) -> Option<Arc<Queue>> {
-        self.streams.get(&number).map(|stream| stream.writer.queue.clone())
-    }
-
-    /// Queues a command that must follow the marks in `after`, or nothing if there is no room.
-    pub fn push(&mut self, number: u64, after: &[Mark], command: Option<Command<'_>>) -> Poll<()> {
-        const REMEMBERED: usize = 16;
-        const MAX_WAITS_WITH_COMMAND: usize = 1024;
-        let known = |stream: &Stream, mark: &Mark| {
-            stream.follows.iter().any(|known| known.stream == mark.stream && known.position >= mark.position)
-        };
-        let mut waits = Vec::new();
-        for mark in after {
-            if mark.stream != number && !self.has_finished(*mark) && !known(&self.streams[&number], mark) {
-                waits.push(*mark);
-            }
-        }
-        if waits.len() > 1 {
-            // Only the latest mark of each stream is kept, which also bounds the records' size.
-            waits.sort_unstable_by(|a, b| b.cmp(a));
-            waits.dedup_by_key(|mark| mark.stream);
-            // A queue may have no room for thousands of waits together with the largest launch.
-            if waits.len() > MAX_WAITS_WITH_COMMAND && command.is_some() {
-                return match self.push(number, &waits, None) {
-                    Poll::Ready(()) => self.push(number, &[], command),
-                    wait => wait,
-                };
-            }
-        }
-
-        let stream = self.streams.get_mut(&number).expect("an open stream is in its link");
-        self.records.clear();
-        let mut write = |command: &Command<'_>| {
-            let is_marked = stream.is_marked && self.records.is_empty();
-            encode(&mut self.records, command, is_marked);
-        };
-        waits.iter().for_each(|&mark| write(&Command::After(mark)));
-        command.iter().for_each(write);
-        if self.records.is_empty() {
-            return Poll::Ready(());
-        }
-        if let Err(position) = stream.writer.push(&self.records) {
-            return Poll::Wait(Wait::Mark(Mark { stream: number, position }));
-        }
-        match command {
-            Some(Command::Upload { bytes, .. } | Command::Download { bytes, .. }) => {
-                stream.writer.queue.vigil.expect_copy(bytes);
-            }
-            Some(Command::Launch(..) | Command::Replay(_) | Command::Call) => {
-                self.launches += 1;
-                stream.latest_launch = (self.launches, stream.writer.tail());
-            }
-            _ => {}
-        }
-        self.channel.announce(number);
-        stream.is_marked = false;
-        stream.commands += u64::from(command.is_some());
-        if !waits.is_empty() {
-            stream.follows.truncate(if stream.follows.len() > REMEMBERED { 0 } else { REMEMBERED });
-            stream.follows.append(&mut waits);
-        }
-        if !std::mem::replace(&mut stream.is_busy, true) {
-            self.busy.push(number);
-        }
-        Poll::Ready(())
-    }
-
-    /// The end of the work so far in a stream. Its completion will be reported without waiting for later work.
-    pub fn mark(&mut self, number: u64) -> Mark {
-        let position = self.streams.get_mut(&number).map_or(0, |stream| {
-            stream.is_marked = true;
-            stream.writer.tail()
-        });
-        Mark { stream: number, position }
-    }
-
-    /// The end of the work so far in a stream, whose completion may be reported only with later work's.
-    pub fn end_of(&self, number: u64) -> Mark {
-        Mark { stream: number, position: self.streams.get(&number).map_or(0, |stream| stream.writer.tail()) }
-    }
-
-    pub fn next_launch(&self) -> u64 {
-        self.launches + 1
-    }
-
-    /// The ends of the launches and stream calls from this number on that may be unfinished.
-    pub fn launches_from(&self, first: u64) -> Vec<Mark> {
-        let latest = |&stream| {
-            let (number, position) = self.streams.get(&stream)?.latest_launch;
-            (number >= first).then_some(Mark { stream, position })
-        };
-        self.busy.iter().filter_map(latest).collect()
-    }
-
-    /// Whether no stream is known to have had work since the latest `reap`.
-    pub fn is_idle(&self) -> bool {
-        self.busy.is_empty()
-    }
-
-    /// The ends of all the work so far.
-    pub fn mark_all(&mut self) -> Vec<Mark> {
-        self.reap();
-        (0..self.busy.len()).map(|at| self.mark(self.busy[at])).collect()
-    }
-
-    /// Each stream with unfinished work: its number, its queue, and how many commands are unfinished.
-    pub fn unfinished(&self) -> impl Iterator<Item = (u64, &Arc<Queue>, u64)> {
-        self.busy.iter().filter_map(|&number| {
-            let Stream { writer, commands, .. } = self.streams.get(&number)?;
-            let count = commands.saturating_sub(writer.queue.commands_done.load(Relaxed));
-            (writer.queue.done.get() < writer.tail()).then_some((number, &writer.queue, count))
-        })
-    }
-
-    pub fn has_finished(&self, mark: Mark) -> bool {
-        self.streams.get(&mark.stream).is_none_or(|stream| stream.writer.queue.done.get() >= mark.position)
-    }
-
-    /// Has the link's bell rung when the mark has finished, unless it has already, which gives `true`.
-    pub fn arm(&self, mark: Mark) -> bool {
-        self.streams.get(&mark.stream).is_none_or(|stream| stream.writer.queue.done.arm(mark.position))
-    }
-
-    /// Has the link's bell rung when the mark has finished, or now.
-    pub fn ring_at(&self, mark: Mark) {
-        if self.arm(mark) {
-            self.channel.progress.ring();
-        }
-    }
-
+    /// What to wait on once the lock has been let go.
     pub fn blocker(&self, wait: Wait) -> Blocker {
         let goal = match wait {
             Wait::Mark(mark) => {

@@ -1,42 +1,16 @@
-//! Telling waits of the commands that have failed. The first wait that covers one reports it.
-
-use std::collections::VecDeque;
-use std::ops::Range;
-use std::sync::{Arc, Mutex};
+//! Reporting the commands that have failed. The first wait that covers one reports it.
 
 use rustc_hash::FxHashMap;
 
-use super::{Link, Stream};
-use crate::executor::{KEPT_FAILURES, Queue};
+use super::Link;
+use super::streams::Stream;
+use super::wait::Poll;
 use crate::model::command::{Command, Mark};
-use crate::model::error::{Error, Result, lost};
-use crate::os::lock;
-use crate::runtime::wait::Poll;
+use crate::model::error::{Result, lost};
+use crate::runtime::handles::covered::Covered;
 
 /// So many destroyed streams keep their failures for waits on the device, which report one each.
 const KEPT_STREAMS: usize = 16;
-
-/// A stream's failures, and how far they have been told. Its events and waits keep this after the stream has gone.
-#[derive(Default)]
-pub(super) struct Account {
-    /// `None` once the stream has gone, if no command in it failed.
-    queue: Option<Arc<Queue>>,
-    /// The failures of other streams' work that it waited for, with the positions after which and up to which it did.
-    inherited: VecDeque<(Range<u64>, Error)>,
-    /// How far waits have reported its failures, and how far other streams have taken them over.
-    reported: u64,
-    joined: u64,
-    latest_event: u64,
-}
-
-/// The work in one stream that a wait covers.
-#[derive(Clone)]
-pub struct Covered {
-    pub mark: Mark,
-    /// A failure after this position counts even if another wait has reported it.
-    since: u64,
-    account: Arc<Mutex<Account>>,
-}
 
 /// A stream waits for an event of another. If the event's work fails, that is a failure of the stream too.
 pub(super) struct Join {
@@ -44,40 +18,9 @@ pub(super) struct Join {
     target: Covered,
 }
 
-impl Account {
-    pub fn of(queue: Arc<Queue>) -> Arc<Mutex<Self>> {
-        Arc::new(Mutex::new(Self { queue: Some(queue), ..Self::default() }))
-    }
-
-    fn between(&self, from: u64, to: u64) -> Option<Error> {
-        let inherited = || self.inherited.iter().find(|(place, _)| from.max(place.start) < to.min(place.end));
-        let own = self.queue.as_ref().and_then(|queue| queue.failures.between(from, to));
-        own.or_else(|| Some(inherited()?.1.clone()))
-    }
-
-    fn inherit(&mut self, position: u64, error: Error) {
-        self.inherited.push_back((position - 1..position, error));
-        if self.inherited.len() as u64 > KEPT_FAILURES {
-            self.inherited[1].0.start = self.inherited[0].0.start;
-            self.inherited.pop_front();
-        }
-    }
-}
-
-impl Covered {
-    fn has_unreported(&self) -> bool {
-        let account = lock(&self.account);
-        account.between(account.reported, self.mark.position).is_some()
-    }
-
-    fn own_failure(&self) -> Option<Error> {
-        lock(&self.account).between(self.since, self.mark.position)
-    }
-}
-
 impl Stream {
     fn up_to(&self, mark: Mark) -> Covered {
-        Covered { mark, since: u64::MAX, account: self.account.clone() }
+        Covered { mark, since: u64::MAX, log: self.log.clone() }
     }
 
     fn so_far(&self, number: u64) -> Covered {
@@ -107,22 +50,23 @@ impl Link {
 
     /// An event's own work begins after the stream's previous event, and after what waits have reported.
     pub fn cover_event(&mut self, number: u64) -> Covered {
-        let Covered { mark, account, .. } = self.cover(number);
-        let since = {
-            let account = &mut *lock(&account);
-            std::mem::replace(&mut account.latest_event, mark.position).max(account.reported)
-        };
-        Covered { mark, since, account }
+        let Covered { mark, log, .. } = self.cover(number);
+        let mut locked = log.lock();
+        let since = locked.latest_event.max(locked.reported);
+        locked.latest_event = mark.position;
+        drop(locked);
+        Covered { mark, since, log }
     }
 
     /// Has the stream wait for an event's work, and take over what a wait on the event would report.
     pub fn join(&mut self, number: u64, mut source: Covered) -> Poll<()> {
         let told = {
-            let account = lock(&source.account);
-            account.reported.max(account.joined)
+            let log = source.log.lock();
+            log.reported.max(log.joined)
         };
         source.since = source.since.min(told);
         let has_finished = self.has_finished(source.mark);
+        // Settling looks at every join, so with none known to be over it is done ever more rarely.
         if has_finished || self.joins.len().is_power_of_two() {
             self.settle_joins();
         }
@@ -136,7 +80,7 @@ impl Link {
             pushed = self.push(number, &[], Some(Command::Accept { to: 0, bytes: 0 }));
         }
         if let Poll::Ready(()) = pushed {
-            lock(&source.account).joined = told.max(source.mark.position);
+            source.log.lock().joined = told.max(source.mark.position);
             self.joins.push(Join { source, target: self.streams[&number].so_far(number) });
         }
         pushed
@@ -161,15 +105,16 @@ impl Link {
         }
         for Join { source, target } in self.joins.extract_if(.., |_| are_over.pop() == Some(true)) {
             if let Some(error) = source.own_failure() {
-                lock(&target.account).inherit(target.mark.position, error);
+                target.log.lock().inherit(target.mark.position, error);
             }
         }
     }
 
-    pub(super) fn close_account(&mut self, number: u64, stream: &Stream) {
+    /// For a stream that is being destroyed. Keeps any failure of its own for a wait on the device.
+    pub(super) fn close_log(&mut self, number: u64, stream: &Stream) {
         self.settle_joins();
         if stream.writer.queue.failures.latest() == 0 {
-            lock(&stream.account).queue = None;
+            stream.log.lock().queue = None;
         }
         let all = stream.so_far(number);
         if all.has_unreported() {
@@ -201,12 +146,12 @@ impl Link {
     /// Reports the first failure in work that has finished. Those of later streams are left for the next wait.
     pub fn report(&mut self, work: &[Covered]) -> Result<()> {
         self.settle_joins();
-        for Covered { mark, since, account } in work {
+        for Covered { mark, since, log } in work {
             self.check_progress(mark.stream)?;
-            let mut account = lock(account);
-            let from = account.reported.min(*since);
-            account.reported = account.reported.max(mark.position);
-            if let Some(error) = account.between(from, mark.position) {
+            let mut log = log.lock();
+            let from = log.reported.min(*since);
+            log.reported = log.reported.max(mark.position);
+            if let Some(error) = log.between(from, mark.position) {
                 return Err(error.after(format_args!("a command queued earlier failed: ")));
             }
         }

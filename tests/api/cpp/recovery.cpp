@@ -30,6 +30,19 @@ TEST(a_watch_destroys_its_function_once_however_it_ends) {
   CHECK(outcome() == CUHOLD_ERR_CLOSED);
 }
 
+TEST(an_event_loop_restores_a_device_when_its_watch_says) {
+  Rig rig(CUHOLD_MODE_DEFAULT);
+  std::atomic<cuhold_status> due{uncalled};
+  auto restoring = rig.gpu.watch(CUHOLD_WHEN_RESTORING, [&](cuhold_status status) { due = status; });
+  rig.gpu.abort();
+  rig.gpu.restart();
+  EVENTUALLY(due == CUHOLD_OK);
+  CHECK(rig.gpu.health().state == CUHOLD_STATE_RESTARTING);
+  restoring.restored();
+  EVENTUALLY(rig.gpu.health().state == CUHOLD_STATE_HEALTHY);
+  THROWS(CUHOLD_ERR_CLOSED, "no restart", restoring.restored());
+}
+
 TEST(an_aborted_device_restarts_through_a_hook_that_may_throw) {
   Rig rig(CUHOLD_MODE_DEFAULT);
   std::atomic<cuhold_status> lost{uncalled}, restarted{uncalled};

@@ -1,4 +1,4 @@
-// Ordinary kernels, for compiled.c. docs/simulated-driver.md says how compiled.ptx is made from this file.
+// Ordinary kernels, for compiled.c. docs/testing.md says how compiled.ptx is made from this file.
 #include <cooperative_groups.h>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>

@@ -1,4 +1,4 @@
-# The hosts of the exit matrix. See docs/ending.md.
+# The hosts of the exit matrix. See docs/assurance.md.
 
 # Later releases are too large for the GPU bundle. To try another: make programs BUN_VERSION=1.5.0
 BUN_VERSION = 1.3.14

@@ -1,5 +1,5 @@
 'use strict';
-// The cells of the exit matrix: how to run each, and what it must do. See docs/ending.md.
+// The cells of the exit matrix: how to run each, and what it must do. See docs/assurance.md.
 //
 // Every host takes `ENDING STATE CODE PAUSE_US SPIN_MS`. It reaches the state, pauses, checks that the state still
 // holds, prints `reached STATE at UNIX_MS`, and ends. If the GPU opened during the pause, it exits with MISSED.

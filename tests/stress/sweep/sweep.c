@@ -1,5 +1,5 @@
 // A case for each scenario and kind of fault. It counts the scenario's calls of each function, and then runs a host for
-// each call or for a sample of them. See docs/testing.md.
+// each call or for a sample of them. See docs/assurance.md.
 #include "sweep.h"
 
 #include <fcntl.h>

@@ -101,7 +101,8 @@ fn nvrtc(ordinal: Option<u32>) -> Result<Finding, String> {
     let struct_size = size_of::<cuhold_compile_options>();
     // SAFETY: zero is the default for each option.
     let options = cuhold_compile_options { struct_size, flags: CUHOLD_NO_CACHE, ..unsafe { std::mem::zeroed() } };
-    let (source, bytes) = (SOURCE.as_ptr().cast(), SOURCE.len() as u64);
+    let source = SOURCE.as_ptr().cast();
+    let bytes = SOURCE.len() as u64;
     let Some(ordinal) = ordinal else {
         let options = cuhold_compile_options { architecture: ANY_ARCHITECTURE.as_ptr(), ..options };
         // SAFETY: the pointers are valid.

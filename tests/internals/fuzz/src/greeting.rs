@@ -1,6 +1,6 @@
 //! A worker's first message. The host will signal the process that it names.
 
-use crate::executor::greeting::Greeting;
+use crate::executor::worker::greeting::Greeting;
 use crate::model::VERSION;
 use crate::model::error::Status;
 

@@ -36,10 +36,10 @@ pub fn ptx(input: &[u8]) {
         assert_eq!(plain(&lines).as_deref(), Ok(&*lines));
     }
     // The executor checks again what the host has prepared.
-    if let Ok(prepared) = Image::for_driver(input)
-        && let Image::Ptx(text) = Image::check(&prepared).unwrap()
+    if let Ok(parts) = Image::for_driver(input)
+        && let Image::Ptx(text) = Image::check(&parts).unwrap()
     {
-        assert!(text.is_ascii() && text == &*prepared);
+        assert!(text.is_ascii() && text == &*parts);
         assert_eq!(ptx::entries(text), ptx::entries(&plain(input).unwrap()));
     }
 }

@@ -1,32 +1,34 @@
-//! A link whose worker says and writes anything: records, answers by post, and any byte of the memory that they share.
+//! A link whose worker says and writes anything: records, attached answers, and any byte of the memory that they share.
 //!
 //! The input is a script. Each step is a byte for what happens, a byte for a length, and that many bytes.
 
 use std::sync::Arc;
 
-use crate::executor::board::Board;
-use crate::executor::channel::{Envelope, Side};
-use crate::executor::post::Post;
+use crate::executor::protocol::attachments::Attachments;
+use crate::executor::protocol::board::Board;
+use crate::executor::protocol::channel::{Envelope, Side};
 use crate::executor::{Channel, Queue, Writer, encode};
-use crate::model::command::{Command, HOUSE_STREAM, Launch, OPEN, Reply, Request, Thing};
+use crate::model::command::{Command, Launch, ZEROING_STREAM};
 use crate::model::error::{Result, Status, error, lost};
 use crate::model::parameter::{Class, Parameter};
+use crate::model::request::{OPEN, Reply, Request, Resource};
 use crate::model::shape::Shape;
 use crate::model::signature::{Kernel, MAX_PARAMETER_BYTES};
+use crate::os::relay::Relay;
 use crate::os::socket::Packets;
+use crate::runtime::lifecycle::watchdog::Watchdog;
 use crate::runtime::link::Link;
-use crate::runtime::watchdog::Watchdog;
 
 const ASK: u8 = 0;
 const SUBMIT: u8 = 1;
 const CLOSE: u8 = 2;
 const ANSWER: u8 = 3;
-const POST: u8 = 4;
+const ATTACH: u8 = 4;
 const REFUSE: u8 = 5;
 const SCRIBBLE: u8 = 6;
 const STEPS: u8 = 7;
 
-const BUFFER: Thing = Thing::Buffer { address: 1 << 40, bytes: 64 };
+const BUFFER: Resource = Resource::Buffer { address: 1 << 40, bytes: 64 };
 const REQUESTS: [Request; 7] = [
     Request::Allocate { bytes: 64 },
     Request::Load { deadline: 0 },
@@ -46,11 +48,12 @@ pub fn seeds() -> Vec<Vec<u8>> {
     };
     let parameters = Some(vec![Parameter { offset: 0, bytes: 4, class: Class::Integer }].into());
     let kernel = Kernel { name: "k".into(), function: 1, parameters, max_block_threads: 1, ..Kernel::default() };
-    let loaded = postcard::to_stdvec(&(1_u64, Result::<_>::Ok(Reply::Loaded(Thing::Module(1), vec![kernel])))).unwrap();
+    let loaded =
+        postcard::to_stdvec(&(1_u64, Result::<_>::Ok(Reply::Loaded(Resource::Module(1), vec![kernel])))).unwrap();
     let opened = answer(OPEN, Ok(Reply::Opened { info: <_>::default(), staging: 0, free_stalls: false }));
     let scripts = [
         vec![step(ASK, &[0]), answer(1, Ok(Reply::Made(BUFFER))), step(SUBMIT, &[]), step(CLOSE, &[])],
-        vec![step(ASK, &[1]), step(POST, &loaded), step(SUBMIT, &[0]), step(SUBMIT, &[0, 0]), step(REFUSE, &[9])],
+        vec![step(ASK, &[1]), step(ATTACH, &loaded), step(SUBMIT, &[0]), step(SUBMIT, &[0, 0]), step(REFUSE, &[9])],
         vec![step(ASK, &[2]), answer(1, Ok(Reply::Range { address: 1, bytes: 1 })), step(SCRIBBLE, &[3, 128, 0, 9])],
         vec![step(ASK, &[3]), answer(1, Err(error!(DeviceLost, "why"))), step(SCRIBBLE, &[0, 156, 4, 2, 0, 0, 0])],
     ];
@@ -59,8 +62,8 @@ pub fn seeds() -> Vec<Vec<u8>> {
 
 pub fn worker(mut script: &[u8]) {
     let (ours, theirs) = Packets::pair().unwrap();
-    let host = Channel::new(Post::Process(ours.into()), Side::Host).unwrap();
-    let worker = Channel::new(Post::Process(theirs.into()), Side::Worker).unwrap();
+    let host = Channel::new(Attachments::Process(ours.into()), Side::Host(Relay::new().unwrap().0)).unwrap();
+    let worker = Channel::new(Attachments::Process(theirs.into()), Side::Worker).unwrap();
     let mut answers = Writer::new(worker.answers.clone());
     let mut link = Link::new(1, 0, host.clone(), true).unwrap();
     let mut unanswered = vec![(OPEN, Request::Open { ordinal: 0, is_watched: true })];
@@ -78,19 +81,19 @@ pub fn worker(mut script: &[u8]) {
             SUBMIT => submit(&mut link, bytes.len()),
             CLOSE => {
                 let marks = link.mark_all();
-                link.bury(BUFFER, &marks);
+                link.free_after(BUFFER, &marks);
             }
             ANSWER => _ = answers.push(bytes),
-            POST => {
+            ATTACH => {
                 let mut record = Vec::new();
-                encode(&mut record, &Envelope::<()>::ByPost, false);
-                let _ = (worker.post.send_answer(bytes.into()), answers.push(&record));
+                encode(&mut record, &Envelope::<()>::Attached, false);
+                let _ = (worker.attachments.send_answer(bytes.into()), answers.push(&record));
             }
-            REFUSE => worker.house.failures.post(first as u64, &error!(Driver, "{}", String::from_utf8_lossy(bytes))),
+            REFUSE => worker.zeroing.failures.push(first as u64, &error!(Driver, "{}", String::from_utf8_lossy(bytes))),
             _ => scribble(&worker, bytes),
         }
 
-        // All that the host's calls and its keeper read.
+        // All that the host's calls and its supervisor read.
         link.tidy();
         unanswered.retain(|&(number, request)| {
             link.requests.claim(number).map(|answer| answer.map(|reply| rely_on(&mut link, request, reply))).is_none()
@@ -99,7 +102,7 @@ pub fn worker(mut script: &[u8]) {
             let _ = (link.arm(mark), link.check_failures(mark));
         }
         Watchdog::new(1000).inspect(&link);
-        host.house.is_at_call();
+        host.zeroing.is_at_call();
         assert!(cause.is_none() || host.check().err() == cause, "the cause of a loss changed");
         cause = host.check().err();
     }
@@ -115,14 +118,14 @@ fn submit(link: &mut Link, kind: usize) {
     let (launch, mut launches) = (Launch { function: 1, shape: Shape::default(), parameters: &[1; 4] }, Vec::new());
     (0..3).for_each(|_| launch.append_to(&mut launches));
     let commands = [Command::Call, Command::Launch(launch, <_>::default()), Command::Replay(&launches)];
-    link.push(HOUSE_STREAM, &[], Some(commands[kind % commands.len()]));
+    link.push(ZEROING_STREAM, &[], Some(commands[kind % commands.len()]));
 }
 
 /// `bytes` are which mapping, two of offset, and what to write there.
 fn scribble(worker: &Channel, bytes: &[u8]) {
     let [which, low, high, bytes @ ..] = bytes else { return };
     let (start, size) =
-        match [&worker.requests, &worker.answers, &worker.house].get(usize::from(*which % 4).wrapping_sub(1)) {
+        match [&worker.requests, &worker.answers, &worker.zeroing].get(usize::from(*which % 4).wrapping_sub(1)) {
             Some(queue) => (queue.region().start(), Queue::BYTES),
             None => (std::ptr::from_ref::<Board>(worker).cast_mut().cast(), size_of::<Board>()),
         };
@@ -135,23 +138,24 @@ fn scribble(worker: &Channel, bytes: &[u8]) {
 fn rely_on(link: &mut Link, request: Request, reply: Reply) {
     match (request, reply) {
         (Request::Open { .. }, Reply::Opened { info, staging, .. }) => {
-            staging.checked_add(crate::runtime::staging::BYTES as u64).unwrap();
-            (link.opened, link.info) = (Some(Ok(())), *info);
+            staging.checked_add(crate::runtime::link::staging::BYTES as u64).unwrap();
+            link.opened = Some(Ok(()));
+            link.info = *info;
         }
-        (Request::Allocate { .. }, Reply::Made(Thing::Buffer { address, bytes }))
-        | (Request::Pin { .. }, Reply::Made(Thing::Pinned { address, bytes })) => {
+        (Request::Allocate { .. }, Reply::Made(Resource::Buffer { address, bytes }))
+        | (Request::Pin { .. }, Reply::Made(Resource::Pinned { address, bytes })) => {
             assert!(bytes == 64 && address.checked_add(bytes).is_some());
         }
         (Request::Global { .. }, Reply::Range { address, bytes }) => assert!(address.checked_add(bytes).is_some()),
-        (Request::CreateStream { stream }, Reply::Made(thing)) => assert_eq!(thing, Thing::Stream(stream)),
-        (Request::Load { .. }, Reply::Loaded(Thing::Module(module), kernels)) => {
+        (Request::CreateStream { stream }, Reply::Made(resource)) => assert_eq!(resource, Resource::Stream(stream)),
+        (Request::Load { .. }, Reply::Loaded(Resource::Module(module), kernels)) => {
             for kernel in &kernels {
                 let shape = Shape { grid: link.info.max_grid, block: link.info.max_block, ..Shape::default() };
                 let _ = shape.check(kernel, &link.info);
                 let ends = kernel.parameters.as_deref().unwrap_or_default().iter().map(|p| p.offset + p.bytes);
                 assert!(ends.clone().is_sorted() && ends.max() <= Some(MAX_PARAMETER_BYTES));
             }
-            link.channel.record().modules.insert(module, Arc::from(kernels));
+            link.channel.names.lock().modules.insert(module, Arc::from(kernels));
         }
         (Request::Allocate { .. } | Request::Memory, Reply::Memory { .. })
         | (Request::Occupancy { .. }, Reply::Occupancy { .. }) => {}

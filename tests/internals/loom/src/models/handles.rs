@@ -3,9 +3,13 @@
 use super::both;
 use crate::model::error::{Result, Status};
 use crate::model::id::{self, Kind};
+use crate::runtime::handles::object::Object;
+use crate::runtime::handles::table::{Entry, NO_LINK};
 use crate::runtime::instance::Instance;
-use crate::runtime::table::{Entry, NO_LINK, Object};
-use crate::runtime::{Report, Settings, check, close, init, shutdown};
+use crate::runtime::instance::settings::Settings;
+use crate::runtime::instance::state::Report;
+use crate::runtime::ops::instance::check;
+use crate::runtime::ops::{close, init, shutdown};
 
 fn new_instance() -> u64 {
     init(Settings::default()).unwrap()

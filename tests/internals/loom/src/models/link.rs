@@ -1,19 +1,22 @@
-//! A whole instance: a caller, and a link's keeper, service thread and feeder. Each model explores one phase.
+//! A whole instance: a caller, and a link's supervisor, service thread and feeder. Each model explores one phase.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::queue::watch_ring;
 use crate::model::id::Kind;
 use crate::os::bell::Bell;
 use crate::os::clock::Time;
-use crate::runtime::copy::{Place, fill};
+use crate::runtime::handles::place::Place;
+use crate::runtime::instance::settings::{Mode, Settings};
+use crate::runtime::instance::state::Report;
 use crate::runtime::instance::with;
-use crate::runtime::memory::{Contents, alloc};
-use crate::runtime::watch::{self, When};
-use crate::runtime::{Mode, Report, Settings, close, device, init, shutdown, stream};
+use crate::runtime::ops::copy::fill;
+use crate::runtime::ops::memory::{Contents, alloc};
+use crate::runtime::ops::watch::{self, When};
+use crate::runtime::ops::{close, device, init, open, shutdown, stream};
 use crate::stand_ins::engine::{BUFFER, FREED, IS_ALLOCATED};
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
 
 struct Rig {
     instance: u64,
@@ -36,7 +39,7 @@ impl Rig {
     fn with(explored: impl FnOnce(&Self)) {
         loom::stop_exploring();
         let instance = new_instance();
-        let device = device::open(instance, 0).unwrap();
+        let device = open(instance, 0).unwrap();
         let (stream, buffer) = (stream::create(device).unwrap(), alloc(device, 2, Contents::Unspecified).unwrap());
         let queue =
             with(stream, Kind::Stream, |scope| scope.stream(stream).copied().map(|it| scope.link.queue(it.number)));
@@ -53,16 +56,16 @@ impl Rig {
 }
 
 fn sleep_until(bell: &Bell, condition: impl Fn() -> bool) {
-    while let ticket = bell.ticket()
+    while let epoch = bell.epoch()
         && !condition()
     {
-        bell.sleep(ticket, Time::NEVER);
+        bell.sleep(epoch, Time::NEVER);
     }
 }
 
 pub fn a_device_opens() {
     let instance = new_instance();
-    assert_eq!(device::memory(device::open(instance, 0).unwrap()).unwrap().total_bytes, 2);
+    assert_eq!(device::memory(open(instance, 0).unwrap()).unwrap().total_bytes, 2);
     loom::stop_exploring();
     end(instance);
 }
@@ -76,7 +79,7 @@ pub fn a_wait_ends_after_its_work() {
     });
 }
 
-pub fn the_keeper_frees_a_closed_buffer_after_its_work() {
+pub fn the_supervisor_frees_a_closed_buffer_after_its_work() {
     Rig::with(|rig| {
         rig.fill(1);
         close(rig.buffer).unwrap();
@@ -95,7 +98,7 @@ pub fn a_watch_fires_after_its_work() {
             theirs.0.ring();
         };
         rig.fill(1);
-        watch::call(rig.stream, When::Done, Box::new(action)).unwrap();
+        watch::watch(rig.stream, When::Done, Box::new(action)).unwrap();
         sleep_until(&fired.0, || fired.1.load(Acquire));
     });
 }

@@ -1,17 +1,18 @@
-//! A queue, whose ring has 64 bytes here, and the post.
+//! A queue, whose ring has 64 bytes here, and attachments.
 
+use std::memory::watch;
 use std::sync::Arc;
 
 use super::both;
-use crate::executor::channel::Channel;
-use crate::executor::queue::Header;
+use crate::executor::protocol::channel::Channel;
+use crate::executor::protocol::queue::Header;
 use crate::executor::{CAPACITY, Executor, Queue, Reader, Writer, encode};
-use crate::model::command::Request;
+use crate::model::command::Command;
 use crate::model::error::error;
-use std::memory::watch;
+use crate::model::request::Request;
 
 pub fn channel() -> Arc<Channel> {
-    Executor::new(&<_>::default(), false, None).unwrap().channel
+    Executor::in_process(Arc::default(), true).unwrap().channel
 }
 
 pub fn watch_ring(queue: &Queue) {
@@ -29,7 +30,7 @@ fn poll<T>(mut attempt: impl FnMut() -> Option<T>) -> T {
 
 /// The third record wraps, and needs the room of the first.
 pub fn records_arrive_whole_through_a_wrap() {
-    let queue = channel().house.clone();
+    let queue = channel().zeroing.clone();
     watch_ring(&queue);
     let (mut writer, mut reader) = (Writer::new(queue.clone()), Reader::new(queue));
     let read = move || (1..=3).for_each(|byte| assert_eq!(poll(|| reader.take::<[u8; 24]>().unwrap()), [byte; 24]));
@@ -42,8 +43,26 @@ pub fn records_arrive_whole_through_a_wrap() {
     });
 }
 
+/// The first command finishes while it is being looked at, and the third needs its room.
+pub fn the_writer_overwrites_no_command_that_is_being_inspected() {
+    let channel = channel();
+    let queue = channel.zeroing.clone();
+    watch_ring(&queue);
+    let mut record = Vec::new();
+    let command = Command::Copy { to: u64::MAX, from: u64::MAX, bytes: 1 };
+    encode(&mut record, &command, false);
+    let mut writer = Writer::new(queue.clone());
+    writer.push(&record).unwrap();
+    writer.push(&record).unwrap();
+    let inspect = move || queue.each_unfinished(|seen| seen == command || panic!("{seen:?} was never written"));
+    both(inspect, || {
+        writer.queue.done.publish(record.len() as u64, &channel.progress);
+        writer.push(&record).unwrap();
+    });
+}
+
 /// A request with a region, and an answer too large for the queue.
-pub fn mail_arrives_before_its_record() {
+pub fn an_attachment_arrives_before_its_record() {
     let (host, answer) = (channel(), error!(Driver, "{:600}", "long"));
     let (executor, expected) = (host.clone(), answer.clone());
     let serve = move || {

@@ -1,6 +1,9 @@
 //! The bell, and those of its users that need no executor.
 
+use std::memory::Pair;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::queue::channel;
 use super::{both, spawn};
@@ -9,23 +12,21 @@ use crate::executor::Channel;
 use crate::model::error::{Result, lost};
 use crate::os::bell::Bell;
 use crate::os::clock::Time;
-use crate::os::lock;
-use crate::runtime::copier::Copier;
-use crate::runtime::pool::member::Member;
-use crate::runtime::wait::{Blocker, Deadline, Goal};
-use std::memory::Pair;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use crate::pool::state::Member;
+use crate::runtime::deadline::Deadline;
+use crate::runtime::link::copier::Copier;
+use crate::runtime::link::wait::{Blocker, Goal};
+use crate::runtime::ops::sequence::Progress;
 
 /// The condition is relaxed, so only the bell orders it.
 pub fn a_ring_wakes_every_sleeper() {
     let shared = Arc::new((Bell::default(), AtomicU32::new(0)));
     for (goal, shared) in [(1, shared.clone()), (2, shared.clone())] {
         spawn(move || {
-            while let ticket = shared.0.ticket()
+            while let epoch = shared.0.epoch()
                 && shared.1.load(Relaxed) < goal
             {
-                shared.0.sleep(ticket, Time::NEVER);
+                shared.0.sleep(epoch, Time::NEVER);
             }
         });
     }
@@ -36,7 +37,7 @@ pub fn a_ring_wakes_every_sleeper() {
 }
 
 fn wait(channel: Arc<Channel>, position: u64) -> Result<()> {
-    Blocker { goal: Goal::Done(channel.house.clone(), position), channel }.wait(&Deadline::new(u32::MAX)?, "")
+    Blocker { goal: Goal::Done(channel.zeroing.clone(), position), channel }.wait(&Deadline::new(u32::MAX)?, "")
 }
 
 /// The later position comes only once the earlier one's waiter has woken.
@@ -51,7 +52,7 @@ pub fn each_waiter_wakes_at_its_own_position() {
     });
     for ((position, result), waiter) in (1..).zip(results).zip(waiters) {
         result.set([1, 1]);
-        channel.house.done.publish(position, &channel.progress);
+        channel.zeroing.done.publish(position, &channel.progress);
         waiter.join();
     }
 }
@@ -71,13 +72,13 @@ pub fn a_loss_wakes_a_waiter_with_the_first_cause() {
     });
 }
 
-/// A piece is one byte here. The second copy reuses the job of the first.
+/// A piece is one byte here. The second copy reuses the place of the first.
 pub fn copies_are_whole_when_they_return() {
     let copier = Copier::start();
     for (value, from, to) in [1, 2].map(|value| (value, Pair::zeroed(), Pair::zeroed())) {
         from.set([value, value + 2]);
         // SAFETY: both have two bytes.
-        unsafe { copier.crew.copy(from.0 as *const u8, to.0 as *mut u8, 2, false) };
+        unsafe { copier.helpers.copy(from.0 as *const u8, to.0 as *mut u8, 2, false) };
         assert_eq!(to.get(), [value, value + 2]);
         from.set([0, 0]);
     }
@@ -85,22 +86,22 @@ pub fn copies_are_whole_when_they_return() {
     copier.join();
 }
 
-/// A whole pool has more threads than loom allows, so this is the loop of `Shift::serve` with a count for a schedule.
-pub fn a_member_sleeps_through_no_poke() {
-    let (channel, shared) = (channel(), Arc::new((Member::new(0, 0), AtomicU32::new(0))));
-    *lock(&shared.0.channel) = Arc::downgrade(&channel);
+/// A whole pool has more threads than loom allows, so this is the loop of `Runner::serve` with a count for a schedule.
+pub fn a_member_sleeps_through_no_wake_up() {
+    let (channel, shared) = (channel(), Arc::new((Member::new(0), AtomicU32::new(0))));
+    *shared.0.progress.lock() = Some(Progress(channel.clone()));
     let ((member, runs), theirs) = (&*shared, shared.clone());
     let submit = move || {
         for run in 1..=2 {
             theirs.1.store(run, Relaxed);
-            theirs.0.poke();
+            theirs.0.wake();
         }
     };
     both(submit, || {
-        while let ticket = channel.progress.ticket()
-            && !(member.take_poke() && runs.load(Relaxed) == 2)
+        while let epoch = channel.progress.epoch()
+            && !(member.take_wake_up() && runs.load(Relaxed) == 2)
         {
-            member.sleep(&channel, ticket, Time::NEVER, || false);
+            member.sleep(&channel.progress, epoch, Time::NEVER, || false);
         }
     });
 }

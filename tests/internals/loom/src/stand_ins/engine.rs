@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::real::sync::Mutex;
 use std::sync::Arc;
 
+use crate::diagnostics::trace::Track;
 use crate::engine::quiet::Quiet;
 use crate::model::command::Command;
 use crate::model::device::DeviceInfo;
@@ -12,7 +13,6 @@ use crate::model::signature::Kernel;
 use crate::os::bell::Bell;
 use crate::os::clock::Time;
 use crate::os::memory::Mapping;
-use crate::os::trace::Track;
 use std::memory::Pair;
 
 std::real::thread_local! {

@@ -45,3 +45,7 @@ pub fn relax(_: Duration) {
 pub fn spin(_: Duration, mut ready: impl FnMut() -> bool) -> bool {
     ready()
 }
+
+pub fn id() -> u32 {
+    unreachable!("no model traces or restarts")
+}

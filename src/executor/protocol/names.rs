@@ -1,0 +1,135 @@
+//! Naming the work that was running when a device was lost. A command stays in its stream's queue until it has
+//! finished, so the queues say what that work was. The host adds the names of the streams and kernels.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use serde_json::json;
+
+use super::queue::Queue;
+use crate::diagnostics::log::log;
+use crate::diagnostics::trace;
+use crate::model::command::{Command, Launch};
+use crate::model::loss::{MAX_SUSPECTS, Suspect};
+use crate::model::mangled::source_name;
+use crate::model::request::Resource;
+use crate::model::shape::Shape;
+use crate::model::signature::Kernel;
+use crate::model::text::without_middle;
+use crate::os::clock::Time;
+
+/// The most kernels that are named after the first of a stream.
+const MAX_LATER: usize = 3;
+/// A template's name can be longer than a whole message.
+const MAX_NAME_BYTES: usize = 255;
+
+#[derive(Default)]
+pub struct Names {
+    pub ordinal: u32,
+    /// By number.
+    pub streams: BTreeMap<u64, NamedStream>,
+    pub modules: BTreeMap<u64, Arc<[Kernel]>>,
+    /// Once the device is lost. Longest running first.
+    pub suspects: Vec<Suspect>,
+}
+
+/// A stream, as the host knows it.
+pub struct NamedStream {
+    pub id: u64,
+    pub label: String,
+    pub queue: Arc<Queue>,
+}
+
+impl Names {
+    pub fn forget(&mut self, resource: Resource) {
+        match resource {
+            Resource::Stream(number) => drop(self.streams.remove(&number)),
+            Resource::Module(module) => drop(self.modules.remove(&module)),
+            _ => {}
+        }
+    }
+
+    /// Logs and traces a loss, and gives its cause followed by the suspects. Killing a worker that is no longer wanted
+    /// also counts as a loss, but is logged as an error only if it had work.
+    pub fn report_loss(&mut self, cause: &str, is_dismissed: bool) -> String {
+        let ordinal = self.ordinal;
+        let suspects = self.name_suspects();
+        let whole = format!("{cause}.{suspects}");
+        if is_dismissed && suspects.is_empty() {
+            log!(Debug, "GPU {ordinal}: {whole}");
+        } else {
+            log!(Error, "GPU {ordinal}: {whole}");
+            trace::moment("lost", || json!({ "gpu": ordinal, "cause": whole }));
+        }
+        whole
+    }
+
+    /// A sentence on the unfinished work, longest running first; or nothing if there is none.
+    fn name_suspects(&mut self) -> String {
+        let mut busy: Vec<_> = self.streams.values().filter(|it| it.queue.tail.get() > it.queue.done.get()).collect();
+        busy.sort_by_cached_key(|NamedStream { queue, .. }| {
+            (queue.awaited().is_some(), queue.running_since.load(Relaxed).wrapping_sub(1))
+        });
+        let (suspects, named): (_, Vec<_>) = busy.iter().take(MAX_SUSPECTS).filter_map(|it| self.describe(it)).unzip();
+        self.suspects = suspects;
+        match busy.len() {
+            _ if named.is_empty() => String::new(),
+            ..=MAX_SUSPECTS => format!(" Suspected: {}.", named.join("; ")),
+            count => format!(" Suspected: {}; and work on {} more streams.", named.join("; "), count - MAX_SUSPECTS),
+        }
+    }
+
+    /// Names the first unfinished kernel or, if there is none, the first other command.
+    fn describe(&self, NamedStream { id, label, queue }: &NamedStream) -> Option<(Suspect, String)> {
+        let mut launches: Vec<(u64, Shape)> = Vec::new();
+        let mut other = None;
+        queue.each_unfinished(|command| {
+            let mut add = |Launch { function, shape, .. }| {
+                if launches.iter().all(|known| known.0 != function) {
+                    launches.push((function, shape));
+                }
+            };
+            match command {
+                Command::Launch(launch, _) => add(launch),
+                Command::Replay(all) => Launch::steps_in(all).0.for_each(add),
+                _ if other.is_none() => other = describe_other(command),
+                _ => {}
+            }
+            launches.len() <= MAX_LATER
+        });
+        let names: Vec<_> = launches.iter().take(1 + MAX_LATER).map(|&(function, _)| self.name_of(function)).collect();
+        let first = launches.first().map(|(_, Shape { grid, block, shared_bytes, .. })| {
+            let shape = format!("grid {grid:?}, block {block:?}, {shared_bytes} bytes of dynamic shared memory");
+            format!("the kernel {:?} ({shape})", names[0])
+        });
+        let stream = if label.is_empty() { format!("{id:#x}") } else { format!("{label:?}") };
+        let running_ms = match queue.running_since.load(Relaxed) {
+            0 => None,
+            since => Some(Time(since).elapsed().as_millis() as u64),
+        };
+        let state = running_ms.map_or("not yet started".to_owned(), |ms| format!("unfinished after {ms} ms"));
+        let mut text = format!("{} on stream {stream}, {state}", first.or(other)?);
+        if let Some(later @ [_, ..]) = names.get(1..) {
+            text += &format!(", then {}", Vec::from_iter(later.iter().map(|name| format!("{name:?}"))).join(", "));
+        }
+        let kernel = names.into_iter().next().unwrap_or_default();
+        Some((Suspect { stream: *id, label: label.clone(), kernel, running_ms: running_ms.unwrap_or(0) }, text))
+    }
+
+    fn name_of(&self, function: u64) -> String {
+        let kernel = self.modules.values().flat_map(|kernels| kernels.iter()).find(|k| k.function == function);
+        kernel.map_or_else(|| format!("{function:#x}"), |it| without_middle(&source_name(&it.name), MAX_NAME_BYTES))
+    }
+}
+
+fn describe_other(command: Command<'_>) -> Option<String> {
+    Some(match command {
+        Command::Upload { bytes, .. } => format!("an upload of {bytes} bytes"),
+        Command::Download { bytes, .. } => format!("a download of {bytes} bytes"),
+        Command::Copy { bytes, .. } => format!("a copy of {bytes} bytes"),
+        Command::Fill { bytes, .. } => format!("a fill of {bytes} bytes"),
+        Command::Call => "a stream call".to_owned(),
+        _ => return None,
+    })
+}

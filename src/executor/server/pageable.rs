@@ -1,0 +1,37 @@
+//! Copies to and from host memory that the driver refused to pin.
+//!
+//! The driver makes such a copy during the call, after waiting for the stream's earlier work. So a feeder issues one
+//! only to a stream that has finished, and a slice at a time, with a turn for its other streams in between.
+
+use crate::engine::{Stamps, Stream};
+use crate::model::command::{Command, PAGEABLE};
+use crate::model::error::Result;
+
+const SLICE_BYTES: u64 = 4 << 20;
+
+/// How many bytes of a stream's present copy have been issued.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Sliced(u64);
+
+impl Sliced {
+    /// Issues the next slice of a copy that `is_pageable`, and says whether that was the last.
+    ///
+    /// # Safety
+    /// As for `Stream::issue`.
+    pub unsafe fn advance(&mut self, stream: &Stream, mut copy: Command<'_>, stamps: &Stamps) -> Result<bool> {
+        let (Command::Upload { to: device, from: host, bytes } | Command::Download { to: host, from: device, bytes }) =
+            &mut copy
+        else {
+            unreachable!("only uploads and downloads are pageable");
+        };
+        let rest = *bytes - self.0;
+        *device = *device + self.0;
+        *host = (*host & !PAGEABLE) + self.0;
+        *bytes = rest.min(SLICE_BYTES);
+        // SAFETY: the caller's contract, and the slice lies within the copy.
+        unsafe { stream.issue(copy, stamps) }?;
+        let is_last = rest <= SLICE_BYTES;
+        self.0 = if is_last { 0 } else { self.0 + SLICE_BYTES };
+        Ok(is_last)
+    }
+}

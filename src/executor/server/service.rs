@@ -1,0 +1,275 @@
+//! The service thread: it owns the context, answers requests, and starts and stops the feeders.
+
+mod requests;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::time::Duration;
+
+use super::quiet_wait::QuietWait;
+use super::registry;
+use super::shared::Shared;
+use super::threads::{is_fatal, lose, spawn};
+use crate::diagnostics::log::log;
+use crate::engine::{Context, Memory, Pinned};
+use crate::executor::protocol::board::LANES;
+use crate::executor::protocol::channel::{Channel, Received};
+use crate::executor::protocol::phase::ExecutorPhase;
+use crate::executor::protocol::queue::{Reader, Writer};
+use crate::model::command::{ZEROING_STREAM, is_pageable};
+use crate::model::error::{Result, error, fail};
+use crate::model::request::{OPEN, Reply, Request, Resource};
+use crate::os::clock::Time;
+use crate::os::memory::Mapping;
+use crate::os::thread::{self, Thread};
+
+/// The slowest that a healthy driver pins, unpins or allocates memory.
+const SLOWEST_BYTES_PER_MS: u64 = 256 << 10;
+
+/// Starts an executor, whose first request is already in the channel. It ends after answering `Close`, or after
+/// failing to open.
+pub fn start(channel: Arc<Channel>) -> Result<Thread> {
+    let (served, ended) = (channel.clone(), channel.clone());
+    spawn(c"cuhold-service", channel, move || serve(&served), move || ended.announce_phase(ExecutorPhase::Gone))
+}
+
+fn serve(channel: &Arc<Channel>) -> Result<()> {
+    let mut requests = Reader::new(channel.requests.clone());
+    let mut answers = Writer::new(channel.answers.clone());
+    let Some(Received { request: Request::Open { ordinal, is_watched }, region, .. }) =
+        channel.receive_request(&mut requests)?
+    else {
+        fail!(Internal, "an executor's first request was not to open");
+    };
+    let staging = region?.ok_or_else(|| error!(Internal, "the staging memory is missing"))?;
+    let context = match Context::retain(ordinal) {
+        Ok(context) => context,
+        Err(error) => return channel.send_answer(&mut answers, &(OPEN, Err(error))),
+    };
+    let mut service = Service::new(channel.clone(), context.clone(), is_watched, requests, answers);
+    // The last answer is to `Close` or to a failed `Open`. It is sent once the context has been released.
+    let last = match service.open(staging) {
+        Ok(reply) => {
+            let served = service.run(reply, &context).inspect_err(|error| lose(channel, error.clone()));
+            served.map(|close| (close, Ok(())))
+        }
+        Err(error) => Ok((OPEN, Err(error))),
+    };
+    let closed = service.close(&context);
+    let released = context.clone().release();
+    if let Err(error) = closed.and(released)
+        && !channel.is_lost()
+    {
+        log!(Warn, "while closing GPU {ordinal}: {}", error.message);
+    }
+    let (number, result) = last?;
+    let result = result.map(|()| Reply::Closed { unfreed_blocks: service.memory.unfreed(&context) });
+    channel.send_answer(&mut service.answers, &(number, result))
+}
+
+struct Service {
+    shared: Arc<Shared>,
+    requests: Reader,
+    answers: Writer,
+    memory: Memory,
+    pinned: Pinned,
+    feeders: [Option<Thread>; LANES],
+    /// Requests that wait for a quiet GPU.
+    held: VecDeque<Received>,
+    has_drained: bool,
+}
+
+impl Service {
+    fn new(channel: Arc<Channel>, context: Arc<Context>, is_watched: bool, requests: Reader, answers: Writer) -> Self {
+        let memory = Memory::new(&context);
+        let pinned = Pinned::new(&context);
+        let shared = Shared {
+            channel,
+            context,
+            stamps: <_>::default(),
+            feeds: <_>::default(),
+            stopping: false.into(),
+            is_watched,
+            staging: 0.into(),
+            spoilt: <_>::default(),
+        };
+        Self {
+            shared: Arc::new(shared),
+            requests,
+            answers,
+            memory,
+            pinned,
+            feeders: Default::default(),
+            held: VecDeque::new(),
+            has_drained: false,
+        }
+    }
+
+    fn open(&mut self, staging: Arc<Mapping>) -> Result<Reply> {
+        let shared = self.shared.clone();
+        registry::add(&shared)?;
+        shared.context.bind()?;
+        self.memory.open(&shared.context)?;
+        self.create_stream(ZEROING_STREAM, shared.channel.zeroing.clone())?;
+        // Last, so that a failed open has nothing to unpin, which would need a quiet GPU.
+        let staging = self.pinned.pin(staging)?;
+        shared.staging.store(staging, Relaxed);
+        Ok(Reply::Opened {
+            staging,
+            info: Box::new(shared.context.info.clone()),
+            free_stalls: self.memory.free_stalls(),
+        })
+    }
+
+    /// Answers `Open` with `reply`, serves until `Close`, and gives the number of that.
+    fn run(&mut self, reply: Reply, context: &Context) -> Result<u64> {
+        let channel = self.shared.channel.clone();
+        let mut quiet_wait = QuietWait::new(context);
+        channel.send_answer(&mut self.answers, &(OPEN, Ok(reply)))?;
+        loop {
+            let epoch = channel.service.epoch();
+            channel.service_turns.fetch_add(1, Relaxed);
+            if channel.is_draining() && channel.is_lost() {
+                self.prepare_to_destroy();
+            }
+            if context.is_stranded() {
+                context.verify()?;
+            }
+            let received = channel.receive_request(&mut self.requests)?;
+            let had_work = received.is_some();
+            match received {
+                Some(received) if self.needs_quiet(received.request) => self.held.push_back(received),
+                Some(received) => self.answer(received)?,
+                None => {}
+            }
+
+            self.drop_late_loads()?;
+            if self.held.is_empty() {
+                quiet_wait.reset();
+            } else if let Some(_quiet) = quiet_wait.poll(channel.quiet_requests.load(Relaxed) != 0) {
+                while let Some(received) = self.held.pop_front() {
+                    if let Request::Close = received.request {
+                        self.unpin_all(context);
+                        return Ok(received.number);
+                    }
+                    self.answer(received)?;
+                }
+            }
+
+            if had_work && thread::spin(thread::spin_time(), || self.requests.has_more()) {
+                continue;
+            }
+            if self.memory.due().has_passed() {
+                let settled = self.memory.settle();
+                self.lose_if_fatal(&settled);
+            }
+            if !self.requests.has_more() {
+                channel
+                    .service
+                    .sleep(epoch, if self.held.is_empty() { self.memory.due() } else { quiet_wait.next_poll() });
+            }
+        }
+    }
+
+    /// Whether the driver would wait for running kernels.
+    fn needs_quiet(&self, request: Request) -> bool {
+        match request {
+            Request::Load { .. } | Request::Global { .. } | Request::Destroy(Resource::Module(_)) | Request::Close => {
+                true
+            }
+            Request::Destroy(Resource::Pinned { address, .. }) => !is_pageable(address),
+            Request::Destroy(Resource::Buffer { .. }) => self.memory.free_stalls(),
+            _ => false,
+        }
+    }
+
+    /// Refuses the loads that no one is waiting for any more.
+    fn drop_late_loads(&mut self) -> Result<()> {
+        let is_late = |received: &Received| matches!(received.request, Request::Load { deadline, .. } if Time(deadline).has_passed());
+        while let Some(received) = self.held.iter().position(is_late).and_then(|at| self.held.remove(at)) {
+            let late = error!(Timeout, "the GPU's streams were never idle, which loading a module needs; load earlier");
+            self.shared.channel.send_answer(&mut self.answers, &(received.number, Err(late)))?;
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, received: Received) -> Result<()> {
+        log!(Debug, "{:x?}", received.request);
+        let verified = self.shared.context.verify();
+        self.lose_if_fatal(&verified);
+        let channel = self.shared.channel.clone();
+        channel.slow_until.store(slow_until(received.request).0, Relaxed);
+        let mut result = match received.request {
+            Request::Destroy(resource) => self.destroy(resource).map(|()| Reply::Done),
+            request => channel.check().and(verified).and_then(|()| self.perform(request, received.region?)),
+        };
+        channel.service_turns.fetch_add(1, Relaxed);
+        channel.slow_until.store(0, Relaxed);
+        self.lose_if_fatal(&result);
+        if let (Request::Destroy(resource), Err(error)) = (received.request, &result) {
+            if !channel.is_lost() {
+                log!(Warn, "destroying {resource:x?} failed: {}", error.message);
+            }
+            result = Ok(Reply::Done);
+        }
+        channel.send_answer(&mut self.answers, &(received.number, result))
+    }
+
+    fn lose_if_fatal<T>(&self, result: &Result<T>) {
+        if let Some(error) = result.as_ref().err().filter(|error| is_fatal(error)) {
+            lose(&self.shared.channel, error.clone());
+        }
+    }
+
+    fn stop_feeders(&mut self) {
+        self.shared.stopping.store(true, Release);
+        self.shared.channel.lanes.iter().for_each(|lane| lane.bell.ring());
+        self.feeders.iter_mut().filter_map(Option::take).for_each(Thread::join);
+    }
+
+    /// After a loss the host destroys things without waiting for the work that uses them, so this first waits for all
+    /// work. Gives `false` if the context is gone, and its objects must be forgotten instead.
+    fn prepare_to_destroy(&mut self) -> bool {
+        let channel = self.shared.channel.clone();
+        if channel.check().is_err() && !self.has_drained {
+            self.stop_feeders();
+            self.lose_if_fatal(&self.shared.drain());
+            self.has_drained = true;
+            channel.announce_phase(ExecutorPhase::Drained);
+        }
+        self.shared.context.is_alive()
+    }
+
+    /// The part of closing that needs a quiet GPU.
+    fn unpin_all(&mut self, context: &Context) {
+        self.lose_if_fatal(&context.verify());
+        self.prepare_to_destroy();
+        // SAFETY: the host closes only after all work has finished; and see `prepare_to_destroy`.
+        if let Err(error) = unsafe { self.pinned.unpin_all(context) } {
+            log!(Debug, "while unpinning: {}", error.message);
+        }
+    }
+
+    /// Destroys what `open` made.
+    fn close(&mut self, context: &Context) -> Result<()> {
+        self.stop_feeders();
+        self.lose_if_fatal(&context.verify());
+        let stream = self.destroy(Resource::Stream(ZEROING_STREAM));
+        // SAFETY: the feeders have stopped, and the host has destroyed its buffers.
+        unsafe { stream.and(self.pinned.unpin_all(context)).and(self.memory.close(context)) }
+    }
+}
+
+/// How long a request may keep the driver from other work before a watchdog begins to count.
+fn slow_until(request: Request) -> Time {
+    match request {
+        Request::Load { deadline } => Time(deadline),
+        Request::Allocate { bytes } | Request::Pin { bytes } | Request::Destroy(Resource::Pinned { bytes, .. })
+            if bytes >= SLOWEST_BYTES_PER_MS =>
+        {
+            Time::after(Duration::from_millis(bytes / SLOWEST_BYTES_PER_MS))
+        }
+        _ => Time(0),
+    }
+}

@@ -1,0 +1,107 @@
+//! What the service thread does for each request.
+
+use std::sync::Arc;
+
+use super::Service;
+use crate::engine::{self, Stream};
+use crate::executor::protocol::board::lane_of;
+use crate::executor::protocol::queue::Queue;
+use crate::executor::server::feeder;
+use crate::executor::server::shared::{Feed, Shared, feed_key};
+use crate::executor::server::threads::spawn;
+use crate::model::error::{Result, fail};
+use crate::model::image::Image;
+use crate::model::request::{Reply, Request, Resource};
+use crate::model::variables;
+use crate::os::memory::Mapping;
+
+impl Service {
+    pub(super) fn perform(&mut self, request: Request, region: Option<Arc<Mapping>>) -> Result<Reply> {
+        let Shared { context, stamps, .. } = &*self.shared;
+        Ok(match (request, region) {
+            (Request::CreateStream { stream }, Some(region)) => {
+                self.create_stream(stream, Queue::over(region)?)?;
+                Reply::Made(Resource::Stream(stream))
+            }
+            (Request::Allocate { bytes }, _) => match self.memory.allocate(bytes)? {
+                Some(address) => {
+                    self.shared.change_spoilt(|spoilt| spoilt.add_buffer(address, bytes));
+                    Reply::Made(Resource::Buffer { address, bytes })
+                }
+                None => self.perform(Request::Memory, None)?,
+            },
+            (Request::Pin { bytes }, Some(region)) => {
+                Reply::Made(Resource::Pinned { address: self.pinned.pin(region)?, bytes })
+            }
+            (Request::Load { .. }, Some(region)) => {
+                // SAFETY: the host filled the region before it sent the request, and does not touch it again.
+                let image = unsafe { region.contents() };
+                let (module, kernels) = engine::load(context, image)?;
+                let constants = Image::check(without_nul(image)).map(variables::constants).unwrap_or_default();
+                self.shared.change_spoilt(|spoilt| spoilt.add_module(module, &kernels, constants));
+                Reply::Loaded(Resource::Module(module), kernels)
+            }
+            (Request::Global { module }, Some(region)) => {
+                // SAFETY: as for a load.
+                let name = unsafe { region.contents() };
+                // SAFETY: a module is unloaded only after the requests that were sent before.
+                let (address, bytes) = unsafe { engine::global(context, module, name) }?;
+                let name = String::from_utf8_lossy(without_nul(name));
+                self.shared.change_spoilt(|spoilt| spoilt.add_variable(module, &name, address..address + bytes));
+                Reply::Range { address, bytes }
+            }
+            (Request::Occupancy { function, threads, shared_bytes }, _) => {
+                // SAFETY: a module is unloaded only after the requests that were sent before.
+                let (threads, blocks) = unsafe { engine::occupancy(context, function, threads, shared_bytes) }?;
+                Reply::Occupancy { threads, blocks }
+            }
+            (Request::Mapped { address }, _) => Reply::Range { address: self.pinned.mapped(address)?, bytes: 0 },
+            (Request::Memory, _) => self.memory.usage().map(|(total, free)| Reply::Memory { total, free })?,
+            (Request::Trim, _) => self.memory.trim().map(|()| Reply::Done)?,
+            (Request::Elapsed { start, end }, _) => {
+                // SAFETY: only this thread destroys stamps.
+                Reply::Elapsed { milliseconds: unsafe { stamps.elapsed(context, start, end) }? }
+            }
+            (request, _) => fail!(Internal, "the request {request:?} is out of place"),
+        })
+    }
+
+    pub(super) fn create_stream(&mut self, number: u64, queue: Arc<Queue>) -> Result<()> {
+        let lane = lane_of(number);
+        let shared = self.shared.clone();
+        if self.feeders[lane].is_none() {
+            let feeder = spawn(c"cuhold-feeder", shared.channel.clone(), move || feeder::run(&shared, lane), || ())?;
+            self.feeders[lane] = Some(feeder);
+        }
+        let feed = Arc::new(Feed { stream: Stream::create(&self.shared.context, queue.track())?, queue });
+        self.shared.feeds.lock().insert(feed_key(number), feed);
+        Ok(())
+    }
+
+    pub(super) fn destroy(&mut self, resource: Resource) -> Result<()> {
+        let is_alive = self.prepare_to_destroy();
+        self.shared.change_spoilt(|spoilt| spoilt.forget(resource));
+        let Shared { context, stamps, feeds, .. } = &*self.shared;
+        // SAFETY: the host destroys each thing once, after the work that uses it; and see `prepare_to_destroy`.
+        unsafe {
+            match resource {
+                Resource::Stream(number) => {
+                    let feed = feeds.lock().remove(&feed_key(number));
+                    feed.filter(|_| is_alive).map_or(Ok(()), |feed| feed.stream.destroy())
+                }
+                Resource::Pinned { address, .. } => self.pinned.unpin(context, address),
+                _ if !is_alive => Ok(()),
+                Resource::Stamp(number) => stamps.destroy(context, number),
+                Resource::Module(module) => {
+                    let graphs = feeds.lock().values().map(|feed| feed.stream.drop_graphs()).fold(Ok(()), Result::and);
+                    graphs.and(engine::unload(context, module))
+                }
+                Resource::Buffer { address, .. } => self.memory.free(address),
+            }
+        }
+    }
+}
+
+fn without_nul(bytes: &[u8]) -> &[u8] {
+    bytes.strip_suffix(b"\0").unwrap_or(bytes)
+}

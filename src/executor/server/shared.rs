@@ -1,0 +1,69 @@
+//! What an executor's threads share.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use super::spoilt::Spoilt;
+use crate::engine::{Context, Stamps, Stream};
+use crate::executor::protocol::board::{bit_of, lane_of};
+use crate::executor::protocol::channel::Channel;
+use crate::executor::protocol::queue::Queue;
+use crate::model::error::Result;
+use crate::os::lock::{Lock, rank};
+
+/// How often a drain looks whether the streams have stopped.
+const LOOK_AGAIN: Duration = Duration::from_millis(2);
+
+/// A stream's queue, and the driver's stream that it feeds.
+pub struct Feed {
+    pub queue: Arc<Queue>,
+    pub stream: Stream,
+}
+
+pub struct Shared {
+    pub channel: Arc<Channel>,
+    pub context: Arc<Context>,
+    pub stamps: Stamps,
+    pub feeds: Lock<BTreeMap<FeedKey, Arc<Feed>>, { rank::FEEDS }>,
+    pub stopping: AtomicBool,
+    /// A watchdog must see each command end, or it would take a batch of slow ones for a hang.
+    pub is_watched: bool,
+    /// The address of the staging memory.
+    pub staging: AtomicU64,
+    pub spoilt: Lock<Spoilt>,
+}
+
+impl Shared {
+    /// Waits for all work in the context, once the feeders have stopped.
+    pub fn drain(&self) -> Result<()> {
+        // A stream call that is under way may yet launch something.
+        let is_lent = |queue: &Queue| queue.reached.get() > queue.released.load(Acquire);
+        // Aborted work may never end, and a wait inside the driver would hold up exit.
+        let is_running = |stream: &Stream| self.channel.was_aborted() && stream.is_idle() == Ok(false);
+        let is_busy = |feed: &Arc<Feed>| is_lent(&feed.queue) || is_running(&feed.stream);
+        while self.context.verify().is_ok() && self.feeds.lock().values().any(is_busy) {
+            std::thread::sleep(LOOK_AGAIN);
+        }
+        self.context.synchronize()
+    }
+
+    pub fn change_spoilt<T>(&self, change: impl FnOnce(&mut Spoilt) -> T) -> T {
+        let mut spoilt = self.spoilt.lock();
+        let was_empty = spoilt.is_empty();
+        let result = change(&mut spoilt);
+        if spoilt.is_empty() != was_empty {
+            self.channel.has_spoilt.store(was_empty.into(), Release);
+        }
+        result
+    }
+}
+
+/// Lane, bit and stream, so that the streams behind one bit lie together.
+type FeedKey = (usize, u32, u64);
+
+pub fn feed_key(stream: u64) -> FeedKey {
+    (lane_of(stream), bit_of(stream), stream)
+}

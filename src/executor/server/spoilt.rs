@@ -1,0 +1,212 @@
+//! Which memory holds what a failed command left, so that it is never read as a result.
+//!
+//! The executor keeps this because it sees commands in the order that they take effect: a command is issued only after
+//! all that it follows. While nothing is spoilt, a command costs one load of the board's `has_spoilt`.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rangemap::RangeMap;
+use rustc_hash::FxHashMap;
+
+use crate::model::argument::Access;
+use crate::model::command::Command;
+use crate::model::error::Error;
+use crate::model::request::Resource;
+use crate::model::signature::Kernel;
+use crate::model::text::start_of;
+
+/// How the error of reading a spoilt buffer ends.
+pub const SPOILT_ADVICE: &str = ". Overwrite the whole buffer with a copy or a fill, or take its contents as they are \
+    with accept (in C, cuhold_buffer_accept)";
+/// So that the advice still fits in shared memory.
+pub const MAX_CAUSE_BYTES: usize = 600;
+const MAX_NAME_BYTES: usize = 120;
+
+#[derive(Clone, PartialEq, Eq)]
+struct Cause {
+    /// Failures are numbered as they happen.
+    serial: u64,
+    error: Arc<Error>,
+    /// The first variable that it was passed on through. No argument shows that, so the message must.
+    variable: Option<Arc<str>>,
+}
+
+#[derive(Default)]
+struct Module {
+    /// The names of its `__constant__` variables.
+    constants: Vec<String>,
+    /// Those that the host has looked up.
+    variables: Vec<Variable>,
+    /// What has spoilt the rest.
+    cause: Option<Cause>,
+}
+
+struct Variable {
+    name: Arc<str>,
+    range: Range<u64>,
+    access: Access,
+}
+
+#[derive(Default)]
+pub struct Spoilt {
+    /// The end of each buffer and variable, by its start.
+    buffers: BTreeMap<u64, u64>,
+    modules: FxHashMap<u64, Module>,
+    /// Each function's module.
+    functions: FxHashMap<u64, u64>,
+    /// The bytes that nothing has overwritten since a failure reached them. Any of them spoils its whole buffer.
+    ranges: RangeMap<u64, Cause>,
+    failures: u64,
+}
+
+impl Spoilt {
+    pub fn is_empty(&self) -> bool {
+        self.ranges.is_empty()
+    }
+
+    pub fn add_buffer(&mut self, address: u64, bytes: u64) {
+        self.buffers.insert(address, address + bytes);
+    }
+
+    pub fn add_module(&mut self, module: u64, kernels: &[Kernel], constants: Vec<String>) {
+        self.functions.extend(kernels.iter().map(|kernel| (kernel.function, module)));
+        self.modules.insert(module, Module { constants, ..Module::default() });
+    }
+
+    pub fn add_variable(&mut self, module: u64, name: &str, range: Range<u64>) {
+        let Some(module) = self.modules.get_mut(&module) else { return };
+        if range.is_empty() || self.buffers.insert(range.start, range.end).is_some() {
+            return;
+        }
+        let access = if module.constants.iter().any(|known| known == name) { Access::Read } else { Access::Write };
+        if let (Access::Write, Some(cause)) = (access, &module.cause) {
+            self.ranges.insert(range.clone(), cause.clone());
+        }
+        module.variables.push(Variable { name: start_of(name, MAX_NAME_BYTES).into(), range, access });
+    }
+
+    /// Its addresses may be given out again.
+    pub fn forget(&mut self, resource: Resource) {
+        match resource {
+            Resource::Buffer { address, bytes } | Resource::Pinned { address, bytes } => {
+                self.buffers.remove(&address);
+                self.clear(address..address + bytes);
+            }
+            Resource::Module(module) => {
+                self.functions.retain(|_, owner| *owner != module);
+                for Variable { range, .. } in self.modules.remove(&module).unwrap_or_default().variables {
+                    self.buffers.remove(&range.start);
+                    self.clear(range);
+                }
+            }
+            Resource::Stream(_) | Resource::Stamp(_) => {}
+        }
+    }
+
+    /// Takes in a command that the driver refused. A pool's launches have buffers that no one else reads.
+    pub fn refuse(&mut self, command: Command<'_>, error: &Error) {
+        if let Command::Launch(launch, pointers) = command {
+            self.compute(Some(launch.function), pointers.each_in(launch.parameters), Some(error));
+        }
+    }
+
+    /// Takes in a command that was issued. A download of a spoilt buffer gives the error for whoever reads it.
+    pub fn follow(&mut self, command: Command<'_>) -> Option<Error> {
+        match command {
+            Command::Launch(launch, pointers) => {
+                self.compute(Some(launch.function), pointers.each_in(launch.parameters), None);
+            }
+            Command::Upload { to, from, bytes } => self.overwrite(to..to + bytes, self.cause_in(from..from + bytes)),
+            Command::Copy { to, from, bytes } => self.overwrite(to..to + bytes, self.cause_in(self.buffer_at(from))),
+            Command::Download { to, from, bytes } => {
+                let cause = self.cause_in(self.buffer_at(from));
+                self.overwrite(to..to + bytes, cause.clone());
+                return cause.map(Cause::into_error);
+            }
+            Command::Fill { to, bytes, .. } | Command::Accept { to, bytes } => self.clear(to..to + bytes),
+            Command::Spoil { to, bytes, status, message } => {
+                let cause = self.new_cause(&Error { status, message: message.to_owned() });
+                self.spoil(to..to + bytes, &cause);
+            }
+            Command::Replay(_) | Command::Stamp(_) | Command::After(_) | Command::Call => {}
+        }
+        None
+    }
+
+    /// Takes in code that was given these addresses: a kernel, which also has its module's variables, or a stream call.
+    /// It may read all of each buffer, so if it failed or any is spoilt, all that it may write is.
+    pub fn compute(
+        &mut self,
+        function: Option<u64>,
+        pointers: impl Iterator<Item = (u64, Access)>,
+        failure: Option<&Error>,
+    ) {
+        let mut used: Vec<_> = pointers.map(|(address, access)| (self.buffer_at(address), access)).collect();
+        let handle = function.and_then(|function| self.functions.get(&function).copied());
+        let variables = handle.and_then(|handle| self.modules.get(&handle)).map_or(&[][..], |m| &m.variables);
+        let through_variables = variables.iter().filter_map(|Variable { name, range, .. }| {
+            let cause = self.cause_in(range.clone())?;
+            Some(Cause { variable: cause.variable.or_else(|| Some(name.clone())), ..cause })
+        });
+        let causes = used.iter().filter_map(|(range, _)| self.cause_in(range.clone())).chain(through_variables);
+        let inherited = causes.min_by_key(|cause| cause.serial);
+        used.extend(variables.iter().map(|variable| (variable.range.clone(), variable.access)));
+
+        let Some(cause) = inherited.or_else(|| failure.map(|error| self.new_cause(error))) else { return };
+        for (range, _) in used.into_iter().filter(|&(_, access)| access == Access::Write) {
+            self.spoil(range, &cause);
+        }
+        if let Some(module) = handle.and_then(|handle| self.modules.get_mut(&handle)) {
+            module.cause.get_or_insert(cause);
+        }
+    }
+
+    /// The whole of the buffer that holds the address, or an empty range.
+    fn buffer_at(&self, address: u64) -> Range<u64> {
+        let before = self.buffers.range(..=address).next_back();
+        before.map(|(&start, &end)| start..end).filter(|buffer| buffer.contains(&address)).unwrap_or_default()
+    }
+
+    fn cause_in(&self, range: Range<u64>) -> Option<Cause> {
+        self.ranges.overlapping(range).map(|(_, cause)| cause).min_by_key(|cause| cause.serial).cloned()
+    }
+
+    fn new_cause(&mut self, error: &Error) -> Cause {
+        self.failures += 1;
+        let error = Error { status: error.status, message: start_of(&error.message, MAX_CAUSE_BYTES).into() };
+        Cause { serial: self.failures, error: Arc::new(error), variable: None }
+    }
+
+    /// Bytes that are spoilt already keep their cause.
+    fn spoil(&mut self, range: Range<u64>, cause: &Cause) {
+        for gap in Vec::from_iter(self.ranges.gaps(&range)) {
+            self.ranges.insert(gap, cause.clone());
+        }
+    }
+
+    fn overwrite(&mut self, range: Range<u64>, cause: Option<Cause>) {
+        match cause {
+            Some(cause) => self.ranges.insert(range, cause),
+            None => self.clear(range),
+        }
+    }
+
+    pub fn clear(&mut self, range: Range<u64>) {
+        if !range.is_empty() {
+            self.ranges.remove(range);
+        }
+    }
+}
+
+impl Cause {
+    fn into_error(self) -> Error {
+        let Error { status, message } = &*self.error;
+        let way = self
+            .variable
+            .map(|name| format!(" that reached it through the module's variable {name:?}"))
+            .unwrap_or_default();
+        Error { status: *status, message: format!("the buffer is spoilt by a failure{way}: {message}{SPOILT_ADVICE}") }
+    }
+}

@@ -1,0 +1,23 @@
+//! What the host is told of a lost device.
+
+/// The most streams that the cause of a loss names.
+pub const MAX_SUSPECTS: usize = 3;
+
+/// The cause of a loss ends with one of these.
+pub const RESTART_ADVICE: &str = " Restart the device to go on";
+pub const PROCESS_ADVICE: &str = " In in-process mode only a new process can go on";
+
+/// The cause of a loss, for those who do not restart the device themselves.
+pub fn without_advice(cause: &str) -> &str {
+    cause.trim_end_matches(RESTART_ADVICE).trim_end_matches(PROCESS_ADVICE)
+}
+
+/// A stream that had unfinished work at a loss.
+#[derive(Clone)]
+pub struct Suspect {
+    pub stream: u64,
+    pub label: String,
+    /// Its first unfinished kernel; or empty, if it had only other work.
+    pub kernel: String,
+    pub running_ms: u64,
+}

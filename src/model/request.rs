@@ -1,0 +1,117 @@
+//! What the host asks of an executor outside any stream, and the replies. They are serialised, as commands are.
+
+use serde::{Deserialize, Serialize};
+
+use super::device::DeviceInfo;
+use super::signature::Kernel;
+
+/// Work outside any stream. Each has one reply. Those marked * come with a region of memory.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// * Always first. The region is the staging memory. For a watchdog, the end of every command is reported.
+    Open {
+        ordinal: u32,
+        is_watched: bool,
+    },
+    /// * The region is the stream's queue.
+    CreateStream {
+        stream: u64,
+    },
+    /// Answered by `Reply::Memory` if there is not enough.
+    Allocate {
+        bytes: u64,
+    },
+    /// * The region is the memory to pin.
+    Pin {
+        bytes: u64,
+    },
+    /// * The region is the image and a NUL. The caller stops waiting at `deadline`, on the monotonic clock.
+    Load {
+        deadline: u64,
+    },
+    /// * The region is the name of one of the module's variables, and a NUL.
+    Global {
+        module: u64,
+    },
+    /// Where kernels find pinned memory.
+    Mapped {
+        address: u64,
+    },
+    /// With `threads` 0, for the best size of block.
+    Occupancy {
+        function: u64,
+        threads: u32,
+        shared_bytes: u32,
+    },
+    Memory,
+    /// Gives the driver back the memory that no buffer has.
+    Trim,
+    Elapsed {
+        start: u64,
+        end: u64,
+    },
+    /// Sent only once no queued work uses the resource.
+    Destroy(Resource),
+    /// Always last.
+    Close,
+}
+
+/// The number of the request to open.
+pub const OPEN: u64 = 0;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Done,
+    Opened { info: Box<DeviceInfo>, staging: u64, free_stalls: bool },
+    Made(Resource),
+    Loaded(Resource, Vec<Kernel>),
+    Memory { total: u64, free: u64 },
+    Elapsed { milliseconds: f32 },
+    Range { address: u64, bytes: u64 },
+    Occupancy { threads: u32, blocks: u32 },
+    Closed { unfreed_blocks: u64 },
+}
+
+impl Reply {
+    /// Whether a sound executor could have given this reply. The host relies on all that is checked here.
+    pub fn fits(&self, request: Request) -> bool {
+        let is_range = |address: u64, bytes: u64| address.checked_add(bytes).is_some();
+        match (request, self) {
+            (Request::Open { ordinal, .. }, Self::Opened { info, staging, .. }) => {
+                info.ordinal == ordinal && *staging < 1 << 63
+            }
+            (Request::CreateStream { stream }, Self::Made(resource)) => *resource == Resource::Stream(stream),
+            (Request::Allocate { bytes: asked }, &Self::Made(Resource::Buffer { address, bytes }))
+            | (Request::Pin { bytes: asked }, &Self::Made(Resource::Pinned { address, bytes })) => {
+                bytes == asked && is_range(address, bytes)
+            }
+            (Request::Load { .. }, Self::Loaded(Resource::Module(_), kernels)) => kernels.iter().all(Kernel::is_sound),
+            (Request::Global { .. } | Request::Mapped { .. }, &Self::Range { address, bytes }) => {
+                is_range(address, bytes)
+            }
+            (Request::Occupancy { .. }, Self::Occupancy { .. })
+            | (Request::Allocate { .. } | Request::Memory, Self::Memory { .. })
+            | (Request::Elapsed { .. }, Self::Elapsed { .. })
+            | (Request::Trim | Request::Destroy(_), Self::Done)
+            | (Request::Close, Self::Closed { .. }) => true,
+            _ => false,
+        }
+    }
+
+    pub fn made(&self) -> Option<Resource> {
+        match self {
+            Self::Made(resource) | Self::Loaded(resource, _) => Some(*resource),
+            _ => None,
+        }
+    }
+}
+
+/// Something that the executor holds until it is told to destroy it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Resource {
+    Stream(u64),
+    Stamp(u64),
+    Module(u64),
+    Buffer { address: u64, bytes: u64 },
+    Pinned { address: u64, bytes: u64 },
+}

@@ -1,0 +1,12 @@
+//! What each call on a pool, a job or a ticket does.
+
+pub mod asset;
+pub mod create;
+pub mod job;
+pub mod status;
+pub mod submit;
+pub mod ticket;
+pub mod variable;
+pub mod watch;
+
+pub use crate::pool::schedule::Counts;

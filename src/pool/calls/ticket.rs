@@ -1,0 +1,85 @@
+//! Waiting for a run, cancelling it, and reading its outputs.
+
+use std::sync::Arc;
+
+use crate::gate;
+use crate::model::argument::Role;
+use crate::model::error::{Result, error, fail};
+use crate::model::id::Kind;
+use crate::os::clock::Time;
+use crate::os::streaming::{prefetch, prefetch_for_writing};
+use crate::os::thread;
+use crate::pool::data::ticket::{Layout, Ticket};
+use crate::pool::state::OpenPool;
+use crate::runtime::ops::{Deadline, extension};
+
+/// What a ticket's handle stands for. Dropping it cancels the run.
+pub struct TicketHandle {
+    pub pool: Arc<OpenPool>,
+    pub ticket: Arc<Ticket>,
+    /// The run's.
+    pub number: u64,
+}
+
+impl Drop for TicketHandle {
+    fn drop(&mut self) {
+        if !self.ticket.is_settled() {
+            self.cancel("its ticket was closed, or its instance was shut down");
+        }
+    }
+}
+
+impl TicketHandle {
+    fn cancel(&self, why: &str) {
+        self.ticket.cancelled_at.get_or_init(Time::now);
+        self.ticket.settle(Err(error!(Cancelled, "the run was cancelled: {why}")));
+        self.pool.update(|schedule| schedule.withdraw(self.number));
+    }
+}
+
+pub fn ticket_of(id: u64) -> Result<Arc<Ticket>> {
+    extension::look(id, Kind::Ticket, |handle: &TicketHandle| handle.ticket.clone())
+}
+
+pub fn wait(id: u64, timeout_ms: u32) -> Result<()> {
+    let ticket = ticket_of(id)?;
+    let deadline = Deadline::new(timeout_ms)?;
+    thread::spin(thread::spin_time().min(deadline.at.remaining()), || ticket.is_settled());
+    loop {
+        let epoch = ticket.settled.epoch();
+        if let Some(outcome) = ticket.outcome.get() {
+            // Exit stops the members and so fails their runs, and is then the reason to give.
+            return outcome.as_ref().map(drop).or_else(|why| gate::check().and(Err(why.clone())));
+        }
+        deadline.sleep(&ticket.settled, epoch, "the run to finish")?;
+    }
+}
+
+pub fn cancel(id: u64) -> Result<()> {
+    extension::look(id, Kind::Ticket, |handle: &TicketHandle| handle.cancel("cuhold_ticket_cancel was called"))
+}
+
+/// Copies a range of an output.
+///
+/// # Safety
+/// `to` is writable for `bytes` bytes, if the output has that many.
+pub unsafe fn read(id: u64, index: u32, from: u64, bytes: u64, to: *mut u8) -> Result<()> {
+    prefetch_for_writing(to, bytes as usize);
+    let ticket = ticket_of(id)?;
+    let Layout { spans, first, start, .. } = &*ticket.layout;
+    let role = Role::Output as usize;
+    let spans = &spans[first[role]..first[role + 1]];
+    let Some(&(offset, size)) = spans.get(index as usize) else {
+        fail!(InvalidArgument, "the run has {} outputs, so none at index {index}", spans.len());
+    };
+    if from.checked_add(bytes).is_none_or(|end| end > size) {
+        fail!(InvalidArgument, "{bytes} bytes at offset {from} are asked for, but output {index} has {size}");
+    }
+    let outcome =
+        ticket.outcome.get().ok_or_else(|| error!(Timeout, "the run has not finished; wait for its ticket first"))?;
+    let range = &outcome.as_ref().map_err(Clone::clone)?[(offset + from - start[role]) as usize..][..bytes as usize];
+    prefetch(range.as_ptr(), range.len());
+    // SAFETY: the caller's contract, and the outputs are our own memory.
+    unsafe { to.copy_from_nonoverlapping(range.as_ptr(), range.len()) };
+    Ok(())
+}

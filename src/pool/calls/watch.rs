@@ -1,0 +1,36 @@
+//! Watches on a pool and on its tickets. The pool's own thread fires them.
+
+use std::sync::Arc;
+
+use super::ticket::TicketHandle;
+use crate::model::error::Result;
+use crate::model::id::Kind;
+use crate::pool::state::OpenPool;
+use crate::runtime::ops::extension;
+use crate::runtime::ops::watch::{Action, watch_by_queue};
+
+/// Watches a ticket for its result.
+pub fn watch_ticket(id: u64, action: Action) -> Result<u64> {
+    let (pool, ticket) = extension::look(id, Kind::Ticket, |it: &TicketHandle| (it.pool.clone(), it.ticket.clone()))?;
+    let watch = make(pool, action)?;
+    ticket.add_watch(watch);
+    Ok(watch)
+}
+
+/// Watches a pool for room in its queue.
+pub fn watch_room(id: u64, action: Action) -> Result<u64> {
+    let pool = OpenPool::of(id)?;
+    let watch = make(pool.clone(), action)?;
+    pool.update(|schedule| schedule.room_watches.push(watch));
+    Ok(watch)
+}
+
+/// The watch keeps the pool open until it has fired, or is cancelled.
+fn make(pool: Arc<OpenPool>, action: Action) -> Result<u64> {
+    let owner = pool.owner;
+    let action = move |result| {
+        action(result);
+        drop(pool);
+    };
+    watch_by_queue(owner, Box::new(action))
+}

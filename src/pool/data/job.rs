@@ -1,0 +1,55 @@
+//! A job: a sequence of launches, with placeholders for what each run brings.
+
+use std::sync::atomic::AtomicBool;
+
+use crate::model::argument::Role;
+use crate::model::device::DeviceInfo;
+use crate::model::element::Element;
+use crate::model::error::Error;
+use crate::model::shape::Shape;
+use crate::model::signature::Kernel;
+
+/// Aligned, to keep it off the cache line of its `Arc`'s count, which every run changes.
+#[repr(align(64))]
+pub struct Job {
+    /// No other job has it, and it is never 0.
+    pub serial: u64,
+    pub steps: Vec<Step>,
+    /// How many inputs, outputs and scratch buffers a run has.
+    pub counts: [usize; 3],
+    /// For each scalar, the steps that take it and at which offset.
+    pub scalars: Vec<Vec<(usize, usize)>>,
+    /// Each pointer to a known type: its buffer, that type, its step and its offset.
+    pub typed: Vec<((Role, u32), Element, usize, usize)>,
+    /// The limits of one of the members.
+    pub device: DeviceInfo,
+    /// Its runs may go in batches.
+    pub is_brief: AtomicBool,
+}
+
+pub struct Step {
+    /// The asset's number.
+    pub module: u32,
+    pub kernel: Kernel,
+    pub shape: Shape,
+    pub parameters: Vec<u8>,
+    /// What a run fills in, at each offset.
+    pub gaps: Vec<(usize, Placeholder)>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Placeholder {
+    Buffer(Role, usize),
+    Constant(u32),
+    Scalar(usize),
+}
+
+/// Compares slices that are often empty. `==` would give an empty vector's dangling pointer to `memcmp`, which with
+/// AVX-512 then takes about 150 ns.
+pub fn same<T: PartialEq>(a: &[T], b: &[T]) -> bool {
+    a.len() == b.len() && (a.is_empty() || a == b)
+}
+
+pub fn in_step(index: usize) -> impl Fn(Error) -> Error {
+    move |error| error.after(format_args!("in the step at index {index}, "))
+}

@@ -1,0 +1,8 @@
+//! What a pool is given, and keeps in ordinary memory.
+
+pub mod asset;
+pub mod job;
+pub mod keep_open;
+pub mod run;
+pub mod ticket;
+pub mod values;

@@ -1,0 +1,293 @@
+//! Keeping runs in flight on a member, from one open or restart to the next loss.
+
+use std::collections::VecDeque;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::globals::Globals;
+use super::install::{Installed, install};
+use super::plan::{COPY_KERNEL, Loaded};
+use super::workspace::Workspace;
+use super::workspaces::Workspaces;
+use crate::model::error::{Error, Result, Status, error, lost};
+use crate::model::loss::without_advice;
+use crate::os::clock::Time;
+use crate::os::thread;
+use crate::pool::data::asset::Asset;
+use crate::pool::data::run::{Loss, Run};
+use crate::pool::schedule::batch::Batch;
+use crate::pool::schedule::member_state::Phase;
+use crate::pool::schedule::{Schedule, Task};
+use crate::pool::state::{Pool, UNWANTED_LIMIT};
+use crate::runtime::ops::sequence::Progress;
+use crate::runtime::ops::{close, module};
+
+/// While it has runs in flight or much memory, it looks so often for what is no longer wanted.
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+pub struct Runner<'a> {
+    pool: &'a Pool,
+    index: usize,
+    device: u64,
+    loaded: Loaded,
+    globals: Globals,
+    workspaces: Workspaces,
+    /// Runs that have been taken from the schedule, and have no workspace yet.
+    taken: VecDeque<Batch>,
+    /// Kept for its capacity.
+    finished: Vec<(Run, Result<Vec<u8>>)>,
+    /// It is loading or allocating, with no run in flight. So a failure now is the member's own.
+    is_setting_up: bool,
+    /// It is ending to get rid of a run that no one wants, which is no other run's fault.
+    is_evicting: bool,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(pool: &'a Pool, index: usize, device: u64) -> Self {
+        Self {
+            pool,
+            index,
+            device,
+            loaded: Default::default(),
+            globals: Default::default(),
+            workspaces: Default::default(),
+            taken: Default::default(),
+            finished: Default::default(),
+            is_setting_up: true,
+            is_evicting: false,
+        }
+    }
+
+    /// Goes on until the device is lost, or the member is needed no more.
+    pub fn serve(&mut self) -> Result<Infallible> {
+        let (pool, index) = (self.pool, self.index);
+        let member = &pool.members[index];
+        let progress = Progress::of(self.device)?;
+        *member.progress.lock() = Some(progress.clone());
+        let module = module::load(self.device, COPY_KERNEL)?;
+        let kernels = module::kernels(module)?;
+        self.loaded.copy_module = module;
+        self.loaded.copy_kernel = kernels.first().ok_or_else(|| lost("cuhold's own module has no kernel"))?.function;
+        pool.update(|schedule| schedule.set_phase(index, Phase::Ready));
+        self.is_setting_up = false;
+        member.wake();
+
+        let mut last_change = Time::now();
+        let mut last_look = last_change;
+        let mut next_look = Time::NEVER;
+        loop {
+            let epoch = progress.bell().epoch();
+            let mut changed = self.collect()?;
+            progress.check()?;
+            if member.take_wake_up() {
+                changed |= self.follow_schedule()?;
+            }
+            let now = Time::now();
+            if now >= next_look {
+                self.check_wanted(&progress)?;
+                let has_more = self.workspaces.look(self.device, std::mem::replace(&mut last_look, now))?;
+                next_look = if has_more { Time::after(LOOK_EVERY) } else { Time::NEVER };
+            }
+            if changed {
+                last_change = now;
+                if next_look == Time::NEVER {
+                    next_look = Time::after(LOOK_EVERY);
+                }
+            } else if last_change.elapsed() < thread::spin_time() {
+                thread::relax(last_change.elapsed());
+            } else {
+                member.sleep(progress.bell(), epoch, next_look, || self.workspaces.iter().any(Workspace::arm));
+            }
+        }
+    }
+
+    /// Fails if a cancelled run has stayed too long on the GPU, and a restart could remove it.
+    fn check_wanted(&mut self, progress: &Progress) -> Result<()> {
+        let is_overdue = |since: Time| since.elapsed() >= UNWANTED_LIMIT;
+        self.is_evicting =
+            progress.has_worker() && self.workspaces.iter().filter_map(Workspace::unwanted_since).any(is_overdue);
+        if self.is_evicting {
+            let seconds = UNWANTED_LIMIT.as_secs();
+            return Err(lost(format_args!("a run was still on the GPU {seconds} s after it was cancelled")));
+        }
+        Ok(())
+    }
+
+    /// Does what the schedule has for it, and says whether there was anything.
+    ///
+    /// Here and in `collect` it moves many runs under one lock, since each locking fetches the schedule's memory from
+    /// the callers' cores.
+    fn follow_schedule(&mut self) -> Result<bool> {
+        let (pool, index) = (self.pool, self.index);
+        let task = pool.update(|schedule| {
+            match &schedule.members[index].phase {
+                Phase::Out(why) => return Err(why.clone()),
+                _ if pool.is_ending() => return Err(error!(Closed, "the pool was closed")),
+                _ => {}
+            }
+            loop {
+                match schedule.next(index) {
+                    Some(Task::Start(batch)) => self.taken.push_back(batch),
+                    other => return Ok(other),
+                }
+            }
+        })?;
+        let any = task.is_some() || !self.taken.is_empty();
+        match task {
+            Some(Task::Install(number, asset)) => self.install(number, &asset)?,
+            Some(Task::Trim) => {
+                self.workspaces.trim(self.device)?;
+                pool.update(|schedule| schedule.end_trim(index));
+            }
+            _ => {}
+        }
+        while let Some(batch) = self.taken.pop_front() {
+            self.start(batch)?;
+        }
+        Ok(any)
+    }
+
+    fn install(&mut self, number: u32, asset: &Asset) -> Result<()> {
+        self.drop_withdrawn();
+        match install(asset, number, self.device, &mut self.globals) {
+            Ok(installed) => self.loaded.installed.extend(installed.map(|installed| (number, installed))),
+            Err(why) => {
+                self.globals.remove(number);
+                self.is_setting_up = !asset.refuse(&why);
+                if self.is_setting_up || why.status == Status::DeviceLost {
+                    return Err(why);
+                }
+            }
+        }
+        self.pool.update(|schedule| {
+            schedule.members[self.index].installed = number;
+            schedule.has_news = true;
+        });
+        Ok(())
+    }
+
+    /// Closes the assets whose calls have failed, on another member or by a timeout.
+    fn drop_withdrawn(&mut self) {
+        let schedule = self.pool.lock();
+        let numbers = self.loaded.installed.keys().copied().chain(self.globals.numbers());
+        let withdrawn: Vec<u32> = numbers.filter(|number| !schedule.assets.contains_key(number)).collect();
+        drop(schedule);
+        for number in withdrawn {
+            self.globals.remove(number);
+            if let Some(gone) = self.loaded.installed.remove(&number) {
+                let _ = close(gone.id());
+            }
+        }
+    }
+
+    fn start(&mut self, mut batch: Batch) -> Result<()> {
+        if let Err(why) = self.globals.hold(self.device, &batch[0].values) {
+            self.taken.push_front(batch);
+            self.is_setting_up = true;
+            return Err(why);
+        }
+        let has_gpu = batch[0].needs_gpu;
+        let launched = self
+            .workspaces
+            .find(self.device, &batch)
+            .and_then(|workspace| workspace.launch(&mut batch, &mut self.loaded));
+        if has_gpu {
+            self.pool.update(|schedule| schedule.end_turn(self.index));
+        }
+        let is_idle = self.workspaces.is_idle();
+        match launched {
+            Ok(()) => {}
+            // A run may fit once it is alone.
+            Err(why) if why.status == Status::OutOfMemory && (!is_idle || batch.len() > 1) => self.retry_alone(batch),
+            Err(why) if why.status == Status::OutOfMemory && !has_gpu && self.pool.lock().has_neighbour(self.index) => {
+                batch[0].needs_gpu = true;
+                self.retry_alone(batch);
+            }
+            // The device is healthy, so it is this run that cannot be given what it needs.
+            Err(why) if Progress::of(self.device).is_ok() => {
+                self.finished.extend(batch.into_iter().map(|run| (run, Err(why.clone()))));
+                self.deliver();
+            }
+            Err(why) => {
+                self.taken.push_front(batch);
+                self.is_setting_up = is_idle;
+                return Err(why);
+            }
+        }
+        Ok(())
+    }
+
+    fn retry_alone(&self, runs: Vec<Run>) {
+        let retry = |schedule: &mut Schedule| -> Vec<Run> {
+            runs.into_iter().filter_map(|run| schedule.retry(self.index, run, None)).collect()
+        };
+        // Those that are not wanted any more are dropped outside the lock.
+        self.pool.update(retry);
+    }
+
+    /// Delivers the runs that have finished, and says whether there were any.
+    fn collect(&mut self) -> Result<bool> {
+        let mut doubtful = Vec::new();
+        let result =
+            self.workspaces.iter_mut().try_for_each(|workspace| workspace.collect(&mut self.finished, &mut doubtful));
+        if !doubtful.is_empty() {
+            self.retry_alone(doubtful);
+        }
+        let any = !self.finished.is_empty();
+        if any {
+            self.deliver();
+        }
+        result.map(|()| any)
+    }
+
+    fn deliver(&mut self) {
+        self.pool.update(|schedule| {
+            self.finished.iter().for_each(|(run, outcome)| schedule.finish(self.index, run, outcome.is_ok()));
+        });
+        self.finished.drain(..).for_each(|(run, outcome)| run.ticket.settle(outcome));
+        self.globals.trim();
+    }
+
+    /// Gives the unfinished runs back to the schedule, and closes what it made.
+    pub fn hand_back(mut self, cause: &Error) {
+        let mut runs: Vec<Run> = self.workspaces.iter_mut().flat_map(Workspace::take_batch).collect();
+        let was_alone = runs.len() == 1 && self.taken.is_empty();
+        runs.extend(self.taken.drain(..).flatten());
+        runs.sort_by_key(|run| run.number);
+        let given_up: Vec<Run> = self.pool.update(|schedule| {
+            let member = self.index;
+            let successes = schedule.members[self.index].successes;
+            let loss = Loss { member, was_alone, successes, uncleared: runs.len().into() };
+            let loss = (!self.is_setting_up).then(|| Arc::new(loss));
+            if self.is_setting_up {
+                schedule.blame(self.index, cause);
+            }
+            schedule.set_phase(self.index, Phase::Restarting);
+            let put_back = |run| {
+                if self.is_evicting {
+                    schedule.requeue(self.index, run)
+                } else {
+                    schedule.retry(self.index, run, loss.clone())
+                }
+            };
+            runs.into_iter().filter_map(put_back).collect()
+        });
+        for run in given_up {
+            let tries = run.losses_alone();
+            let why = without_advice(&cause.message);
+            run.ticket.settle(Err(error!(
+                DeviceLost,
+                "the run lost its device in each of {tries} tries alone, and so is not run again. The last time, {why}"
+            )));
+        }
+        drop(self.workspaces);
+        self.globals.close();
+        self.loaded
+            .installed
+            .values()
+            .map(Installed::id)
+            .chain([self.loaded.copy_module])
+            .for_each(|id| drop(close(id)));
+    }
+}

@@ -1,0 +1,200 @@
+//! What one batch in flight needs on a member: a stream, and memory on both sides of the bus.
+
+use super::area::{Area, HostArea, Spares};
+use super::plan::{Loaded, Plan};
+use crate::model::argument::Role;
+use crate::model::command::{Command, Mark, is_pageable};
+use crate::model::error::{Error, Result, Status};
+use crate::model::room::reserve;
+use crate::os::clock::Time;
+use crate::pool::data::run::Run;
+use crate::pool::schedule::batch::{self, Batch};
+use crate::runtime::ops::memory;
+use crate::runtime::ops::sequence::Sequencer;
+
+const MAX_WASTEFUL_LOOKS: u32 = 4;
+
+pub struct Workspace {
+    stream: Sequencer,
+    device: Option<Area>,
+    host: Option<HostArea>,
+    /// The most bytes that a batch has needed since the last look, and how many looks in a row have found that little.
+    most_needed: u64,
+    wasteful_looks: u32,
+    flight: Option<Flight>,
+    /// One for each place in a batch.
+    plans: [Plan; batch::MAX_RUNS],
+    /// Kept for its capacity.
+    launches: Vec<u8>,
+}
+
+struct Flight {
+    batch: Batch,
+    start: Time,
+    end: Mark,
+}
+
+/// Bytes on the GPU, and on the host. On both, the runs lie one after another; the last one's scratch is not on the host.
+fn needs(batch: &Batch) -> (u64, u64) {
+    let layout = &batch[0].layout;
+    let last = (batch.len() as u64 - 1) * layout.bytes;
+    (last + layout.bytes, last + layout.start[Role::Scratch as usize])
+}
+
+impl Workspace {
+    pub fn new(device: u64) -> Result<Self> {
+        Ok(Self {
+            stream: Sequencer::new(device)?,
+            device: None,
+            host: None,
+            most_needed: 0,
+            wasteful_looks: 0,
+            flight: None,
+            plans: Default::default(),
+            launches: Vec::new(),
+        })
+    }
+
+    pub fn is_free(&self) -> bool {
+        self.flight.is_none()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.device.as_ref().map_or(0, |area| area.bytes)
+    }
+
+    pub fn fits(&self, batch: &Batch) -> bool {
+        let (bytes, shared) = needs(batch);
+        self.bytes() >= bytes && self.host.as_ref().is_some_and(|host| host.area.bytes >= shared) && !self.is_wasteful()
+    }
+
+    /// Whether its memory is more than the least that a workspace has.
+    pub fn is_large(&self) -> bool {
+        self.bytes() > batch::MAX_BYTES
+    }
+
+    /// Whether its memory has lately been far more than its runs needed.
+    pub fn is_wasteful(&self) -> bool {
+        self.wasteful_looks >= MAX_WASTEFUL_LOOKS
+    }
+
+    /// Notes how much of its memory it has needed since the last look.
+    pub fn look(&mut self) {
+        let in_flight = self.flight.as_ref().map_or(0, |flight| needs(&flight.batch).0);
+        let is_wasting = self.is_large() && std::mem::replace(&mut self.most_needed, in_flight) < self.bytes() / 4;
+        self.wasteful_looks = if is_wasting { self.wasteful_looks + 1 } else { 0 };
+    }
+
+    /// For a free workspace.
+    pub fn free_memory(&mut self, spares: &mut Spares) {
+        spares.keep(self.host.take());
+        self.device = None;
+        self.wasteful_looks = 0;
+    }
+
+    /// For a free workspace.
+    pub fn make_room(&mut self, device: u64, batch: &Batch, spares: &mut Spares) -> Result<()> {
+        self.free_memory(spares);
+        let (bytes, shared) = needs(batch);
+        self.device = Some(Area::on_device(device, bytes)?);
+        self.host = Some(spares.take(device, shared)?);
+        Ok(())
+    }
+
+    /// When its batch started, if it has one.
+    pub fn started(&self) -> Option<Time> {
+        self.flight.as_ref().map(|flight| flight.start)
+    }
+
+    /// When the first of its runs was cancelled, if any has been.
+    pub fn unwanted_since(&self) -> Option<Time> {
+        self.flight.as_ref()?.batch.iter().filter_map(|run| run.ticket.cancelled_at.get().copied()).min()
+    }
+
+    /// Puts a batch that `fits` into the stream. It takes the runs only if it succeeds.
+    pub fn launch(&mut self, batch: &mut Batch, loaded: &mut Loaded) -> Result<()> {
+        let (Some(device), Some(HostArea { area: host, mapping })) = (&self.device, &self.host) else {
+            unreachable!("the batch fits");
+        };
+        self.most_needed = self.most_needed.max(needs(batch).0);
+        // Kernels cannot reach pageable memory. Copies then cross the bus, and the copy kernel works in place.
+        let is_copied = is_pageable(host.address);
+        let data = if is_copied { device.address } else { host.address };
+        self.launches.clear();
+        for (index, run) in batch.iter().enumerate() {
+            let at = index as u64 * run.layout.bytes;
+            assert!(at as usize + run.inputs.len() <= mapping.bytes());
+            // SAFETY: the inputs fit, and the GPU has finished with the workspace's earlier batch.
+            unsafe { mapping.start().add(at as usize).copy_from_nonoverlapping(run.inputs.as_ptr(), run.inputs.len()) };
+            self.launches.extend(self.plans[index].launches(run, loaded, device.address + at, data + at)?);
+        }
+        let (_, bytes) = needs(batch);
+        if is_copied {
+            self.stream.submit(Command::Upload { to: device.address, from: host.address, bytes })?;
+        }
+        let mut end = self.stream.submit(Command::Replay(&self.launches))?;
+        if is_copied {
+            end = self.stream.submit(Command::Download { to: host.address, from: device.address, bytes })?;
+        }
+        self.flight = Some(Flight { batch: std::mem::take(batch), start: Time::now(), end });
+        Ok(())
+    }
+
+    /// Has the device's bell rung when the batch has finished, unless it has already, which gives `true`.
+    pub fn arm(&self) -> bool {
+        self.flight.as_ref().is_some_and(|flight| self.stream.arm(flight.end))
+    }
+
+    pub fn take_batch(&mut self) -> Batch {
+        self.flight.take().map(|flight| flight.batch).unwrap_or_default()
+    }
+
+    /// If the batch has finished, moves its runs to `finished`. It keeps them if the device has gone.
+    ///
+    /// A refusal does not say whose launch it was, so the runs of a refused batch of several go to `doubtful` instead.
+    pub fn collect(&mut self, finished: &mut Vec<(Run, Result<Vec<u8>>)>, doubtful: &mut Vec<Run>) -> Result<()> {
+        let Some(Flight { batch, start, end }) = &self.flight else { return Ok(()) };
+        let Some(verdict) = self.stream.outcome(*end) else { return Ok(()) };
+        if let Err(Error { status: Status::DeviceLost | Status::Closed | Status::Exiting, .. }) = verdict {
+            return verdict;
+        }
+        if verdict.is_err() && batch.len() > 1 {
+            doubtful.append(&mut self.take_batch());
+            return Ok(());
+        }
+        batch::note_time(&batch[0].job, start.elapsed());
+        for (index, mut run) in self.take_batch().into_iter().enumerate() {
+            let outcome = verdict.clone().and_then(|()| self.outputs(index, &mut run));
+            finished.push((run, outcome));
+        }
+        Ok(())
+    }
+
+    /// The outputs of a run of the batch that has finished. They take over the memory of its inputs.
+    fn outputs(&self, index: usize, run: &mut Run) -> Result<Vec<u8>> {
+        let Some(HostArea { mapping, .. }) = &self.host else { unreachable!("a batch has run") };
+        let [_, start, stop] = run.layout.start;
+        let at = (index as u64 * run.layout.bytes + start) as usize;
+        let bytes = (stop - start) as usize;
+        let mut outputs = std::mem::take(&mut run.inputs);
+        outputs.clear();
+        reserve(&mut outputs, bytes as u64)?;
+        assert!(at + bytes <= mapping.bytes());
+        // SAFETY: the range is within the mapping, which the GPU has finished with, and the vector has room for it.
+        unsafe {
+            outputs.as_mut_ptr().copy_from_nonoverlapping(mapping.start().add(at), bytes);
+            outputs.set_len(bytes);
+        }
+        outputs.shrink_to(2 * bytes);
+        Ok(outputs)
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        // Its last batch may still be running.
+        if let Some(area) = &self.device {
+            let _ = memory::keep_for(area.id, self.stream.id);
+        }
+    }
+}

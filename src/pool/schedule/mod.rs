@@ -1,0 +1,300 @@
+//! Which member runs what. This is plain logic, under the pool's lock.
+
+pub mod batch;
+mod blame;
+pub mod member_state;
+mod memory;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound::{Excluded, Unbounded};
+use std::sync::Arc;
+
+use self::batch::Batch;
+use self::member_state::{Cache, MemberState, Phase};
+use super::data::asset::Asset;
+use super::data::run::Run;
+use super::data::values::Variables;
+use crate::model::error::{Error, Result, Status, error};
+
+/// Bytes of buffers at which the unfinished runs fill the queue, and a member. One run may take either past it.
+const QUEUE_BYTES: u64 = 1 << 30;
+pub const MEMBER_BYTES: u64 = 256 << 20;
+
+#[derive(Clone, Copy, Default)]
+pub struct Counts {
+    pub members: u32,
+    pub left_out: u32,
+    pub waiting: u64,
+    pub running: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub retried: u64,
+}
+
+/// What a member is to do next.
+pub enum Task {
+    Install(u32, Arc<Asset>),
+    Start(Batch),
+    Trim,
+}
+
+pub struct Schedule {
+    pub members: Vec<MemberState>,
+    pub assets: BTreeMap<u32, Arc<Asset>>,
+    pub latest_asset_number: u32,
+    pub variables: Variables,
+    pub room_watches: Vec<u64>,
+    /// Something has happened that a caller may be waiting for.
+    pub has_news: bool,
+    /// A member has been left out, and may not know.
+    has_left_out: bool,
+    /// In the order of their numbers.
+    waiting: VecDeque<Run>,
+    suspects: VecDeque<Run>,
+    /// The member that is allocating for a run that needed its GPU.
+    allocator: Option<usize>,
+    /// How many times the host has asked for memory back.
+    trims: u64,
+    /// The most batches on a member, and the most runs in a batch.
+    in_flight: usize,
+    batch_limit: usize,
+    queue_limit: usize,
+    tries: u32,
+    unfinished: usize,
+    bytes: u64,
+    latest_number: u64,
+    counts: Counts,
+}
+
+impl Schedule {
+    pub fn new(ordinals: &[u32], in_flight: usize, batch_limit: usize, queue_limit: usize, tries: u32) -> Self {
+        let members = ordinals.iter().map(|&ordinal| MemberState { ordinal, ..MemberState::default() }).collect();
+        Self {
+            members,
+            assets: Default::default(),
+            latest_asset_number: 0,
+            variables: Default::default(),
+            room_watches: Default::default(),
+            has_news: false,
+            has_left_out: false,
+            waiting: Default::default(),
+            suspects: Default::default(),
+            allocator: None,
+            trims: 0,
+            in_flight,
+            batch_limit,
+            queue_limit,
+            tries,
+            unfinished: 0,
+            bytes: 0,
+            latest_number: 0,
+            counts: Default::default(),
+        }
+    }
+
+    fn faults(&self) -> impl Iterator<Item = &Error> {
+        self.members.iter().filter_map(|member| if let Phase::Out(why) = &member.phase { Some(why) } else { None })
+    }
+
+    /// Fails if every member has been left out.
+    pub fn check(&self) -> Result<()> {
+        match self.faults().enumerate().last() {
+            Some((last, why)) if last + 1 == self.members.len() => {
+                Err(error!(DeviceLost, "the pool has no member left that works; make a new pool. {}", why.message))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// How making the pool ends, once that is known. It goes without a GPU that is broken, but fails for one that does
+    /// not exist, which is the caller's mistake.
+    pub fn opening_outcome(&self) -> Option<Result<()>> {
+        let is_mistake =
+            |why: &&Error| !matches!(why.status, Status::Driver | Status::DeviceLost | Status::OutOfMemory);
+        let failure = self.faults().find(is_mistake).or(self.faults().next().filter(|_| self.check().is_err()));
+        let is_opening = self.members.iter().any(|member| matches!(member.phase, Phase::Opening));
+        failure.cloned().map(Err).or((!is_opening).then_some(Ok(())))
+    }
+
+    pub fn counts(&self) -> Counts {
+        let waiting = self.waiting.len() + self.suspects.len();
+        let members = self.members.len() as u32;
+        let left_out = self.faults().count() as u32;
+        Counts {
+            members,
+            left_out,
+            waiting: waiting as u64,
+            running: (self.unfinished - waiting) as u64,
+            ..self.counts
+        }
+    }
+
+    /// Whether the queue takes another run. That does not depend on the run's size, or small runs could starve a
+    /// large one.
+    pub fn has_room(&self) -> bool {
+        self.unfinished < self.queue_limit && self.bytes < QUEUE_BYTES
+    }
+
+    /// Gives the run's number.
+    pub fn admit(&mut self, mut run: Run) -> u64 {
+        self.latest_number += 1;
+        run.number = self.latest_number;
+        run.charge = run.layout.bytes + self.variables.charge(&run.values);
+        self.unfinished = self.unfinished + 1;
+        self.bytes = self.bytes + run.charge;
+        self.waiting.push_back(run);
+        self.latest_number
+    }
+
+    /// Takes a run out of the queue, if it is still there.
+    pub fn withdraw(&mut self, number: u64) -> Option<Run> {
+        let run = match self.waiting.binary_search_by_key(&number, |run| run.number) {
+            Ok(at) => self.waiting.remove(at),
+            Err(_) => self.suspects.iter().position(|run| run.number == number).and_then(|at| self.suspects.remove(at)),
+        };
+        if let Some(run) = &run {
+            self.discharge(run);
+        }
+        run
+    }
+
+    /// Stops counting a run against the queue's limits.
+    fn discharge(&mut self, run: &Run) {
+        self.unfinished = self.unfinished - 1;
+        self.bytes = self.bytes - run.charge;
+        self.has_news = true;
+    }
+
+    fn latest_asset(&self) -> u32 {
+        self.assets.last_key_value().map_or(0, |(&number, _)| number)
+    }
+
+    /// The least busy member that can take the first waiting run now.
+    fn taker(&self) -> Option<usize> {
+        let run = self.waiting.front()?;
+        let tester = self.tester();
+        let latest_asset = self.latest_asset();
+        let reserved_gpu = self.reserved_gpu();
+        // A member has one copy of each variable, so runs with different values cannot be in flight on it together.
+        let can_join = |member: &MemberState| {
+            member.batches < self.in_flight
+                && member.bytes + run.layout.bytes <= MEMBER_BYTES
+                && member.values == run.values.serial
+        };
+        let is_free = |&(index, member): &(usize, &MemberState)| {
+            matches!(member.phase, Phase::Ready)
+                && member.installed >= latest_asset
+                && !member.has_suspect
+                && Some(index) != tester
+                && Some(member.ordinal) != reserved_gpu
+                && (member.batches == 0 || can_join(member))
+        };
+        self.members.iter().enumerate().filter(is_free).min_by_key(|(_, member)| member.batches).map(|(index, _)| index)
+    }
+
+    /// A bit for each member that may have something new to do.
+    pub fn take_concerned(&mut self) -> u64 {
+        let latest_asset = self.latest_asset();
+        let has_left_out = std::mem::take(&mut self.has_left_out);
+        let can_act = |&(index, member): &(usize, &MemberState)| {
+            has_left_out
+                || matches!(member.phase, Phase::Ready)
+                    && (member.batches == 0 && member.given < latest_asset
+                        || self.may_test_suspect(index)
+                        || self.must_trim(member))
+        };
+        let indexes = self.members.iter().enumerate().filter(can_act).map(|(index, _)| index);
+        indexes.chain(self.taker()).fold(0, |bits, index| bits | 1 << index)
+    }
+
+    /// Gives the member its next task, if it has one.
+    pub fn next(&mut self, index: usize) -> Option<Task> {
+        let member = &self.members[index];
+        let mut batch: Batch = match self.assets.range((Excluded(member.given), Unbounded)).next() {
+            _ if !matches!(member.phase, Phase::Ready) => return None,
+            _ if self.must_trim(member) => {
+                self.begin_trim(index);
+                return Some(Task::Trim);
+            }
+            Some((&number, asset)) if member.batches == 0 => {
+                self.members[index].given = number;
+                return Some(Task::Install(number, asset.clone()));
+            }
+            None if self.may_test_suspect(index) => vec![self.suspects.pop_front()?],
+            None if self.taker() == Some(index) => {
+                let size = batch::size(&self.waiting, self.members.len() * self.in_flight, self.batch_limit);
+                self.waiting.drain(..size).collect()
+            }
+            _ => return None,
+        };
+        if batch[0].needs_gpu {
+            self.allocator = Some(index);
+        }
+        let member = &mut self.members[index];
+        member.cache = Cache::Kept;
+        member.bytes += batch.iter().map(|run| run.layout.bytes).sum::<u64>();
+        member.values = batch[0].values.serial;
+        member.batches = member.batches + 1;
+        member.has_suspect = batch[0].is_suspect;
+        batch[0].leads = true;
+        Some(Task::Start(batch))
+    }
+
+    /// The runs of a batch are taken off their member together, under one lock.
+    fn take_off(&mut self, index: usize, run: &Run) {
+        let member = &mut self.members[index];
+        member.batches -= usize::from(run.leads);
+        member.bytes = member.bytes - run.layout.bytes;
+        member.has_suspect = false;
+    }
+
+    pub fn finish(&mut self, index: usize, run: &Run, succeeded: bool) {
+        self.take_off(index, run);
+        self.discharge(run);
+        if !run.ticket.is_settled() {
+            if succeeded {
+                self.counts.succeeded += 1;
+            } else {
+                self.counts.failed += 1;
+            }
+        }
+        if succeeded {
+            self.clear(index, run);
+        }
+    }
+
+    pub fn leave_out(&mut self, index: usize, why: Error) {
+        let message = format!("GPU {} is left out: {}", self.members[index].ordinal, why.message);
+        self.has_left_out = true;
+        self.set_phase(index, Phase::Out(Error { message, ..why }));
+    }
+
+    /// A member that is left out stays so.
+    pub fn set_phase(&mut self, index: usize, phase: Phase) {
+        self.end_turn(index);
+        let member = &mut self.members[index];
+        if !matches!(member.phase, Phase::Out(_)) {
+            member.cache = Cache::Empty;
+            member.trims_begun = self.trims;
+            member.trims_ended = self.trims;
+            member.phase = phase;
+            member.given = 0;
+            member.installed = 0;
+            self.has_news = true;
+        }
+    }
+
+    /// The runs that no member is left for.
+    pub fn take_hopeless(&mut self) -> Vec<(Run, Error)> {
+        let Err(error) = self.check() else { return Vec::new() };
+        let runs: Vec<Run> = self.suspects.drain(..).chain(self.waiting.drain(..)).collect();
+        self.counts.failed += runs.len() as u64;
+        runs.iter().for_each(|run| self.discharge(run));
+        runs.into_iter().map(|run| (run, error.clone())).collect()
+    }
+
+    pub fn take_room_watches(&mut self) -> Vec<u64> {
+        let is_roomy = self.unfinished <= self.queue_limit / 2 && self.bytes <= QUEUE_BYTES / 2;
+        if is_roomy { std::mem::take(&mut self.room_watches) } else { Vec::new() }
+    }
+}

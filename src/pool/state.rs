@@ -1,0 +1,160 @@
+//! What a pool's callers and threads share.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
+
+use super::data::keep_open::KeepOpen;
+use super::schedule::Schedule;
+use crate::gate;
+use crate::model::error::Result;
+use crate::model::id::Kind;
+use crate::os::bell::{Bell, Epoch};
+use crate::os::clock::Time;
+use crate::os::lock::{Guard, Lock, rank};
+use crate::runtime::ops::sequence::Progress;
+use crate::runtime::ops::watch::WatchQueue;
+use crate::runtime::ops::{self, Deadline, extension};
+
+/// How long a run that no one wants may stay on the GPU before its worker is killed.
+pub const UNWANTED_LIMIT: Duration = Duration::from_secs(10);
+
+pub struct Pool {
+    /// The id of the instance that it belongs to.
+    pub owner: u64,
+    pub members: Vec<Member>,
+    pub schedule: Lock<Schedule, { rank::SCHEDULE }>,
+    /// Rung when the queue has room, an asset is installed, or a member's phase changes.
+    pub changed: Bell,
+    /// It is closed once nothing needs the pool, which then has no runs.
+    pub watches: Arc<WatchQueue>,
+    /// A shutdown's deadline has passed.
+    pub is_given_up: AtomicBool,
+}
+
+/// A pool that stays open for as long as this is held.
+pub struct OpenPool {
+    pub pool: Arc<Pool>,
+    pub keep_open: Arc<KeepOpen>,
+}
+
+impl OpenPool {
+    pub fn of(id: u64) -> Result<Arc<Self>> {
+        extension::look(id, Kind::Pool, Arc::<Self>::clone)
+    }
+}
+
+impl Deref for OpenPool {
+    type Target = Pool;
+
+    fn deref(&self) -> &Pool {
+        &self.pool
+    }
+}
+
+impl Pool {
+    pub fn lock(&self) -> Guard<'_, Schedule, { rank::SCHEDULE }> {
+        self.schedule.lock()
+    }
+
+    /// Changes the schedule, and tells whoever that may concern.
+    pub fn update<T>(&self, change: impl FnOnce(&mut Schedule) -> T) -> T {
+        let mut schedule = self.lock();
+        let result = change(&mut schedule);
+        let concerned = schedule.take_concerned();
+        let has_news = std::mem::take(&mut schedule.has_news);
+        let hopeless = schedule.take_hopeless();
+        let room_watches = schedule.take_room_watches();
+        drop(schedule);
+        for (index, member) in self.members.iter().enumerate() {
+            if concerned >> index & 1 != 0 {
+                member.wake();
+            }
+        }
+        for (run, error) in hopeless {
+            run.ticket.settle(Err(error));
+        }
+        for watch in room_watches {
+            self.watches.push(watch, Ok(()));
+        }
+        if has_news {
+            self.changed.ring();
+        }
+        result
+    }
+
+    /// Repeats `attempt` until it gives something.
+    pub fn wait<T>(
+        &self,
+        deadline: &Deadline,
+        what: &str,
+        mut attempt: impl FnMut(&mut Schedule) -> Option<Result<T>>,
+    ) -> Result<T> {
+        loop {
+            let epoch = self.changed.epoch();
+            let outcome = self.update(&mut attempt);
+            if let Some(Ok(value)) = outcome {
+                return Ok(value);
+            }
+            // Exit and shutdown stop the members. That makes an attempt fail, but they are the reason to give.
+            ops::instance::check(self.owner)?;
+            if let Some(failure) = outcome {
+                return failure;
+            }
+            deadline.sleep(&self.changed, epoch, what)?;
+        }
+    }
+
+    /// The deadline of a call that has no timeout of its own.
+    pub fn deadline(&self) -> Result<Deadline> {
+        ops::instance::deadline(self.owner)
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.watches.is_closed() || self.is_given_up.load(SeqCst) || gate::is_exiting()
+    }
+}
+
+/// How others reach a member's thread.
+#[derive(Default)]
+pub struct Member {
+    /// The ids of its instance, and of its device once that is open.
+    pub instance: u64,
+    pub device: AtomicU64,
+    is_woken: AtomicBool,
+    is_asleep: AtomicBool,
+    /// It sleeps on its device's bell, which the end of a run also rings.
+    pub progress: Lock<Option<Progress>>,
+}
+
+impl Member {
+    pub fn new(instance: u64) -> Self {
+        Self { instance, ..Self::default() }
+    }
+
+    /// Has it look at the schedule.
+    pub fn wake(&self) {
+        if !self.is_woken.swap(true, SeqCst)
+            && self.is_asleep.load(SeqCst)
+            && let Some(progress) = &*self.progress.lock()
+        {
+            progress.bell().ring();
+        }
+    }
+
+    /// Whether it has been woken since it last asked.
+    pub fn take_wake_up(&self) -> bool {
+        self.is_woken.load(SeqCst) && self.is_woken.swap(false, SeqCst)
+    }
+
+    /// Sleeps unless it has been woken, or `arm` says that a run has finished.
+    pub fn sleep(&self, bell: &Bell, epoch: Epoch, until: Time, arm: impl FnOnce() -> bool) {
+        self.is_asleep.store(true, SeqCst);
+        if !self.is_woken.load(SeqCst) && !arm() {
+            bell.sleep(epoch, until);
+        }
+        self.is_asleep.store(false, SeqCst);
+    }
+}

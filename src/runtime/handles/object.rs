@@ -1,0 +1,195 @@
+//! What a handle stands for.
+
+use std::any::Any;
+use std::sync::{Arc, OnceLock};
+
+use super::covered::Covered;
+use super::uses::Uses;
+use crate::model::command::Mark;
+use crate::model::element::Element;
+use crate::model::error::Result;
+use crate::model::id::Kind;
+use crate::model::request::Resource;
+use crate::model::signature::Kernel;
+use crate::os::clock::Time;
+use crate::os::lock::Lock;
+use crate::os::memory::Mapping;
+
+#[repr(u64)] // Otherwise the tag would hide in a byte of `Buffer`, and moves would copy slow, overlapping pieces.
+pub enum Object {
+    Device,
+    Stream(Stream),
+    /// `None` until it is recorded.
+    Event(Option<Recording>),
+    Buffer(Buffer),
+    Pinned(Pinned),
+    /// Its link has the rest.
+    Transfer,
+    /// A module lives as long as any handle to it or to one of its kernels.
+    Module(Arc<Module>),
+    Kernel(Arc<Module>, usize),
+    /// `None` if it belongs to no link, and is fired through a queue.
+    Watch(Option<Awaited>),
+    Adopted(Adopted),
+    /// Something of a higher layer's, such as a pool. Closing the handle drops it, under the lock.
+    Extension(Kind, Box<dyn Any + Send>),
+    /// Making an `Arc<[u8]>` would copy the image, and abort if there were no memory.
+    Image(Arc<Vec<u8>>),
+    /// From before a restart. A pinned buffer's memory is still the host's.
+    Stale {
+        _memory: Option<Arc<Mapping>>,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub struct Stream {
+    /// Its number in the link.
+    pub number: u64,
+    pub timeout_ms: u32,
+}
+
+#[derive(Clone)]
+pub struct Recording {
+    pub stamp: u64,
+    pub work: Covered,
+}
+
+pub struct Buffer {
+    pub address: u64,
+    pub bytes: u64,
+    written: Mark,
+    /// Where its zeroing ends in the zeroing stream.
+    pub zeroed: u64,
+    pub uses: Uses,
+    /// What the host has said that it holds, since the latest copy or fill into it.
+    pub element: Element,
+    /// For a module's variable.
+    pub owner: Option<Arc<Module>>,
+}
+
+impl Buffer {
+    pub fn new(address: u64, bytes: u64, owner: Option<Arc<Module>>) -> Self {
+        Self { address, bytes, written: Mark::START, zeroed: 0, uses: Uses::default(), element: Element::Any, owner }
+    }
+
+    /// The resource that owns its memory: itself, or a variable's module.
+    pub fn resource(&self) -> Resource {
+        let Self { address, bytes, .. } = *self;
+        match &self.owner {
+            Some(module) => Resource::Module(module.handle),
+            None => Resource::Buffer { address, bytes },
+        }
+    }
+
+    /// The latest copy or fill into it, which work on other streams must follow.
+    #[inline(always)]
+    pub fn written(&self) -> Option<Mark> {
+        self.owner.as_ref().map_or(self.written.if_any(), |module| module.written())
+    }
+
+    pub fn set_written(&mut self, mark: Mark) {
+        self.element = Element::Any;
+        match &self.owner {
+            Some(module) => *module.written.get_or_init(|| mark.into()).lock() = mark,
+            None => self.written = mark,
+        }
+    }
+}
+
+pub struct Pinned {
+    pub mapping: Arc<Mapping>,
+    /// The executor's name for the memory.
+    pub address: u64,
+    pub bytes: u64,
+    /// The latest copy into it on each stream.
+    pub written: Vec<Covered>,
+}
+
+pub struct Module {
+    pub handle: u64,
+    /// Sorted by name.
+    pub kernels: Arc<[Kernel]>,
+    /// For each kernel, whether it could leave an address where a later one would find it.
+    pub keeps_addresses: Box<[bool]>,
+    pub written: OnceLock<Lock<Mark>>,
+}
+
+impl Module {
+    /// The latest copy or fill into any of its variables. Its kernels use them without naming them, so all follow it.
+    pub fn written(&self) -> Option<Mark> {
+        self.written.get().map(|mark| *mark.lock())
+    }
+}
+
+/// Gets `Ok` with the context current, or the loss.
+pub type Destructor = Box<dyn FnOnce(Result<()>) + Send + Sync>;
+
+/// An object of the host's own CUDA code, which we destroy before the handles that it needs.
+pub struct Adopted {
+    pub destructor: Destructor,
+    pub needs: Vec<u64>,
+}
+
+/// What a watch on a link is waiting for. Watches are kept in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Awaited {
+    Mark(Mark),
+    Time(Time),
+    Loss,
+    /// A restart has come to the point where the host is to restore the device.
+    Restoring,
+    RestartEnd,
+}
+
+impl Object {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Device => Kind::Device,
+            Self::Stream(_) => Kind::Stream,
+            Self::Event(_) => Kind::Event,
+            Self::Buffer(_) => Kind::Buffer,
+            Self::Pinned(_) => Kind::Pinned,
+            Self::Transfer => Kind::Transfer,
+            Self::Module(_) => Kind::Module,
+            Self::Kernel(..) => Kind::Kernel,
+            Self::Watch(_) => Kind::Watch,
+            Self::Adopted(_) => Kind::Adopted,
+            Self::Extension(kind, _) => *kind,
+            Self::Image(_) => Kind::Image,
+            Self::Stale { .. } => unreachable!("no handle is issued for a stale object"),
+        }
+    }
+
+    /// Drops this reference. Gives what is to be destroyed, if it was the last.
+    #[inline(always)]
+    pub fn into_unneeded(self) -> Option<Unneeded> {
+        Some(Unneeded::Resource(match self {
+            Self::Stream(stream) => Resource::Stream(stream.number),
+            Self::Event(recording) => Resource::Stamp(recording?.stamp),
+            Self::Pinned(Pinned { address, bytes, .. }) => Resource::Pinned { address, bytes },
+            Self::Module(module) | Self::Kernel(module, _) | Self::Buffer(Buffer { owner: Some(module), .. }) => {
+                Resource::Module(Arc::into_inner(module)?.handle)
+            }
+            Self::Buffer(Buffer { address, bytes, .. }) => Resource::Buffer { address, bytes },
+            Self::Adopted(adopted) => return Some(Unneeded::Adopted(adopted)),
+            Self::Device
+            | Self::Transfer
+            | Self::Watch(_)
+            | Self::Extension(..)
+            | Self::Image(_)
+            | Self::Stale { .. } => return None,
+        }))
+    }
+}
+
+/// What is left to destroy when the last reference has gone.
+pub enum Unneeded {
+    Resource(Resource),
+    Adopted(Adopted),
+}
+
+impl From<Resource> for Unneeded {
+    fn from(resource: Resource) -> Self {
+        Self::Resource(resource)
+    }
+}

@@ -1,0 +1,136 @@
+//! An instance's table of open handles.
+
+use std::collections::HashMap;
+use std::hash::BuildHasherDefault;
+
+use rustc_hash::FxHashMap;
+
+use super::ids::{Ids, missing};
+use super::object::Object;
+use crate::model::error::{Result, fail};
+use crate::model::id::{self, IdHasher};
+
+/// The link of what belongs to no device.
+pub const NO_LINK: u64 = 0;
+
+pub struct Entry {
+    /// The key of the link that it belongs to.
+    pub link: u64,
+    pub ordinal: u32,
+    pub object: Object,
+}
+
+// Handles come and go by the million, and a larger entry is moved by a call to `memcpy`.
+const _: () = assert!(size_of::<Entry>() <= 120);
+
+/// A host that leaks handles is told so before they have taken the machine's memory.
+const MAX_HANDLES: usize = 1 << 22;
+
+pub struct Table {
+    pub ids: &'static Ids,
+    entries: HashMap<u64, Entry, BuildHasherDefault<IdHasher>>,
+    /// Apart from the entries, because few handles have one.
+    pub labels: FxHashMap<u64, Box<str>>,
+    /// How many adopted objects need each handle, and its entry if it has been closed.
+    needed: FxHashMap<u64, (usize, Option<Entry>)>,
+}
+
+impl Table {
+    pub fn new(ids: &'static Ids) -> Self {
+        Self { ids, entries: HashMap::default(), labels: FxHashMap::default(), needed: FxHashMap::default() }
+    }
+
+    #[inline(always)]
+    pub fn insert(&mut self, entry: Entry) -> Result<u64> {
+        if self.entries.len() >= MAX_HANDLES {
+            fail!(OutOfMemory, "an instance may have {MAX_HANDLES} open handles; close some");
+        }
+        let id = self.ids.issue(entry.object.kind())?;
+        if self.entries.try_reserve(1).is_err() {
+            fail!(OutOfMemory, "there is no memory for more than {} handles; close some", self.entries.len());
+        }
+        self.entries.insert(id, entry);
+        Ok(id)
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, id: u64) -> Result<&mut Entry> {
+        self.entries.get_mut(&id).ok_or_else(|| missing(self.ids, id))
+    }
+
+    #[inline(always)]
+    pub fn look(&self, id: u64) -> Result<&Entry> {
+        self.entries.get(&id).ok_or_else(|| missing(self.ids, id))
+    }
+
+    /// Kills the handle, and gives its entry unless an adopted object still needs it.
+    #[inline(always)]
+    pub fn close(&mut self, id: u64) -> Result<Option<Entry>> {
+        let entry = self.entries.remove(&id).ok_or_else(|| missing(self.ids, id))?;
+        if !self.labels.is_empty() {
+            self.labels.remove(&id);
+        }
+        if let Some((_, closed)) = self.needed.get_mut(&id) {
+            *closed = Some(entry);
+            return Ok(None);
+        }
+        Ok(Some(entry))
+    }
+
+    /// Notes that one more adopted object needs the handle.
+    pub fn need(&mut self, id: u64) {
+        self.needed.entry(id).or_default().0 += 1;
+    }
+
+    /// Gives the entry, if it was closed and this was the last need of it.
+    pub fn unneed(&mut self, id: u64) -> Option<Entry> {
+        let (count, _) = self.needed.get_mut(&id)?;
+        *count -= 1;
+        if *count == 0 { self.needed.remove(&id)?.1 } else { None }
+    }
+
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (u64, &Entry)> {
+        self.entries.iter().map(|(&id, entry)| (id, entry))
+    }
+
+    pub fn has_device(&self, link: u64) -> bool {
+        self.entries.values().any(|entry| entry.link == link && matches!(entry.object, Object::Device))
+    }
+
+    /// Empties the table, newest first. A handle is newer than those that it needs, so dependents come first.
+    pub fn drain(&mut self) -> impl Iterator<Item = Entry> + use<> {
+        let mut entries = std::mem::take(&mut self.entries);
+        entries.extend(self.needed.drain().filter_map(|(id, (_, entry))| Some((id, entry?))));
+        // The entries are large, and so stay where they are while their ids are sorted.
+        newest_first(entries.keys().map(|&id| (id, id)).collect()).filter_map(move |id| entries.remove(&id))
+    }
+
+    /// Moves the devices of the link `old` to `new`, and gives the objects that the restart has emptied, newest first.
+    /// Adopted objects stay, because the host may use their other parts until it closes them.
+    pub fn make_stale(&mut self, old: u64, new: u64) -> impl Iterator<Item = Object> + use<> {
+        let closed = self.needed.iter_mut().filter_map(|(id, (_, entry))| Some((id, entry.as_mut()?)));
+        let mut emptied = Vec::new();
+        for (&id, entry) in self.entries.iter_mut().chain(closed).filter(|(_, entry)| entry.link == old) {
+            let _memory = match &entry.object {
+                Object::Device => {
+                    entry.link = new;
+                    continue;
+                }
+                Object::Adopted(_) | Object::Watch(_) | Object::Stale { .. } => continue,
+                Object::Pinned(pinned) => Some(pinned.mapping.clone()),
+                _ => None,
+            };
+            emptied.push((id, std::mem::replace(&mut entry.object, Object::Stale { _memory })));
+        }
+        newest_first(emptied)
+    }
+}
+
+pub fn newest_first<T>(mut items: Vec<(u64, T)>) -> impl Iterator<Item = T> {
+    items.sort_unstable_by_key(|&(id, _)| std::cmp::Reverse(id::serial(id)));
+    items.into_iter().map(|(_, item)| item)
+}

@@ -1,0 +1,53 @@
+//! The order in which a link is taken down.
+//!
+//! 1. Its work finishes, and entered threads leave.
+//! 2. What was closed earlier is destroyed, and then what was left open, newest first.
+//! 3. The executor destroys its own objects, and releases the context.
+
+use crate::executor::Intent;
+use crate::model::request::Request;
+use crate::runtime::handles::object::Object;
+use crate::runtime::link::Link;
+
+/// For a link that has opened and is closing. Takes the steps that can be taken now, and gives `true` once the executor
+/// has been told to end. Otherwise the link's bell will ring when there is more to do.
+pub fn advance(link: &mut Link) -> bool {
+    // On a lost device no work finishes, so the host's stream calls are waited for directly.
+    if link.guest.entered > 0 || link.guest.unfinished_calls > 0 && link.channel.is_lost() {
+        return false;
+    }
+    if let Some(&unfinished) = link.mark_all().first() {
+        link.ring_at(unfinished);
+        return false;
+    }
+
+    destroy_leftovers(link);
+    if !link.requests.is_idle() {
+        link.requests.flush();
+        link.requests.ring_at_answer();
+        return false;
+    }
+    if link.guest.adopted > 0 {
+        return false;
+    }
+
+    link.channel.phases.intend(Intent::End);
+    // A worker that is about to be killed has not been told to destroy its things, so it must not release the context.
+    if !(link.channel.has_worker() && link.channel.is_gone()) {
+        let _ = link.requests.send(Request::Close, None);
+    }
+    true
+}
+
+/// The executor destroys our resources, and the guest thread the adopted objects. Each is given one only when the other
+/// has finished, so that the order holds between them too.
+fn destroy_leftovers(link: &mut Link) {
+    while link.guest.closed == 0
+        && let Some(object) = link.leftovers.front()
+        && (link.requests.is_idle() || !matches!(object, Object::Adopted(_)))
+    {
+        if let Some(unneeded) = link.leftovers.pop_front().and_then(Object::into_unneeded) {
+            link.free_after(unneeded, &[]);
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Copies and fills that need no memory of the caller's.
+
+use super::stream::submit;
+use crate::model::command::Command;
+use crate::model::error::{Result, fail};
+use crate::runtime::handles::object::Pinned;
+use crate::runtime::handles::place::{Direction, Place};
+use crate::runtime::instance::scope::Scope;
+use crate::runtime::link::wait::Poll;
+
+/// Queues a command that writes to the buffer `to` and may read the buffer `from`. It follows the latest write to each,
+/// and becomes the latest to `to`.
+pub fn write(scope: &mut Scope<'_>, stream: u64, to: u64, from: Option<u64>, command: Command<'_>) -> Result<Poll<()>> {
+    let mut after = Vec::new();
+    let mut owners = Vec::new();
+    for id in from.into_iter().chain([to]) {
+        let buffer = scope.buffer(id)?;
+        after.extend(buffer.written());
+        owners.push(buffer.resource());
+    }
+    let pushed = scope.link.push_using(stream, &after, &owners, command);
+    if let Poll::Ready(()) = pushed {
+        let mark = scope.link.mark(stream);
+        scope.buffer(to)?.set_written(mark);
+    }
+    note_use(scope, stream, from.into_iter().chain([to])).map(|()| pushed)
+}
+
+/// Queues a copy, of at least one byte, between a buffer and pinned memory at the executor's address `host`.
+pub fn across(
+    scope: &mut Scope<'_>,
+    stream: u64,
+    direction: Direction,
+    place: Place,
+    host: u64,
+    bytes: u64,
+) -> Result<Poll<()>> {
+    let device = scope.address_of(place, bytes)?;
+    if direction == Direction::Up {
+        return write(scope, stream, place.id, None, Command::Upload { to: device, from: host, bytes });
+    }
+    let buffer = scope.buffer(place.id)?;
+    let written = buffer.written();
+    let owner = buffer.resource();
+    let command = Command::Download { to: host, from: device, bytes };
+    let pushed = scope.link.push_using(stream, written.as_slice(), &[owner], command);
+    note_use(scope, stream, [place.id]).map(|()| pushed)
+}
+
+/// Notes that the stream's work so far uses these buffers. That holds even after a push that found no room, which may
+/// have queued a command to spoil one.
+pub fn note_use(scope: &Scope<'_>, stream: u64, buffers: impl IntoIterator<Item = u64>) -> Result<()> {
+    let end = scope.link.end_of(stream);
+    buffers.into_iter().try_for_each(|id| scope.look_at_buffer(id).map(|buffer| scope.link.note_use(&buffer.uses, end)))
+}
+
+pub fn pinned(stream: u64, direction: Direction, buffer: Place, pinned: Place, bytes: u64) -> Result<()> {
+    submit(stream, |scope, number| {
+        let _ = scope.address_of(buffer, bytes)?;
+        let host = scope.pinned_address_of(pinned, bytes)?;
+        if bytes == 0 {
+            return Ok(Poll::Ready(()));
+        }
+        if let Poll::Wait(wait) = accept_if_reported(scope, number, pinned.id)? {
+            return Ok(Poll::Wait(wait));
+        }
+        let pushed = across(scope, number, direction, buffer, host, bytes)?;
+        if let (Poll::Ready(()), Direction::Down) = (&pushed, direction) {
+            let mut written = std::mem::take(&mut scope.pinned(pinned.id)?.written);
+            written.retain(|copy| copy.mark.stream != number && !scope.link.is_reported(copy));
+            written.push(scope.link.cover(number));
+            scope.pinned(pinned.id)?.written = written;
+        }
+        Ok(pushed)
+    })
+}
+
+/// Clears a spoilt pinned buffer once waits have reported every failure in it. The host may since have overwritten it,
+/// which we cannot see.
+fn accept_if_reported(scope: &mut Scope<'_>, stream: u64, id: u64) -> Result<Poll<()>> {
+    if !scope.link.channel.has_spoilt() {
+        return Ok(Poll::Ready(()));
+    }
+    let Pinned { address, bytes, ref written, .. } = *scope.pinned(id)?;
+    let written = written.clone();
+    if !written.is_empty() && written.iter().all(|copy| scope.link.is_reported(copy)) {
+        return Ok(scope.link.push(stream, &[], Some(Command::Accept { to: address, bytes })));
+    }
+    Ok(Poll::Ready(()))
+}
+
+pub fn between(stream: u64, to: Place, from: Place, bytes: u64) -> Result<()> {
+    submit(stream, |scope, number| {
+        let target = scope.address_of(to, bytes)?;
+        let origin = scope.address_of(from, bytes)?;
+        let command = Command::Copy { to: target, from: origin, bytes };
+        if target.abs_diff(origin) < bytes {
+            let (to, from) = (to.offset, from.offset);
+            fail!(
+                InvalidArgument,
+                "the ranges of {bytes} bytes at {to} and {from} overlap; copy through another buffer"
+            );
+        }
+        if bytes == 0 { Ok(Poll::Ready(())) } else { write(scope, number, to.id, Some(from.id), command) }
+    })
+}
+
+pub fn fill(stream: u64, to: Place, bytes: u64, value: &[u8]) -> Result<()> {
+    let size = value.len() as u64;
+    if ![1, 2, 4, 8].contains(&size) {
+        fail!(InvalidArgument, "a fill's value has 1, 2, 4 or 8 bytes, not {size}");
+    }
+    let value = value.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
+    submit(stream, |scope, number| {
+        let command = Command::Fill { to: scope.address_of(to, bytes)?, bytes, value, value_bytes: size as u8 };
+        if !(to.offset | bytes).is_multiple_of(size) {
+            let offset = to.offset;
+            fail!(
+                InvalidArgument,
+                "the offset {offset} and the size {bytes} must be multiples of the value's {size} bytes"
+            );
+        }
+        if bytes == 0 { Ok(Poll::Ready(())) } else { write(scope, number, to.id, None, command) }
+    })
+}

@@ -1,0 +1,60 @@
+//! What a loaded module holds besides code: its variables, and what its kernels need of the GPU.
+
+use std::sync::Arc;
+
+use crate::model::element::Element;
+use crate::model::error::Result;
+use crate::model::id::Kind;
+use crate::model::request::{Reply, Request};
+use crate::model::shape::Shape;
+use crate::model::signature::Kernel;
+use crate::runtime::handles::object::{Buffer, Object};
+use crate::runtime::instance::wait::RoundTrip;
+use crate::runtime::instance::{Instance, with};
+use crate::runtime::link::requests::unexpected;
+use crate::runtime::link::wait::Poll;
+
+pub fn global(id: u64, name: &[u8]) -> Result<u64> {
+    let instance = Instance::of(id, Kind::Module)?;
+    let deadline = &instance.deadline()?;
+    let channel = instance.channel_of(id)?;
+    let region = Some(Arc::new(channel.map(name.len() + 1)?.holding(name)));
+    let _quiet = channel.ask_for_quiet();
+    let what = "the variable to be found, which needs a moment when the GPU's streams are idle";
+    RoundTrip { instance, id, deadline, what, region }.ask(
+        |scope| Ok(Poll::Ready(Request::Global { module: scope.module(id)?.handle })),
+        |scope, reply| {
+            let Reply::Range { address, bytes } = reply else { return Err(unexpected(&reply)) };
+            let module = scope.module(id)?.clone();
+            scope.insert(Object::Buffer(Buffer::new(address, bytes, Some(module))))
+        },
+    )
+}
+
+/// Notes what a buffer holds, for the check of the arguments that it is passed as.
+pub fn set_element(id: u64, element: Element) -> Result<()> {
+    with(id, Kind::Buffer, |scope| scope.buffer(id).map(|buffer| buffer.element = element))
+}
+
+pub fn describe<T>(id: u64, read: impl FnOnce(&Kernel) -> T) -> Result<T> {
+    with(id, Kind::Kernel, |scope| scope.kernel_info(id).map(read))
+}
+
+/// Gives a block's size, and how many such blocks the GPU runs at once.
+pub fn occupancy(id: u64, threads: u32, shared_bytes: u32) -> Result<(u32, u32)> {
+    let instance = Instance::of(id, Kind::Kernel)?;
+    RoundTrip { instance, id, deadline: &instance.deadline()?, what: "the driver to answer", region: None }.ask(
+        |scope| {
+            let kernel = &scope.kernel_info(id)?.clone();
+            let required = kernel.required_block.map(|block| block.into_iter().fold(1, u32::saturating_mul));
+            let threads = required.filter(|_| threads == 0).unwrap_or(threads);
+            let shape = Shape { grid: [1; 3], block: [threads.max(1), 1, 1], shared_bytes, ..Shape::default() };
+            shape.check_sizes(kernel, &scope.link.info)?;
+            Ok(Poll::Ready(Request::Occupancy { function: kernel.function, threads, shared_bytes }))
+        },
+        |_, reply| match reply {
+            Reply::Occupancy { threads, blocks } => Ok((threads, blocks)),
+            other => Err(unexpected(&other)),
+        },
+    )
+}

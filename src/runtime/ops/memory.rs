@@ -1,0 +1,187 @@
+//! Allocating buffers, and giving back the memory that is kept for reuse.
+
+use std::cell::Cell;
+
+use super::copy::write;
+use crate::model::command::{Command, ZEROING_STREAM};
+use crate::model::error::{Bytes, Error, Result, Status, error};
+use crate::model::id::Kind;
+use crate::model::request::{Reply, Request, Resource};
+use crate::runtime::callback::may_wait;
+use crate::runtime::deadline::Deadline;
+use crate::runtime::handles::object::{Buffer, Object};
+use crate::runtime::instance::scope::Scope;
+use crate::runtime::instance::wait::RoundTrip;
+use crate::runtime::instance::{Instance, with};
+use crate::runtime::lifecycle::close::close;
+use crate::runtime::link::Link;
+use crate::runtime::link::requests::unexpected;
+use crate::runtime::link::wait::{Poll, Wait};
+
+#[derive(PartialEq, Eq)]
+pub enum Contents {
+    Zeroed,
+    Unspecified,
+}
+
+/// An allocation that did not fit.
+struct Shortage {
+    error: Error,
+    /// Whether closed buffers have been freed since, or will be, so that another try might succeed.
+    may_ease: bool,
+    /// Spares were in the way, and have been freed.
+    has_eased: bool,
+}
+
+pub fn alloc(device: u64, bytes: u64, contents: Contents) -> Result<u64> {
+    let instance = Instance::of(device, Kind::Device)?;
+    may_wait(instance.call_timeout_ms())?;
+    let spare = reuse(&mut instance.lock().scope(device)?, bytes, &contents)?;
+    if let (Some(id), Contents::Unspecified) = (spare, &contents) {
+        return Ok(id);
+    }
+    let deadline = instance.deadline()?;
+    let id = spare.map_or_else(|| request(instance, device, bytes, &deadline), Ok)?;
+    if contents == Contents::Zeroed && bytes > 0 {
+        let zeroed = instance.until(id, &deadline, "room to queue the zeroing of a buffer", |scope| {
+            let to = scope.buffer(id)?.address;
+            let pushed = write(scope, ZEROING_STREAM, id, None, Command::Fill { to, bytes, value: 0, value_bytes: 1 });
+            let end = scope.link.end_of(ZEROING_STREAM).position;
+            scope.buffer(id)?.zeroed = end;
+            pushed
+        });
+        zeroed.inspect_err(|_| drop(close(id)))?;
+    }
+    Ok(id)
+}
+
+/// How many more bytes the instance's memory_limit allows.
+fn allowance(scope: &Scope<'_>) -> u64 {
+    let requests = &scope.link.requests;
+    match scope.settings.memory_limit {
+        0 => u64::MAX,
+        limit => limit.saturating_sub(requests.live.buffer_bytes).saturating_sub(requests.bytes_asked_for()),
+    }
+}
+
+/// Makes a buffer of a spare, if there is one of this size.
+fn reuse(scope: &mut Scope<'_>, bytes: u64, contents: &Contents) -> Result<Option<u64>> {
+    scope.link.reap();
+    scope.link.requests.flush();
+    // A spare that was spoilt still is, since the executor never heard of its close. Only zeroing would clear that.
+    if *contents == Contents::Unspecified && scope.link.channel.has_spoilt() {
+        return Ok(None);
+    }
+    if bytes > allowance(scope) {
+        return Ok(None);
+    }
+    let Some(address) = scope.link.requests.take_spare(bytes) else { return Ok(None) };
+    let id = scope.insert(Object::Buffer(Buffer::new(address, bytes, None)));
+    id.map(Some).inspect_err(|_| scope.link.free_after(Resource::Buffer { address, bytes }, &[]))
+}
+
+/// Asks the executor, and again for as long as memory that has been closed may make the difference.
+fn request(instance: &Instance, device: u64, bytes: u64, deadline: &Deadline) -> Result<u64> {
+    // It changes whenever memory has come free.
+    let freed = |link: &Link| (link.requests.destroyed.buffers, link.awaits_predecessor());
+    loop {
+        let freed_before = with(device, Kind::Device, |scope| Ok(freed(scope.link)))?;
+        let shortage = match try_alloc(instance, device, bytes, deadline)? {
+            Ok(id) => return Ok(id),
+            Err(shortage) if deadline.at.has_passed() => return Err(shortage.error),
+            Err(Shortage { has_eased: true, .. }) => continue,
+            Err(shortage) if !(shortage.may_ease || freed_before.1) => return Err(shortage.error),
+            Err(shortage) => shortage,
+        };
+        let _quiet = instance.channel_of(device)?.ask_for_quiet();
+        let eased = instance.until(device, deadline, "", |scope| {
+            scope.link.tidy();
+            Ok(if freed(scope.link) == freed_before { Poll::Wait(Wait::Retry) } else { Poll::Ready(()) })
+        });
+        eased.map_err(|error| if error.status == Status::Timeout { shortage.error } else { error })?;
+    }
+}
+
+fn try_alloc(instance: &Instance, device: u64, bytes: u64, deadline: &Deadline) -> Result<Result<u64, Shortage>> {
+    // What the limit left, how much had been closed, and how much was spare, when the request was sent.
+    let allowed = Cell::new(u64::MAX);
+    let closed = Cell::new(0);
+    let spare = Cell::new(0);
+    RoundTrip { instance, id: device, deadline, what: "the driver to allocate", region: None }.ask(
+        |scope| {
+            allowed.set(allowance(scope));
+            closed.set(scope.link.requests.closed.buffer_bytes);
+            spare.set(scope.link.requests.spares.bytes);
+            let may_fit = bytes <= allowed.get().min(scope.link.info.memory_bytes);
+            Ok(Poll::Ready(if may_fit { Request::Allocate { bytes } } else { Request::Memory }))
+        },
+        |scope, reply| match reply {
+            Reply::Made(Resource::Buffer { address, .. }) => {
+                scope.insert(Object::Buffer(Buffer::new(address, bytes, None))).map(Ok)
+            }
+            Reply::Memory { total, free } => {
+                let has_eased = spare.get() > 0 && bytes <= allowed.get().min(free.saturating_add(spare.get()));
+                scope.link.requests.free_spares();
+                let free = free.saturating_add(spare.get());
+                let error = out_of_memory(scope, bytes, free, total);
+                let requests = &scope.link.requests;
+                let closed = closed.get().max(requests.closed.buffer_bytes);
+                let may_ease = closed > 0 && bytes <= free.min(allowed.get()).saturating_add(closed);
+                Ok(Err(Shortage { error, may_ease, has_eased }))
+            }
+            other => Err(unexpected(&other)),
+        },
+    )
+}
+
+fn out_of_memory(scope: &Scope<'_>, bytes: u64, free: u64, total: u64) -> Error {
+    let Link { ordinal, requests, .. } = &*scope.link;
+    let limit = match scope.settings.memory_limit {
+        0 => String::new(),
+        limit => format!(", with a memory_limit of {}", Bytes(limit)),
+    };
+    let [asked, used, closed, free, total] =
+        [bytes, requests.live.buffer_bytes, requests.closed.buffer_bytes, free, total].map(Bytes);
+    error!(
+        OutOfMemory,
+        "could not allocate {asked} on GPU {ordinal}: this instance has {used} in use{limit}, of which {closed} are \
+         closed and wait for work to finish; the GPU has {free} free of {total}. Close buffers, or ask for less"
+    )
+}
+
+/// Gives the driver back the memory that is kept for reuse. Closed buffers that work may still use are not waited for.
+pub fn trim(device: u64) -> Result<()> {
+    let instance = Instance::of(device, Kind::Device)?;
+    let deadline = &instance.deadline()?;
+    RoundTrip { instance, id: device, deadline, what: "the driver to free memory", region: None }.ask(
+        |scope| {
+            let requests = &mut scope.link.requests;
+            requests.free_spares();
+            Ok(if requests.is_behind_with_frees() { Poll::Wait(Wait::Answer) } else { Poll::Ready(Request::Trim) })
+        },
+        |_, _| Ok(()),
+    )
+}
+
+/// For a caller that knows when its own launches have finished with the buffer.
+pub fn address(id: u64) -> Result<u64> {
+    with(id, Kind::Buffer, |scope| Ok(scope.buffer(id)?.address))
+}
+
+/// Has the buffer's close wait for the stream's work so far.
+pub fn keep_for(id: u64, stream: u64) -> Result<()> {
+    with(id, Kind::Buffer, |scope| {
+        let number = scope.stream(stream)?.number;
+        let mark = scope.link.mark(number);
+        scope.look_at_buffer(id).map(|buffer| scope.link.note_use(&buffer.uses, mark))
+    })
+}
+
+/// Has the buffer's close wait for all launches, earlier or later.
+pub fn expose(id: u64) -> Result<()> {
+    with(id, Kind::Buffer, |scope| scope.buffer(id).map(|buffer| buffer.uses.expose()))
+}
+
+pub fn size(id: u64) -> Result<u64> {
+    with(id, Kind::Buffer, |scope| Ok(scope.buffer(id)?.bytes))
+}
