@@ -2,27 +2,11 @@
 // The checks that run no sample: check.js NAME prints what is wrong.
 
 const fs = require('node:fs');
-const path = require('node:path');
-const { anchors, links } = require('./markdown.js');
+const { checkLinks } = require('./links.js');
 const { plan } = require('./plan.js');
 
 const GENERATED = ['build', 'dist', 'gpu-bundle', 'node_modules', 'target'];
 const text = (file) => fs.readFileSync(file, 'utf8');
-
-function pagesUnder(folder) {
-  return fs.readdirSync(folder, { withFileTypes: true }).flatMap((entry) => {
-    const file = path.join(folder, entry.name);
-    if (entry.name.startsWith('.') || GENERATED.includes(entry.name)) return [];
-    return entry.isDirectory() ? pagesUnder(file) : file.endsWith('.md') ? [file] : [];
-  });
-}
-
-function isBroken(page, target) {
-  if (/^[a-z]+:/.test(target)) return false;
-  const [name, anchor] = decodeURIComponent(target).split('#');
-  const file = name ? path.join(path.dirname(page), name) : page;
-  return !fs.existsSync(file) || (anchor !== undefined && !(file.endsWith('.md') && anchors(file).has(anchor)));
-}
 
 const CHECKS = {
   every_block_is_covered: () => plan().problems,
@@ -32,10 +16,7 @@ const CHECKS = {
       console.log('needs the whole source tree');
       process.exit(77);
     }
-    return pagesUnder('.').flatMap((page) => {
-      const broken = links(page).filter(({ target }) => isBroken(page, target));
-      return broken.map(({ target, line }) => `${page}:${line}: ${target} leads nowhere`);
-    });
+    return checkLinks('.', GENERATED).dead;
   },
 
   every_status_has_a_cure() {

@@ -4,6 +4,7 @@
 const assert = require('node:assert/strict');
 const fs = require('node:fs');
 const path = require('node:path');
+const { checkLinks } = require('../docs/links.js');
 const { MODES, ROOT, TARBALL, TOOLS, VERSION, WITH_CMAKE, copyIn, installApp, run, runJobs } = require('./support.js');
 
 const NODE = process.execPath;
@@ -34,7 +35,7 @@ module.exports = {
     const headers = fs.readdirSync(`${ROOT}/include/cuhold`).map((name) => `dist/include/cuhold/${name}`);
     const others = ['LICENSE-APACHE', 'LICENSE-MIT', 'dist/include/cuhold.h', 'dist/lib/cuhold/libcuhold_sim.so'];
     for (const file of [...headers, ...others]) assert(files.split('\n').includes(file), `${file} is missing`);
-    assert.doesNotMatch(files, /\.rs$|^(tests|target|build)\//m);
+    assert.doesNotMatch(files, /\.rs$|\.mk$|node_modules\/|^(tests|target|build)\//m);
 
     // npm would run a script with this shell.
     installApp(TARBALL, ['--offline', '--script-shell', '/bin/false']);
@@ -45,6 +46,25 @@ module.exports = {
     assert.match(run(['node_modules/.bin/cuhold', 'devices']), /GPU-/);
     const paths = JSON.parse(run([NODE, '--print', 'JSON.stringify(require("cuhold/paths"))']));
     for (const file of Object.values(paths)) assert(fs.existsSync(file) && file.startsWith(path.resolve(DIST)), file);
+    // The docs of 0.1 find dist/ in this way.
+    const folder = run([NODE, '--print', 'path.dirname(require.resolve("cuhold/package.json"))']).trim();
+    assert.equal(`${folder}/dist`, path.resolve(DIST));
+  },
+
+  every_link_in_the_tarball_resolves() {
+    run(['tar', '--extract', '--no-same-owner', '--file', TARBALL]);
+    const { total, dead } = checkLinks('package');
+    console.log(`${dead.length} of ${total} links are dead`);
+    assert(total > 0, 'the tarball has no docs');
+    assert(dead.length === 0, dead.join('\n'));
+  },
+
+  the_examples_run_where_they_are_installed() {
+    installApp();
+    assert.match(run([NODE, 'node_modules/cuhold/bindings-node/examples/demo.js']), /All 50 passes were right/);
+    const [dist, source] = [path.resolve(DIST), 'node_modules/cuhold/examples-c/prefork.c'];
+    run(['cc', '-o', 'prefork', source, `-I${dist}/include`, `-L${dist}/lib`, '-lcuhold', `-Wl,-rpath,${dist}/lib`]);
+    assert.match(run([path.resolve('prefork')], { cwd: 'node_modules/cuhold' }), /all correct/);
   },
 
   the_types_resolve_in_both_kinds_of_module() {
