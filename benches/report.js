@@ -92,19 +92,27 @@ function summaryOf({ rows, skipped, failed, simulated }) {
   ];
 }
 
+/**
+ * A Markdown table, without the columns that no figure fills.
+ * @param {Figure[]} figures
+ */
+function tableOf(figures) {
+  const head = ['', `Median, ${figures[0].unit}`, 'Range', 'p99', 'Comparison and target'];
+  const rule = ['---', '--:', '--:', '--:', '---'];
+  const body = figures.map((figure) => {
+    const p99 = figure.p99 ? digits(figure.p99) : '';
+    const remarks = remarksOn(figure).replaceAll('MISSED', '**missed**');
+    return [figure.name, digits(figure.median), rangeOf(figure), p99, remarks];
+  });
+  const filled = (/** @type {string[]} */ cells) => cells.filter((_, column) => body.some((row) => row[column]));
+  const line = (/** @type {string[]} */ cells) => `| ${filled(cells).join(' | ')} |`;
+  return [line(head), `|${filled(rule).join('|')}|`, ...body.map(line)].join('\n');
+}
+
 /** @param {Report} report */
 function asMarkdown(report) {
-  const line = (/** @type {string[]} */ ...cells) => `| ${cells.join(' | ')} |`;
   const tables = report.rows.flatMap((row) =>
-    row.groups.map((group) => {
-      const lines = group.figures.map((figure) => {
-        const p99 = figure.p99 ? digits(figure.p99) : '';
-        const remarks = remarksOn(figure).replaceAll('MISSED', '**missed**');
-        return line(figure.name, digits(figure.median), rangeOf(figure), p99, remarks);
-      });
-      const head = line('', `Median, ${group.figures[0].unit}`, 'Range', 'p99', 'Comparison and target');
-      return [`### ${titleOf(row, group)}\n`, head, '|---|--:|--:|--:|---|', ...lines].join('\n');
-    }),
+    row.groups.map((group) => `### ${titleOf(row, group)}\n\n${tableOf(group.figures)}`),
   );
   return [`${machineOf(report)}.`, ...summaryOf(report), ...tables].join('\n\n');
 }
