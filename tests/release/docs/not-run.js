@@ -7,19 +7,15 @@ const PACKAGES = 'The packages/ cases do this in folders of their own';
 
 module.exports = {
   README: { 'make test': ITSELF },
+  assurance: { 'make soak': ITSELF, 'soak.js': ITSELF },
   compiling: { 'nvidia-cuda-crt': INSTALLS, 'nvidia-cuda-nvcc-cu12': INSTALLS },
-  ending: { 'soak.js': ITSELF },
-  installing: { 'npm install': PACKAGES, 'make install': PACKAGES, find_package: PACKAGES, 'make release': ITSELF },
-  jobs: { 'tests/run.js': ITSELF },
-  migrating: {
-    target_name: "It is node-gyp's configuration; hosts/migrating links with the same flags",
-    'build.sh': 'The addon/ cases run these commands',
-  },
-  'simulated-driver': { 'CUHOLD_SIM_INJECT=cuInit': 'It only sets a variable', 'tests/driver/conformance/*.c': ITSELF },
+  installing: { 'npm install': PACKAGES, 'make install': PACKAGES, CMAKE_PREFIX_PATH: PACKAGES },
+  migrating: { 'build.sh': 'The addon/ cases run these commands' },
+  'simulated-driver': { 'CUHOLD_SIM_INJECT=cuInit': 'It only sets a variable' },
   testing: {
     'make test': ITSELF,
     'make gpu-bundle': ITSELF,
-    'build/tests/recovery': ITSELF,
+    'tests/driver/conformance/*.c': ITSELF,
     ptxas: 'It replaces checked-in files',
   },
 };

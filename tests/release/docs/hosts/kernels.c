@@ -1,10 +1,9 @@
 #include "host.h"
 
 static const char SOURCE[] =
-    "struct Matrix { float *cells; int size; };\n"
     "__constant__ float weights[2];\n"
     "extern \"C\" __global__ void scale(float *x, float by, int n) { if (threadIdx.x < n) x[threadIdx.x] *= by; }\n"
-    "extern \"C\" __global__ void weigh(Matrix m) { m.cells[0] = m.size * weights[1]; }\n";
+    "extern \"C\" __global__ void weigh(float *x) { *x = weights[1]; }\n";
 
 int main(void) {
   rig gpu = open_rig();
@@ -23,9 +22,9 @@ int main(void) {
   float values[] = {2, 3};
   // SAMPLE cuhold_module_global
   cuhold_buffer buffer = floats(gpu, 1, 0);
-  // SAMPLE cuhold_arg_struct
+  cuhold_arg arg = cuhold_arg_buffer(buffer);
   cuhold_launch_config one = cuhold_launch_1d(1, 1);
   must(cuhold_launch(stream, weigh, &one, &arg, 1));
-  assert(first_float(stream, buffer) == 3 * matrix.size);
+  assert(first_float(stream, buffer) == 3);
   nothing_has_failed();
 }

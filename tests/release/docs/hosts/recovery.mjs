@@ -1,10 +1,9 @@
 /* global gpu, mean */
 import assert from 'node:assert/strict';
 import { readFileSync } from 'node:fs';
-import * as cuhold from 'cuhold';
+import { init } from 'cuhold';
 
-let cuda;
-Object.assign(globalThis, { init: (options) => (cuda = cuhold.init(options)), ptx: readFileSync('kernels/mean.ptx') });
+Object.assign(globalThis, { init, ptx: readFileSync('kernels/mean.ptx') });
 
 // SAMPLE autoRestart: true
 const before = mean;
@@ -14,7 +13,3 @@ await new Promise((resolve) => {
   gpu.once('restart', () => resolve(clearInterval(alive)));
 });
 assert(!before.valid && mean.valid);
-
-// SAMPLE shutdownSync
-process.on('exit', () => (process.exitCode = cuda.valid ? 1 : 0));
-process.exit(2);

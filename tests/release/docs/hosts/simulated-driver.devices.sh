@@ -1,0 +1,4 @@
+{
+  # SAMPLE cuhold devices
+} >devices
+grep -q simulated devices
