@@ -16,6 +16,7 @@ METADATA = dist/lib/pkgconfig/cuhold.pc $(addprefix dist/lib/cmake/cuhold/cuhold
 # Replaces a file only if it changed, and never in place: a running program may have it mapped.
 PUT = install -C -D
 CBINDGEN = build/tools/bin/cbindgen
+BINDGEN = build/bindgen/bin/bindgen build/libclang/installed
 GENERATE_HEADER = $(CBINDGEN) --quiet --config cbindgen.toml src/ffi/mod.rs
 LINK = -Iinclude -Ldist/lib -lcuhold -Wl,-rpath,'$$ORIGIN/../../dist/lib' -ldl -lpthread -lm
 PROGRAMS = $(patsubst %.c,build/%,$(wildcard examples-c/*.c benches/*.c))
@@ -56,9 +57,10 @@ test-release: release
 
 soak: $(SOAKS)
 
-lint: node_modules $(CBINDGEN)
+lint: node_modules $(CBINDGEN) $(BINDGEN)
 	$(CARGO) fmt --all --check && $(CARGO) clippy --locked --workspace --all-targets -- -D warnings
-	$(GENERATE_HEADER) | diff -u include/cuhold.h - && npm run --silent lint
+	$(GENERATE_HEADER) | diff -u include/cuhold.h - && node bindings-node/generate.js --check
+	npm run --silent lint
 
 bench: build programs
 	node benches/run.js
@@ -66,8 +68,9 @@ bench: build programs
 gpu-bundle: build programs
 	scripts/gpu-bundle.sh
 
-header: $(CBINDGEN)
+header: $(CBINDGEN) $(BINDGEN)
 	$(GENERATE_HEADER) --output include/cuhold.h
+	node bindings-node/generate.js
 
 ptx:
 	scripts/ptx.py $(wildcard src/*/*.cu src/*/*/*.cu tests/api/pools/*.cu bindings-node/examples/server/*.cu kernels/*.cu \
@@ -95,6 +98,14 @@ build/%: %.c $(wildcard examples-c/*.h benches/*.h) include/cuhold.h | core
 
 $(CBINDGEN):
 	$(CARGO) install --quiet --locked --debug --root build/tools cbindgen --version 0.29.4
+
+build/bindgen/bin/bindgen:
+	$(CARGO) install --quiet --locked --debug --config profile.dev.debug=false --root build/bindgen \
+		bindgen-cli --version 0.73.2 --no-default-features --features runtime
+
+build/libclang/installed:
+	rm -rf $(@D) && python3 -m pip install --quiet --disable-pip-version-check --no-deps --target $(@D) \
+		libclang==18.1.1 && touch $@
 
 node_modules: package-lock.json
 	npm ci --ignore-scripts && touch $@

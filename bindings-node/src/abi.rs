@@ -1,16 +1,728 @@
-//! `cuhold.h`, as `build.rs` translates it.
+//! Generated from include/cuhold.h by `make header`. Do not edit.
 
-#![allow(dead_code, non_camel_case_types, clippy::unused_unit)]
-
-use std::ffi::{c_char, c_double, c_float, c_int, c_void};
-
-include!(concat!(env!("OUT_DIR"), "/abi.rs"));
-
-/// The header's `CUHOLD_*_INIT`: a struct of zeros that knows its size.
-macro_rules! sized {
-    ($name:ident) => {
-        // SAFETY: a struct of the ABI that has a `struct_size` holds only numbers and pointers, so zeros are valid.
-        $name { struct_size: size_of::<$name>(), ..unsafe { std::mem::zeroed() } }
-    };
+pub const CUHOLD_VERSION: u32 = 2000;
+pub const CUHOLD_MODE_DEFAULT: u32 = 0;
+pub const CUHOLD_MODE_AUTO: u32 = 1;
+pub const CUHOLD_MODE_IN_PROCESS: u32 = 2;
+pub const CUHOLD_MODE_ISOLATED: u32 = 3;
+pub const CUHOLD_STANDBY: u32 = 1;
+pub const CUHOLD_TRANSFER_QUEUED: u32 = 1;
+pub const CUHOLD_TRANSFER_DONE: u32 = 2;
+pub const CUHOLD_TRANSFER_BLOCKED: u32 = 4;
+pub const CUHOLD_PARAMETER_OPAQUE: u32 = 0;
+pub const CUHOLD_PARAMETER_INTEGER: u32 = 1;
+pub const CUHOLD_PARAMETER_FLOAT: u32 = 2;
+pub const CUHOLD_ELEMENT_ANY: u32 = 0;
+pub const CUHOLD_ELEMENT_I16: u32 = 1;
+pub const CUHOLD_ELEMENT_U16: u32 = 2;
+pub const CUHOLD_ELEMENT_I32: u32 = 3;
+pub const CUHOLD_ELEMENT_U32: u32 = 4;
+pub const CUHOLD_ELEMENT_I64: u32 = 5;
+pub const CUHOLD_ELEMENT_U64: u32 = 6;
+pub const CUHOLD_ELEMENT_F16: u32 = 7;
+pub const CUHOLD_ELEMENT_BF16: u32 = 8;
+pub const CUHOLD_ELEMENT_F32: u32 = 9;
+pub const CUHOLD_ELEMENT_F64: u32 = 10;
+pub const CUHOLD_NO_CACHE: u32 = 1;
+pub const CUHOLD_LAUNCH_COOPERATIVE: u32 = 1;
+pub const CUHOLD_WHEN_DONE: u32 = 1;
+pub const CUHOLD_WHEN_ROOM: u32 = 2;
+pub const CUHOLD_WHEN_LOST: u32 = 3;
+pub const CUHOLD_WHEN_RESTARTED: u32 = 4;
+pub const CUHOLD_STATE_HEALTHY: u32 = 1;
+pub const CUHOLD_STATE_LOST: u32 = 2;
+pub const CUHOLD_STATE_RESTARTING: u32 = 3;
+pub const CUHOLD_STATE_FAILED: u32 = 4;
+pub const CUHOLD_LOG_ERROR: u32 = 1;
+pub const CUHOLD_LOG_WARN: u32 = 2;
+pub const CUHOLD_LOG_INFO: u32 = 3;
+pub const CUHOLD_LOG_DEBUG: u32 = 4;
+pub const CUHOLD_LOG_TRACE: u32 = 5;
+pub const CUHOLD_OK: cuhold_status = 0;
+pub const CUHOLD_ERR_INVALID_ARGUMENT: cuhold_status = 1;
+pub const CUHOLD_ERR_CLOSED: cuhold_status = 2;
+pub const CUHOLD_ERR_NO_DRIVER: cuhold_status = 3;
+pub const CUHOLD_ERR_NO_DEVICE: cuhold_status = 4;
+pub const CUHOLD_ERR_OUT_OF_MEMORY: cuhold_status = 5;
+pub const CUHOLD_ERR_COMPILE: cuhold_status = 6;
+pub const CUHOLD_ERR_TIMEOUT: cuhold_status = 7;
+pub const CUHOLD_ERR_DEVICE_LOST: cuhold_status = 8;
+pub const CUHOLD_ERR_FORKED: cuhold_status = 9;
+pub const CUHOLD_ERR_EXITING: cuhold_status = 10;
+pub const CUHOLD_ERR_UNSUPPORTED: cuhold_status = 11;
+pub const CUHOLD_ERR_DRIVER: cuhold_status = 12;
+pub const CUHOLD_ERR_INTERNAL: cuhold_status = 13;
+pub const CUHOLD_ERR_WOULD_DEADLOCK: cuhold_status = 14;
+pub const CUHOLD_ERR_STALE: cuhold_status = 15;
+pub const CUHOLD_ERR_CANCELLED: cuhold_status = 16;
+pub type cuhold_status = i32;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_options {
+    pub struct_size: usize,
+    pub mode: u32,
+    pub hang_timeout_ms: u32,
+    pub memory_limit: u64,
+    pub call_timeout_ms: u32,
+    pub flags: u32,
+    pub program: *const ::std::os::raw::c_char,
 }
-pub(crate) use sized;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_instance {
+    pub id: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_report {
+    pub struct_size: usize,
+    pub left_open: u64,
+    pub contexts: u64,
+    pub streams: u64,
+    pub events: u64,
+    pub modules: u64,
+    pub buffers: u64,
+    pub buffer_bytes: u64,
+    pub pinned: u64,
+    pub pinned_bytes: u64,
+    pub adopted: u64,
+    pub abandoned: u64,
+    pub remaining: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_device_info {
+    pub struct_size: usize,
+    pub name: [::std::os::raw::c_char; 256usize],
+    pub uuid: [::std::os::raw::c_char; 48usize],
+    pub memory_bytes: u64,
+    pub ordinal: u32,
+    pub compute_major: u32,
+    pub compute_minor: u32,
+    pub multiprocessors: u32,
+    pub warp_size: u32,
+    pub max_block_threads: u32,
+    pub max_block: [u32; 3usize],
+    pub max_grid: [u32; 3usize],
+    pub max_shared_bytes: u32,
+    pub driver_version: u32,
+    pub is_exclusive: u32,
+    pub has_mps: u32,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_device {
+    pub id: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_memory_info {
+    pub struct_size: usize,
+    pub total_bytes: u64,
+    pub free_bytes: u64,
+    pub buffer_bytes: u64,
+    pub pinned_bytes: u64,
+    pub staging_bytes: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_stream {
+    pub id: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_event {
+    pub id: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_buffer {
+    pub id: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_pinned {
+    pub id: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_transfer {
+    pub id: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_module {
+    pub id: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_kernel {
+    pub id: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_pool {
+    pub id: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_kernel_info {
+    pub struct_size: usize,
+    pub max_block_threads: u32,
+    pub max_dynamic_shared_bytes: u32,
+    pub static_shared_bytes: u32,
+    pub constant_bytes: u32,
+    pub local_bytes: u32,
+    pub registers: u32,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_job {
+    pub id: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_arg {
+    pub opaque: [u64; 3usize],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_field {
+    pub offset: usize,
+    pub value: cuhold_arg,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_member {
+    pub name: *const ::std::os::raw::c_char,
+    pub value: cuhold_arg,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_header {
+    pub name: *const ::std::os::raw::c_char,
+    pub text: *const ::std::os::raw::c_char,
+    pub bytes: u64,
+}
+pub type cuhold_log_function = ::std::option::Option<
+    unsafe extern "C" fn(context: *mut ::std::os::raw::c_void, log: *const ::std::os::raw::c_char),
+>;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_compile_options {
+    pub struct_size: usize,
+    pub name: *const ::std::os::raw::c_char,
+    pub architecture: *const ::std::os::raw::c_char,
+    pub options: *const *const ::std::os::raw::c_char,
+    pub option_count: usize,
+    pub headers: *const cuhold_header,
+    pub header_count: usize,
+    pub include_paths: *const *const ::std::os::raw::c_char,
+    pub include_path_count: usize,
+    pub instantiations: *const *const ::std::os::raw::c_char,
+    pub instantiation_count: usize,
+    pub log: cuhold_log_function,
+    pub log_context: *mut ::std::os::raw::c_void,
+    pub timeout_ms: u32,
+    pub flags: u32,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_image {
+    pub id: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_launch_config {
+    pub struct_size: usize,
+    pub grid: [u32; 3usize],
+    pub block: [u32; 3usize],
+    pub shared_bytes: u32,
+    pub flags: u32,
+    pub cluster: [u32; 3usize],
+    pub reserved: u32,
+}
+pub type cuhold_callback =
+    ::std::option::Option<unsafe extern "C" fn(context: *mut ::std::os::raw::c_void, status: cuhold_status)>;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_watch {
+    pub id: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_suspect {
+    pub stream: u64,
+    pub running_ms: u64,
+    pub kernel: [::std::os::raw::c_char; 256usize],
+    pub label: [::std::os::raw::c_char; 256usize],
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_health {
+    pub struct_size: usize,
+    pub state: u32,
+    pub mode: u32,
+    pub worker_pid: u32,
+    pub standby_pid: u32,
+    pub restarts: u64,
+    pub buffer_bytes: u64,
+    pub pinned_bytes: u64,
+    pub busy_streams: u64,
+    pub unfinished_commands: u64,
+    pub cause: [::std::os::raw::c_char; 1024usize],
+    pub suspect_count: u64,
+    pub suspects: [cuhold_suspect; 3usize],
+}
+pub type cuhold_restore =
+    ::std::option::Option<unsafe extern "C" fn(context: *mut ::std::os::raw::c_void, device: cuhold_device) -> i32>;
+pub type cuhold_release = ::std::option::Option<unsafe extern "C" fn(context: *mut ::std::os::raw::c_void)>;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_pool_options {
+    pub struct_size: usize,
+    pub ordinals: *const u32,
+    pub ordinal_count: usize,
+    pub workers_per_gpu: u32,
+    pub in_flight: u32,
+    pub queue_limit: u32,
+    pub tries: u32,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_pool_info {
+    pub struct_size: usize,
+    pub members: u32,
+    pub left_out: u32,
+    pub waiting: u64,
+    pub running: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub retried: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_step {
+    pub kernel: *const ::std::os::raw::c_char,
+    pub config: *const cuhold_launch_config,
+    pub args: *const cuhold_arg,
+    pub count: usize,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_input {
+    pub data: *const ::std::os::raw::c_void,
+    pub bytes: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_run {
+    pub struct_size: usize,
+    pub inputs: *const cuhold_input,
+    pub input_count: usize,
+    pub output_bytes: *const u64,
+    pub output_count: usize,
+    pub scratch_bytes: *const u64,
+    pub scratch_count: usize,
+    pub scalars: *const cuhold_arg,
+    pub scalar_count: usize,
+    pub grids: *const u32,
+    pub grid_count: usize,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_ticket {
+    pub id: u64,
+}
+pub type cuhold_destructor =
+    ::std::option::Option<unsafe extern "C" fn(object: *mut ::std::os::raw::c_void, state: cuhold_status)>;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_adopted {
+    pub id: u64,
+}
+pub type cuhold_stream_function = ::std::option::Option<
+    unsafe extern "C" fn(
+        context: *mut ::std::os::raw::c_void,
+        state: cuhold_status,
+        raw_stream: *mut ::std::os::raw::c_void,
+        pointers: *const u64,
+    ) -> i32,
+>;
+pub type cuhold_listener = ::std::option::Option<
+    unsafe extern "C" fn(context: *mut ::std::os::raw::c_void, level: u32, message: *const ::std::os::raw::c_char),
+>;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_handle_info {
+    pub struct_size: usize,
+    pub id: u64,
+    pub kind: *const ::std::os::raw::c_char,
+    pub label: *const ::std::os::raw::c_char,
+    pub bytes: u64,
+    pub ordinal: i32,
+    pub is_stale: u32,
+}
+pub type cuhold_handle_function = ::std::option::Option<
+    unsafe extern "C" fn(context: *mut ::std::os::raw::c_void, handle: *const cuhold_handle_info),
+>;
+unsafe extern "C" {
+    pub safe fn cuhold_status_name(status: cuhold_status) -> *const ::std::os::raw::c_char;
+    pub safe fn cuhold_last_error() -> *const ::std::os::raw::c_char;
+    pub fn cuhold_set_last_error(message: *const ::std::os::raw::c_char);
+    pub safe fn cuhold_version() -> u32;
+    pub safe fn cuhold_version_check(header_version: u32) -> cuhold_status;
+    pub safe fn cuhold_check(id: u64) -> cuhold_status;
+    pub safe fn cuhold_close(id: u64) -> cuhold_status;
+    pub fn cuhold_init(options_or_null: *const cuhold_options, out: *mut cuhold_instance) -> cuhold_status;
+    pub safe fn cuhold_shutdown(instance: cuhold_instance, timeout_ms: u32) -> cuhold_status;
+    pub fn cuhold_shutdown_report(instance: cuhold_instance, timeout_ms: u32, out: *mut cuhold_report)
+    -> cuhold_status;
+    pub fn cuhold_set_cancel_flag(flag_or_null: *const u32) -> cuhold_status;
+    pub safe fn cuhold_instance_read_environment(instance: cuhold_instance) -> cuhold_status;
+    pub fn cuhold_device_count(out: *mut u32) -> cuhold_status;
+    pub fn cuhold_device_describe(ordinal: u32, out: *mut cuhold_device_info) -> cuhold_status;
+    pub fn cuhold_instance_device_count(instance: cuhold_instance, out: *mut u32) -> cuhold_status;
+    pub fn cuhold_instance_device_describe(
+        instance: cuhold_instance,
+        ordinal: u32,
+        out: *mut cuhold_device_info,
+    ) -> cuhold_status;
+    pub fn cuhold_device_open(instance: cuhold_instance, ordinal: u32, out: *mut cuhold_device) -> cuhold_status;
+    pub fn cuhold_device_properties(device: cuhold_device, out: *mut cuhold_device_info) -> cuhold_status;
+    pub fn cuhold_device_memory(device: cuhold_device, out: *mut cuhold_memory_info) -> cuhold_status;
+    pub safe fn cuhold_device_wait(device: cuhold_device, timeout_ms: u32) -> cuhold_status;
+    pub fn cuhold_stream_create(device: cuhold_device, out: *mut cuhold_stream) -> cuhold_status;
+    pub safe fn cuhold_stream_wait(stream: cuhold_stream, timeout_ms: u32) -> cuhold_status;
+    pub safe fn cuhold_stream_set_timeout(stream: cuhold_stream, timeout_ms: u32) -> cuhold_status;
+    pub fn cuhold_event_create(device: cuhold_device, out: *mut cuhold_event) -> cuhold_status;
+    pub safe fn cuhold_event_record(event: cuhold_event, stream: cuhold_stream) -> cuhold_status;
+    pub safe fn cuhold_stream_wait_event(stream: cuhold_stream, event: cuhold_event) -> cuhold_status;
+    pub safe fn cuhold_event_wait(event: cuhold_event, timeout_ms: u32) -> cuhold_status;
+    pub fn cuhold_event_elapsed(
+        start: cuhold_event,
+        end: cuhold_event,
+        timeout_ms: u32,
+        out: *mut f64,
+    ) -> cuhold_status;
+    pub fn cuhold_stream_position(stream: cuhold_stream, out: *mut u64) -> cuhold_status;
+    pub safe fn cuhold_stream_follow(stream: cuhold_stream, other: cuhold_stream, position: u64) -> cuhold_status;
+    pub fn cuhold_stream_has_reached(stream: cuhold_stream, position: u64, out: *mut u32) -> cuhold_status;
+    pub fn cuhold_buffer_alloc(device: cuhold_device, bytes: u64, out: *mut cuhold_buffer) -> cuhold_status;
+    pub fn cuhold_buffer_alloc_uninit(device: cuhold_device, bytes: u64, out: *mut cuhold_buffer) -> cuhold_status;
+    pub fn cuhold_buffer_size(buffer: cuhold_buffer, out: *mut u64) -> cuhold_status;
+    pub safe fn cuhold_device_trim(device: cuhold_device) -> cuhold_status;
+    pub fn cuhold_pinned_alloc(device: cuhold_device, bytes: u64, out: *mut cuhold_pinned) -> cuhold_status;
+    pub fn cuhold_pinned_data(pinned: cuhold_pinned, out: *mut *mut ::std::os::raw::c_void) -> cuhold_status;
+    pub fn cuhold_upload(
+        stream: cuhold_stream,
+        to: cuhold_buffer,
+        offset: u64,
+        from: *const ::std::os::raw::c_void,
+        bytes: u64,
+        timeout_ms: u32,
+    ) -> cuhold_status;
+    pub fn cuhold_download(
+        stream: cuhold_stream,
+        from: cuhold_buffer,
+        offset: u64,
+        to: *mut ::std::os::raw::c_void,
+        bytes: u64,
+        timeout_ms: u32,
+    ) -> cuhold_status;
+    pub safe fn cuhold_upload_pinned(
+        stream: cuhold_stream,
+        to: cuhold_buffer,
+        to_offset: u64,
+        from: cuhold_pinned,
+        from_offset: u64,
+        bytes: u64,
+    ) -> cuhold_status;
+    pub safe fn cuhold_download_pinned(
+        stream: cuhold_stream,
+        from: cuhold_buffer,
+        from_offset: u64,
+        to: cuhold_pinned,
+        to_offset: u64,
+        bytes: u64,
+    ) -> cuhold_status;
+    pub safe fn cuhold_copy(
+        stream: cuhold_stream,
+        to: cuhold_buffer,
+        to_offset: u64,
+        from: cuhold_buffer,
+        from_offset: u64,
+        bytes: u64,
+    ) -> cuhold_status;
+    pub fn cuhold_fill(
+        stream: cuhold_stream,
+        to: cuhold_buffer,
+        offset: u64,
+        bytes: u64,
+        value: *const ::std::os::raw::c_void,
+        value_bytes: usize,
+    ) -> cuhold_status;
+    pub safe fn cuhold_copy_across(
+        to_stream: cuhold_stream,
+        to: cuhold_buffer,
+        to_offset: u64,
+        from_stream: cuhold_stream,
+        from: cuhold_buffer,
+        from_offset: u64,
+        bytes: u64,
+        timeout_ms: u32,
+    ) -> cuhold_status;
+    pub fn cuhold_upload_begin(
+        stream: cuhold_stream,
+        to: cuhold_buffer,
+        offset: u64,
+        bytes: u64,
+        out: *mut cuhold_transfer,
+    ) -> cuhold_status;
+    pub fn cuhold_download_begin(
+        stream: cuhold_stream,
+        from: cuhold_buffer,
+        offset: u64,
+        bytes: u64,
+        out: *mut cuhold_transfer,
+    ) -> cuhold_status;
+    pub fn cuhold_transfer_step(
+        transfer: cuhold_transfer,
+        memory: *mut ::std::os::raw::c_void,
+        slice_us: u32,
+        out: *mut u32,
+    ) -> cuhold_status;
+    pub safe fn cuhold_buffer_accept(stream: cuhold_stream, buffer: cuhold_buffer) -> cuhold_status;
+    pub fn cuhold_buffer_spoil(
+        stream: cuhold_stream,
+        buffer: cuhold_buffer,
+        offset: u64,
+        bytes: u64,
+        status: cuhold_status,
+        message: *const ::std::os::raw::c_char,
+    ) -> cuhold_status;
+    pub fn cuhold_module_load(
+        device: cuhold_device,
+        image: *const ::std::os::raw::c_void,
+        bytes: u64,
+        out: *mut cuhold_module,
+    ) -> cuhold_status;
+    pub fn cuhold_module_kernel(
+        module: cuhold_module,
+        name: *const ::std::os::raw::c_char,
+        out: *mut cuhold_kernel,
+    ) -> cuhold_status;
+    pub fn cuhold_kernel_parameter_count(kernel: cuhold_kernel, out: *mut usize) -> cuhold_status;
+    pub fn cuhold_kernel_parameter(
+        kernel: cuhold_kernel,
+        index: usize,
+        out_kind: *mut u32,
+        out_bytes: *mut u32,
+    ) -> cuhold_status;
+    pub fn cuhold_kernel_parameter_name(
+        kernel: cuhold_kernel,
+        index: usize,
+        out: *mut ::std::os::raw::c_char,
+        bytes: usize,
+    ) -> cuhold_status;
+    pub fn cuhold_pool_parameter_name(
+        pool: cuhold_pool,
+        kernel: *const ::std::os::raw::c_char,
+        index: usize,
+        out: *mut ::std::os::raw::c_char,
+        bytes: usize,
+    ) -> cuhold_status;
+    pub fn cuhold_module_global(
+        module: cuhold_module,
+        name: *const ::std::os::raw::c_char,
+        out: *mut cuhold_buffer,
+    ) -> cuhold_status;
+    pub fn cuhold_kernel_properties(kernel: cuhold_kernel, out: *mut cuhold_kernel_info) -> cuhold_status;
+    pub fn cuhold_kernel_occupancy(
+        kernel: cuhold_kernel,
+        threads: u32,
+        shared_bytes: u32,
+        out_threads: *mut u32,
+        out_blocks: *mut u32,
+    ) -> cuhold_status;
+    pub safe fn cuhold_buffer_set_element(buffer: cuhold_buffer, element: u32) -> cuhold_status;
+    pub safe fn cuhold_job_check_element(job: cuhold_job, buffer: cuhold_arg, element: u32) -> cuhold_status;
+    pub safe fn cuhold_arg_buffer(buffer: cuhold_buffer) -> cuhold_arg;
+    pub safe fn cuhold_arg_buffer_of(buffer: cuhold_buffer, element: u32) -> cuhold_arg;
+    pub safe fn cuhold_arg_buffer_at(buffer: cuhold_buffer, offset: u64) -> cuhold_arg;
+    pub safe fn cuhold_arg_null() -> cuhold_arg;
+    pub safe fn cuhold_arg_bool(value: i32) -> cuhold_arg;
+    pub safe fn cuhold_arg_i8(value: i8) -> cuhold_arg;
+    pub safe fn cuhold_arg_u8(value: u8) -> cuhold_arg;
+    pub safe fn cuhold_arg_i16(value: i16) -> cuhold_arg;
+    pub safe fn cuhold_arg_u16(value: u16) -> cuhold_arg;
+    pub safe fn cuhold_arg_i32(value: i32) -> cuhold_arg;
+    pub safe fn cuhold_arg_u32(value: u32) -> cuhold_arg;
+    pub safe fn cuhold_arg_i64(value: i64) -> cuhold_arg;
+    pub safe fn cuhold_arg_u64(value: u64) -> cuhold_arg;
+    pub safe fn cuhold_arg_f16(value: f32) -> cuhold_arg;
+    pub safe fn cuhold_arg_bf16(value: f32) -> cuhold_arg;
+    pub safe fn cuhold_arg_f32(value: f32) -> cuhold_arg;
+    pub safe fn cuhold_arg_f64(value: f64) -> cuhold_arg;
+    pub safe fn cuhold_arg_number(value: f64) -> cuhold_arg;
+    pub safe fn cuhold_arg_integer(value: i64) -> cuhold_arg;
+    pub safe fn cuhold_arg_unsigned(value: u64) -> cuhold_arg;
+    pub safe fn cuhold_arg_input(index: u32) -> cuhold_arg;
+    pub safe fn cuhold_arg_output(index: u32) -> cuhold_arg;
+    pub safe fn cuhold_arg_scratch(index: u32) -> cuhold_arg;
+    pub safe fn cuhold_arg_constant(index: u32) -> cuhold_arg;
+    pub safe fn cuhold_arg_scalar(index: u32) -> cuhold_arg;
+    pub fn cuhold_arg_struct(
+        value: *const ::std::os::raw::c_void,
+        bytes: usize,
+        fields: *const cuhold_field,
+        count: usize,
+    ) -> cuhold_arg;
+    pub fn cuhold_arg_members(members: *const cuhold_member, count: usize) -> cuhold_arg;
+    pub fn cuhold_arg_array(data: *const ::std::os::raw::c_void, bytes: usize, element: u32) -> cuhold_arg;
+    pub fn cuhold_compile(
+        instance: cuhold_instance,
+        source: *const ::std::os::raw::c_char,
+        bytes: u64,
+        options: *const cuhold_compile_options,
+        out: *mut cuhold_image,
+    ) -> cuhold_status;
+    pub fn cuhold_image_data(
+        image: cuhold_image,
+        out_data: *mut *const ::std::os::raw::c_void,
+        out_bytes: *mut u64,
+    ) -> cuhold_status;
+    pub fn cuhold_module_compile(
+        device: cuhold_device,
+        source: *const ::std::os::raw::c_char,
+        bytes: u64,
+        options_or_null: *const cuhold_compile_options,
+        out: *mut cuhold_module,
+    ) -> cuhold_status;
+    pub fn cuhold_launch(
+        stream: cuhold_stream,
+        kernel: cuhold_kernel,
+        config: *const cuhold_launch_config,
+        args: *const cuhold_arg,
+        count: usize,
+    ) -> cuhold_status;
+    pub fn cuhold_launch_check(
+        stream: cuhold_stream,
+        kernel: cuhold_kernel,
+        config: *const cuhold_launch_config,
+        args: *const cuhold_arg,
+        count: usize,
+    ) -> cuhold_status;
+    pub fn cuhold_watch_callback(
+        id: u64,
+        when: u32,
+        callback: cuhold_callback,
+        context: *mut ::std::os::raw::c_void,
+        out: *mut cuhold_watch,
+    ) -> cuhold_status;
+    pub fn cuhold_watch_descriptor(
+        id: u64,
+        when: u32,
+        out_descriptor: *mut ::std::os::raw::c_int,
+        out: *mut cuhold_watch,
+    ) -> cuhold_status;
+    pub fn cuhold_device_health(device: cuhold_device, out: *mut cuhold_health) -> cuhold_status;
+    pub safe fn cuhold_device_abort(device: cuhold_device) -> cuhold_status;
+    pub safe fn cuhold_device_restart(device: cuhold_device, timeout_ms: u32) -> cuhold_status;
+    pub fn cuhold_device_auto_restart(
+        device: cuhold_device,
+        restore_or_null: cuhold_restore,
+        release_or_null: cuhold_release,
+        context: *mut ::std::os::raw::c_void,
+    ) -> cuhold_status;
+    pub fn cuhold_pool_create(
+        instance: cuhold_instance,
+        options_or_null: *const cuhold_pool_options,
+        out: *mut cuhold_pool,
+    ) -> cuhold_status;
+    pub fn cuhold_pool_load(pool: cuhold_pool, image: *const ::std::os::raw::c_void, bytes: u64) -> cuhold_status;
+    pub fn cuhold_pool_compile(
+        pool: cuhold_pool,
+        source: *const ::std::os::raw::c_char,
+        bytes: u64,
+        options_or_null: *const cuhold_compile_options,
+    ) -> cuhold_status;
+    pub fn cuhold_pool_constant(
+        pool: cuhold_pool,
+        data: *const ::std::os::raw::c_void,
+        bytes: u64,
+        out_index: *mut u32,
+    ) -> cuhold_status;
+    pub fn cuhold_pool_set_global(
+        pool: cuhold_pool,
+        name: *const ::std::os::raw::c_char,
+        value: *const ::std::os::raw::c_void,
+        bytes: u64,
+    ) -> cuhold_status;
+    pub fn cuhold_pool_prepare_global(
+        pool: cuhold_pool,
+        name: *const ::std::os::raw::c_char,
+        bytes: u64,
+    ) -> cuhold_status;
+    pub safe fn cuhold_pool_trim(pool: cuhold_pool) -> cuhold_status;
+    pub fn cuhold_pool_describe(pool: cuhold_pool, out: *mut cuhold_pool_info) -> cuhold_status;
+    pub fn cuhold_pool_health(pool: cuhold_pool, member: u32, out: *mut cuhold_health) -> cuhold_status;
+    pub fn cuhold_pool_parameter(
+        pool: cuhold_pool,
+        kernel: *const ::std::os::raw::c_char,
+        index: usize,
+        out_kind: *mut u32,
+        out_bytes: *mut u32,
+    ) -> cuhold_status;
+    pub fn cuhold_job_create(
+        pool: cuhold_pool,
+        steps: *const cuhold_step,
+        count: usize,
+        out: *mut cuhold_job,
+    ) -> cuhold_status;
+    pub fn cuhold_job_submit(
+        job: cuhold_job,
+        run: *const cuhold_run,
+        timeout_ms: u32,
+        out: *mut cuhold_ticket,
+    ) -> cuhold_status;
+    pub safe fn cuhold_ticket_wait(ticket: cuhold_ticket, timeout_ms: u32) -> cuhold_status;
+    pub fn cuhold_ticket_read(
+        ticket: cuhold_ticket,
+        index: u32,
+        offset: u64,
+        to: *mut ::std::os::raw::c_void,
+        bytes: u64,
+    ) -> cuhold_status;
+    pub safe fn cuhold_ticket_cancel(ticket: cuhold_ticket) -> cuhold_status;
+    pub fn cuhold_adopt(
+        device: cuhold_device,
+        destroy: cuhold_destructor,
+        object: *mut ::std::os::raw::c_void,
+        needs: *const u64,
+        count: usize,
+        out: *mut cuhold_adopted,
+    ) -> cuhold_status;
+    pub safe fn cuhold_enter(device: cuhold_device) -> cuhold_status;
+    pub safe fn cuhold_leave(device: cuhold_device) -> cuhold_status;
+    pub fn cuhold_stream_call(
+        stream: cuhold_stream,
+        function: cuhold_stream_function,
+        context: *mut ::std::os::raw::c_void,
+        buffers: *const cuhold_buffer,
+        count: usize,
+    ) -> cuhold_status;
+    pub fn cuhold_buffer_pointer(buffer: cuhold_buffer, out: *mut u64) -> cuhold_status;
+    pub fn cuhold_log_listen(
+        instance: cuhold_instance,
+        level: u32,
+        listener_or_null: cuhold_listener,
+        context: *mut ::std::os::raw::c_void,
+    ) -> cuhold_status;
+    pub fn cuhold_handle_label(id: u64, label: *const ::std::os::raw::c_char) -> cuhold_status;
+    pub fn cuhold_handle_list(
+        instance: cuhold_instance,
+        function: cuhold_handle_function,
+        context: *mut ::std::os::raw::c_void,
+    ) -> cuhold_status;
+}

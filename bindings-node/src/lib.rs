@@ -5,6 +5,15 @@
 // napi-derive registers no exports in a test build, which would leave everything unused.
 #![cfg(not(test))]
 
+/// The header's `CUHOLD_*_INIT`: a struct of zeros that knows its size.
+macro_rules! sized {
+    ($name:ident) => {
+        // SAFETY: a struct of the ABI that has a `struct_size` holds only numbers and pointers, so zeros are valid.
+        $name { struct_size: size_of::<$name>(), ..unsafe { std::mem::zeroed() } }
+    };
+}
+
+#[allow(dead_code, non_camel_case_types)]
 mod abi;
 mod calls;
 mod cancel;
