@@ -1,4 +1,4 @@
-.PHONY: build core programs install release demo test test-release soak lint bench gpu-bundle header ptx clean
+.PHONY: build core programs install release demo test test-release soak lint bench gpu-bundle header addon-types ptx clean
 .DELETE_ON_ERROR:
 
 CARGO ?= cargo
@@ -59,7 +59,7 @@ soak: $(SOAKS)
 
 lint: node_modules $(CBINDGEN) $(BINDGEN)
 	$(CARGO) fmt --all --check && $(CARGO) clippy --locked --workspace --all-targets -- -D warnings
-	$(GENERATE_HEADER) | diff -u include/cuhold.h - && node bindings-node/generate.js --check
+	$(GENERATE_HEADER) | diff -u include/cuhold.h - && node bindings-node/generate.js --check abi types
 	npm run --silent lint
 
 bench: build programs
@@ -70,7 +70,10 @@ gpu-bundle: build programs
 
 header: $(CBINDGEN) $(BINDGEN)
 	$(GENERATE_HEADER) --output include/cuhold.h
-	node bindings-node/generate.js
+	node bindings-node/generate.js abi
+
+addon-types:
+	node bindings-node/generate.js types
 
 ptx:
 	scripts/ptx.py $(wildcard src/*/*.cu src/*/*/*.cu tests/api/pools/*.cu bindings-node/examples/server/*.cu kernels/*.cu \

@@ -11,5 +11,6 @@ fn main() {
     println!("cargo::rustc-cdylib-link-arg=-Wl,-rpath,$ORIGIN");
     // Our threads and callbacks may outlive the Worker that loaded the addon.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
-    println!("cargo::rerun-if-changed=build.rs");
+    // generate.js names a new folder each time, so that the addon is recompiled and napi-derive writes its types.
+    println!("cargo::rerun-if-env-changed=NAPI_TYPE_DEF_TMP_FOLDER");
 }

@@ -1,9 +1,9 @@
 'use strict';
 
-const { input, output, scalar, scratch, struct } = require('./arguments');
-const { CuholdError } = require('./errors');
+const { bf16, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64 } = require('./arguments/scalars');
+const { input, output, scalar, scratch, struct } = require('./arguments/values');
+const { CuholdError } = require('./base/errors');
 const { devices, init } = require('./instance');
-const { bf16, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64 } = require('./scalars');
 
 // Node.js finds the names for `import` by reading this statement, so it must stay a plain list.
 module.exports = {

@@ -1,29 +1,29 @@
 'use strict';
 
 const { isMainThread } = require('node:worker_threads');
-const { MAX_U32, checkInteger, checkOptions, checkType } = require('./check');
-const { compile } = require('./compile');
-const { DEADLINE_OPTIONS, Deadline, MAX_MS, NO_DEADLINE } = require('./deadline');
-const { openDevice } = require('./device');
-const { call, failWatches } = require('./inbox');
-const { native } = require('./native');
-const { Owner } = require('./owner');
-const { createPool } = require('./pool');
+const { compile } = require('./addon/compile');
+const { call, failWatches } = require('./addon/completions');
+const { native } = require('./addon/native');
+const { MAX_U32, checkInteger, checkOptions, checkType } = require('./base/check');
+const { DEADLINE_OPTIONS, Deadline, MAX_MS, NO_DEADLINE } = require('./base/deadline');
+const { openDevice } = require('./device/device');
+const { createPool } = require('./pool/pool');
+const { InstanceState } = require('./state/instance-state');
 
 /** @import * as api from './cuhold' */
 
 const INIT_OPTIONS = 'mode hangTimeoutMs memoryLimit callTimeoutMs standby program autoRestart restore'.split(' ');
 const CALL_TIMEOUT_MS = 60_000;
 /** The deadline of a shutdown as a thread ends. It keeps what cuhold adds to an exit under a second. */
-const ENDING_MS = 800;
+const EXIT_SHUTDOWN_MS = 800;
 
 native.shutDownAtEnd();
-process.once('exit', () => native.noteExit(ENDING_MS, isMainThread));
+process.once('exit', () => native.noteExit(EXIT_SHUTDOWN_MS, isMainThread));
 
 /** @type {FinalizationRegistry<bigint>} */
 const collected = new FinalizationRegistry((id) => {
   // Past the deadline the library finishes by itself, and there is nobody to tell.
-  shutDown(id, ENDING_MS).catch(() => {});
+  shutDown(id, EXIT_SHUTDOWN_MS).catch(() => {});
 });
 
 /**
@@ -31,16 +31,16 @@ const collected = new FinalizationRegistry((id) => {
  * @param {number} timeoutMs
  */
 function shutDown(id, timeoutMs) {
-  return call(NO_DEADLINE, (inbox, ticket) => native.shutdown(inbox, ticket, id, timeoutMs));
+  return call(NO_DEADLINE, (queue, callId) => native.shutdown(queue, callId, id, timeoutMs));
 }
 
 /**
  * Ends what a shutdown has left waiting, and warns of the failures that no call has reported.
- * @param {Owner} owner
+ * @param {InstanceState} state
  */
-function settle(owner) {
-  failWatches(owner);
-  for (const { failures } of owner.gpus.values()) {
+function settle(state) {
+  failWatches(state);
+  for (const { failures } of state.gpus.values()) {
     for (const error of failures.values()) process.emitWarning(/** @type {Error} */ (error));
     failures.clear();
   }
@@ -48,20 +48,20 @@ function settle(owner) {
 
 /** @implements {api.Instance} */
 class Instance {
-  #owner;
+  #state;
 
-  /** @param {Owner} owner */
-  constructor(owner) {
-    this.#owner = owner;
-    collected.register(owner, owner.id, owner);
+  /** @param {InstanceState} state */
+  constructor(state) {
+    this.#state = state;
+    collected.register(state, state.id, state);
   }
 
   get id() {
-    return this.#owner.id;
+    return this.#state.id;
   }
 
   get valid() {
-    return !this.#owner.closed && native.checkHandle(this.#owner.id) === null;
+    return !this.#state.closed && native.checkHandle(this.#state.id) === null;
   }
 
   /**
@@ -69,11 +69,11 @@ class Instance {
    * @param {api.WaitOptions} options
    */
   async open(ordinal, options = {}) {
-    const owner = this.#owner;
-    owner.checkOpen();
+    const state = this.#state;
+    state.checkOpen();
     checkInteger(ordinal, "a GPU's ordinal", 0, MAX_U32);
     checkOptions(options, DEADLINE_OPTIONS);
-    return openDevice(owner, ordinal, owner.deadline(`opening GPU ${ordinal}`, options));
+    return openDevice(state, ordinal, state.deadline(`opening GPU ${ordinal}`, options));
   }
 
   /**
@@ -81,13 +81,13 @@ class Instance {
    * @param {api.CompileOptions & { architecture: string }} options
    */
   async compile(source, options) {
-    const owner = this.#owner;
-    owner.checkOpen();
-    const { value, log } = await compile(owner, source, options ?? {}, (inbox, ticket, order) =>
-      native.compileImage(inbox, ticket, owner.id, order),
+    const state = this.#state;
+    state.checkOpen();
+    const { value, log } = await compile(state, source, options ?? {}, (queue, callId, request) =>
+      native.compileImage(queue, callId, state.id, request),
     );
     // Nothing may be awaited between this check and the copy: a shutdown frees the bytes.
-    owner.checkOpen();
+    state.checkOpen();
     try {
       return { image: native.imageBytes(value), log };
     } finally {
@@ -97,13 +97,13 @@ class Instance {
 
   /** @param {api.PoolOptions} options */
   async createPool(options = {}) {
-    this.#owner.checkOpen();
-    return createPool(this.#owner, options);
+    this.#state.checkOpen();
+    return createPool(this.#state, options);
   }
 
   handles() {
-    this.#owner.checkOpen();
-    return native.listHandles(this.#owner.id);
+    this.#state.checkOpen();
+    return native.listHandles(this.#state.id);
   }
 
   /**
@@ -111,31 +111,31 @@ class Instance {
    * @returns {Promise<api.Report>}
    */
   async shutdown(options = {}) {
-    const owner = this.#owner;
+    const state = this.#state;
     checkOptions(options, ['timeoutMs']);
-    const deadline = owner.deadline('the shutdown', options);
-    owner.close();
+    const deadline = state.deadline('the shutdown', options);
+    state.close();
     // Backlogged calls, copies under way and runs come first, because the library's shutdown would refuse them.
-    const cutShort = await deadline.race(owner.quiet()).catch((/** @type {Error} */ error) => error);
+    const cutShort = await deadline.race(state.callsEnded()).catch((/** @type {Error} */ error) => error);
     try {
-      const report = await shutDown(owner.id, deadline.leftMs);
-      collected.unregister(owner);
+      const report = await shutDown(state.id, deadline.leftMs);
+      collected.unregister(state);
       if (cutShort) throw Object.assign(cutShort, { report });
       return report;
     } finally {
-      settle(owner);
+      settle(state);
     }
   }
 
   /** @param {{ timeoutMs?: number }} options */
   shutdownSync(options = {}) {
-    const owner = this.#owner;
+    const state = this.#state;
     checkOptions(options, ['timeoutMs']);
-    const deadline = new Deadline('the shutdown', options, ENDING_MS);
-    owner.close();
-    const report = native.shutdownSync(owner.id, deadline.leftMs);
-    collected.unregister(owner);
-    settle(owner);
+    const deadline = new Deadline('the shutdown', options, EXIT_SHUTDOWN_MS);
+    state.close();
+    const report = native.shutdownSync(state.id, deadline.leftMs);
+    collected.unregister(state);
+    settle(state);
     return report;
   }
 
@@ -165,7 +165,7 @@ function init(options = {}) {
     standby,
     program,
   });
-  return new Instance(new Owner(id, callTimeoutMs, { autoRestart, restore }));
+  return new Instance(new InstanceState(id, callTimeoutMs, { autoRestart, restore }));
 }
 
 /**

@@ -1,6 +1,15 @@
 //! The native half of the Node.js package: cuhold's C ABI as free functions. Only `shutdown_sync` waits.
 //!
-//! `lib/native.js` is the only caller. The JavaScript layer has checked every number, so conversions here are exact.
+//! `lib/addon/native.js` is the only caller. JavaScript has checked every number, so conversions here are exact.
+//!
+//! Each module imports only from those below it:
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `exports` | The functions that JavaScript calls, by topic |
+//! | `background` | Threads for the calls that may wait, and the way back for their results |
+//! | `convert` | JavaScript's values and errors, to and from C's |
+//! | `abi` | `cuhold.h`, as bindgen translates it |
 
 // napi-derive registers no exports in a test build, which would leave everything unused.
 #![cfg(not(test))]
@@ -15,22 +24,6 @@ macro_rules! sized {
 
 #[allow(dead_code, non_camel_case_types)]
 mod abi;
-mod calls;
-mod cancel;
-mod compile;
-mod direct;
-mod failure;
-mod handles;
-mod inbox;
-mod job;
-mod launch;
-mod lifetime;
-mod patience;
-mod pool;
-mod position;
-mod records;
-mod slow_calls;
-mod spoil;
-mod threads;
-mod values;
-mod words;
+mod background;
+mod convert;
+mod exports;

@@ -73,7 +73,7 @@ test('an instance that is dropped is shut down', () =>
 
 test('the collector is told of device memory until it is closed', async (t) => {
   const { gpu } = await setUp(t);
-  const { native } = require('../lib/native');
+  const { native } = require('../lib/addon/native');
   const adjust = t.mock.method(native, 'adjustExternalMemory');
   const buffer = await gpu.alloc(12345);
   buffer.close();
@@ -83,7 +83,7 @@ test('the collector is told of device memory until it is closed', async (t) => {
 
 test('a huge buffer is not reported in full to V8, some releases of which abort at 32 GiB', async () => {
   const main = async ({ assert, cuhold }) => {
-    const { native } = Object.values(require.cache).find(({ id }) => id.endsWith('lib/native.js')).exports;
+    const { native } = Object.values(require.cache).find(({ id }) => id.endsWith('lib/addon/native.js')).exports;
     const [adjust, told] = [native.adjustExternalMemory, []];
     native.adjustExternalMemory = (bytes) => told.push(bytes) && adjust(bytes);
     const gpu = await cuhold.init().open(0);

@@ -3,7 +3,7 @@
 const assert = require('node:assert/strict');
 const { test } = require('node:test');
 const { CuholdError, f64, i32 } = require('../..');
-const { native } = require('../lib/native');
+const { native } = require('../lib/addon/native');
 const { LARGE, ONE, block, failure, flood, setUp } = require('./support');
 
 const first = async (buffer, options) => (await buffer.read(Int32Array, { byteLength: 4, ...options }))[0];

@@ -143,7 +143,7 @@ test("a run in the backlog has its own copy of its lists, and of a Buffer's byte
 });
 
 test("the backlog's copies are limited, and runs with the same bytes share one", async (t) => {
-  t.mock.method(require('../lib/native').native, 'machineBytes', () => 16 << 20);
+  t.mock.method(require('../lib/addon/native').native, 'machineBytes', () => 16 << 20);
   const { pool, sum, pause } = await setUp(t, { queueLimit: 1 });
   const array = new Int32Array(1 << 18);
   for (let round = 0; round < 2; round++) {

@@ -7,7 +7,7 @@ const { on, once } = require('node:events');
 const path = require('node:path');
 const { test } = require('node:test');
 const { init } = require('../..');
-const { native } = require('../lib/native');
+const { native } = require('../lib/addon/native');
 const { ONE, PTX, ROOT, SPIN_NS } = require('./support');
 const { assertComputes, block, failure, flood, inChild, isRunning, isolated, until } = require('./support');
 
@@ -48,9 +48,9 @@ test('health shows the work in flight; abort ends it, and fails everything that 
   const pending = [gpu.wait(), gpu.defaultStream.wait(), buffer.read(Int32Array)];
   // The backlog then drains by one call a turn, and so outlasts the library's restart.
   const { launch } = native;
-  const slow = t.mock.method(native, 'launch', (words) => {
+  const slow = t.mock.method(native, 'launch', (packed) => {
     for (const end = performance.now() + 2.1; performance.now() < end; );
-    return launch(words);
+    return launch(packed);
   });
   gpu.abort();
   assert.equal(gpu.health().state, 'lost');

@@ -74,9 +74,9 @@ test('a hook that never finishes is given up on, and cannot use the device after
   const restore = (gpu) => (late = new Promise((resolve) => (proceed = resolve)).then(() => gpu.alloc(4)));
   const { gpu } = await isolated(t, { restore });
   // Only the hook's deadline is short. A real GPU may take seconds to open.
-  const { Owner } = require('../lib/owner');
-  const { deadline } = Owner.prototype;
-  t.mock.method(Owner.prototype, 'deadline', function (what, options) {
+  const { InstanceState } = require('../lib/state/instance-state');
+  const { deadline } = InstanceState.prototype;
+  t.mock.method(InstanceState.prototype, 'deadline', function (what, options) {
     return deadline.call(this, what, what === 'the restore hook' ? { timeoutMs: 50 } : options);
   });
   gpu.abort();

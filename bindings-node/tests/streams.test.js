@@ -4,7 +4,7 @@
 const assert = require('node:assert/strict');
 const { test } = require('node:test');
 const { i32, struct } = require('../..');
-const { slotOf } = require('../lib/handle');
+const { resourceOf } = require('../lib/state/handle');
 const { LARGE, ONE, PTX, SIMULATED_ONLY } = require('./support');
 const { block, failure, flood, isolated, setUp, until, useCompiler } = require('./support');
 
@@ -177,7 +177,7 @@ test('a buffer forgets the streams that have finished with it, and no others', S
   const release = await block(kit, held);
   kit.add.launch({ ...ONE, stream: held }, buffer, 7, 1);
   held.close();
-  const { usage } = slotOf(buffer, 'buffer');
+  const { usage } = resourceOf(buffer, 'buffer');
   let streams = 0;
   await until(async () => {
     const stream = await kit.gpu.createStream();

@@ -11,7 +11,7 @@ const { text } = require('node:stream/consumers');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { Worker, parentPort, workerData } = require('node:worker_threads');
 const cuhold = require('../..');
-const { slotOf } = require('../lib/handle');
+const { resourceOf } = require('../lib/state/handle');
 
 const ROOT = path.join(__dirname, '../..');
 const SIMULATED = process.env.CUHOLD_DRIVER === 'sim';
@@ -90,7 +90,7 @@ async function block({ gpu, await_flag, set_flag }, stream = gpu.defaultStream) 
 /** Launches until a busy stream has a backlog, and gives the number of launches. */
 function flood({ gpu, nothing }, stream = gpu.defaultStream) {
   let launches = 0;
-  for (const slot = slotOf(stream, 'stream'); slot.backlog < 100; launches++) nothing.launch({ ...ONE, stream });
+  for (const resource = resourceOf(stream, 'stream'); resource.backlog < 100; launches++) nothing.launch({ ...ONE, stream });
   return launches;
 }
 

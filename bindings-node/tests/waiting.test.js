@@ -4,7 +4,7 @@ const assert = require('node:assert/strict');
 const { getEventListeners } = require('node:events');
 const fs = require('node:fs/promises');
 const { test } = require('node:test');
-const { native } = require('../lib/native');
+const { native } = require('../lib/addon/native');
 const { LARGE, ONE, PTX, SIMULATED_ONLY, SPIN_NS } = require('./support');
 const { block, countThreads, failure, flood, inChild, setUp, until } = require('./support');
 

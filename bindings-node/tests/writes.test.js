@@ -5,8 +5,8 @@ const assert = require('node:assert/strict');
 const { test } = require('node:test');
 const { setImmediate: nextTurn } = require('node:timers/promises');
 const { CuholdError, i32 } = require('../..');
-const { native } = require('../lib/native');
-const { MAX_BACKLOG } = require('../lib/order');
+const { native } = require('../lib/addon/native');
+const { MAX_BACKLOG } = require('../lib/order/backlog');
 const { LARGE, ONE, SIMULATED_ONLY, block, failure, flood, inChild, isolated, setUp } = require('./support');
 
 const SMALL = 64 << 10;

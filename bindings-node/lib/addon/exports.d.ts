@@ -1,0 +1,233 @@
+// Generated from bindings-node/src by `make addon-types`. Do not edit. The doc comments are in the source.
+
+import type * as api from '../cuhold';
+
+// The Rust types that convert themselves.
+type Id = bigint
+type Memory = ArrayBufferView
+type Packed = ArrayBuffer
+type Copied = Uint8Array
+
+export enum ArgumentType {
+  buffer = 0,
+  part = 1,
+  structure = 2,
+  array = 3,
+  null = 4,
+  bool = 5,
+  number = 6,
+  integer = 7,
+  unsigned = 8,
+  i8 = 9,
+  u8 = 10,
+  i16 = 11,
+  u16 = 12,
+  i32 = 13,
+  u32 = 14,
+  i64 = 15,
+  u64 = 16,
+  f16 = 17,
+  bf16 = 18,
+  f32 = 19,
+  f64 = 20,
+  input = 21,
+  output = 22,
+  scratch = 23,
+  constant = 24,
+  scalar = 25
+}
+export interface CompileRequest {
+  source: string
+  name?: string
+  architecture?: string
+  options: Array<string>
+  headerNames: Array<string>
+  headerTexts: Array<string>
+  includePaths: Array<string>
+  instantiations: Array<string>
+  cache: boolean
+  timeoutMs: number
+}
+export interface Completion {
+  callId: number
+  value?: any
+  failure?: Failure
+  log?: string
+}
+export interface CopyEnd {
+  stream: Id
+  buffer: Id
+  offset: number
+}
+export interface Failure {
+  code: api.ErrorCode
+  message: string
+}
+export interface HandleInfo {
+  id: Id
+  kind: string
+  label: string
+  bytes: number
+  ordinal: number | null
+  stale: boolean
+}
+export interface Health {
+  state: api.Health['state']
+  mode: api.Health['mode']
+  cause?: string
+  suspects?: Array<Suspect>
+  restarts: number
+  workerPid?: number
+  standbyPid?: number
+  bufferBytes: number
+  busyStreams: number
+  unfinishedCommands: number
+}
+export interface InitOptions {
+  mode?: string
+  hangTimeoutMs: number
+  memoryLimit: number
+  callTimeoutMs: number
+  standby: boolean
+  program?: string
+}
+export interface KernelProperties {
+  maxBlockThreads: number
+  maxDynamicSharedBytes: number
+  staticSharedBytes: number
+  constantBytes: number
+  localBytes: number
+  registers: number
+}
+export interface MemoryUse {
+  totalBytes: number
+  freeBytes: number
+  bufferBytes: number
+  stagingBytes: number
+}
+export interface Occupancy {
+  block: number
+  grid: number
+}
+export interface PoolInfo {
+  members: number
+  leftOut: number
+  waiting: number
+  running: number
+  succeeded: number
+  failed: number
+  retried: number
+}
+export interface PoolOptions {
+  ordinals: Array<number>
+  workersPerGpu: number
+  inFlight: number
+  queueLimit: number
+  tries: number
+}
+export interface Properties {
+  ordinal: number
+  name: string
+  uuid: string
+  memory: number
+  computeMajor: number
+  computeMinor: number
+  multiprocessors: number
+  warpSize: number
+  maxBlockThreads: number
+  maxBlock: [number, number, number]
+  maxGrid: [number, number, number]
+  maxSharedBytes: number
+  driverVersion: number
+  isExclusive: boolean
+  hasMps: boolean
+}
+export interface Report {
+  leftOpen: number
+  contexts: number
+  streams: number
+  events: number
+  modules: number
+  buffers: number
+  bufferBytes: number
+  adopted: number
+  abandoned: number
+  remaining: number
+}
+export interface Suspect {
+  stream: string
+  label?: string
+  kernel?: string
+  runningMs: number
+}
+export function abort(device: Id): void
+export function accept(stream: Id, buffer: Id): boolean
+export function adjustExternalMemory(bytes: number): void
+export function alloc(queue: number, callId: number, device: Id, bytes: number, zeroed: boolean, pollUs: number): Id | null
+export function beginTransfer(stream: Id, buffer: Id, offset: number, bytes: number, upload: boolean): Id
+export function bufferSize(buffer: Id): number
+export function cancelCall(queue: number, callId: number): void
+export function checkElement(job: Id, role: number, index: number, element: number): void
+export function checkHandle(handle: Id): Failure | null
+export function checkLaunch(packed: Packed): void
+export function close(handle: Id): boolean
+export function closeTicket(queue: number, callId: number, ticket: Id): void
+export function compileForPool(queue: number, callId: number, pool: Id, request: CompileRequest): void
+export function compileImage(queue: number, callId: number, instance: Id, request: CompileRequest): void
+export function compileModule(queue: number, callId: number, device: Id, request: CompileRequest): void
+export function copy(stream: Id, to: Id, toOffset: number, from: Id, fromOffset: number, bytes: number): boolean
+export function copyAcross(queue: number, callId: number, to: CopyEnd, from: CopyEnd, bytes: number, timeoutMs: number): void
+export function createCompletionQueue(wake: () => void): number
+export function createEvent(device: Id): Id
+export function createJob(pool: Id, kernels: Array<string>, packed: Packed): Id
+export function createPool(queue: number, callId: number, instance: Id, options: PoolOptions): void
+export function createStream(queue: number, callId: number, device: Id): void
+export function deviceMemory(queue: number, callId: number, device: Id): void
+export function deviceProperties(device: Id): Properties
+export function elapsed(queue: number, callId: number, from: Id, to: Id, timeoutMs: number): void
+export function fill(stream: Id, to: Id, offset: number, bytes: number, value: Uint8Array): boolean
+export function findGlobal(queue: number, callId: number, module: Id, name: string): void
+export function findKernel(module: Id, name: string): Id
+export function follow(stream: Id, other: Id, position: number): boolean
+export function hasReached(stream: Id, position: number): boolean
+export function health(device: Id): Health
+export function imageBytes(image: Id): Copied
+export function init(options: InitOptions): Id
+export function keepAlive(queue: number, alive: boolean): void
+export function kernelProperties(kernel: Id): KernelProperties
+export function labelHandle(handle: Id, label: string): void
+export function launch(packed: Packed): boolean
+export function listDevices(queue: number, callId: number): void
+export function listHandles(instance: Id): Array<HandleInfo>
+export function loadModule(queue: number, callId: number, device: Id, image: Memory): void
+export function machineBytes(): number
+export function noteExit(ms: number, isMainThread: boolean): void
+export function occupancy(queue: number, callId: number, kernel: Id, threads: number, sharedBytes: number): void
+export function openDevice(queue: number, callId: number, instance: Id, ordinal: number): void
+export function parameterName(owner: Id, kernelInPool: string | undefined | null, index: number): string
+export function pollDevice(device: Id): boolean
+export function pollEvent(event: Id): boolean
+export function pollRun(ticket: Id): boolean
+export function pollStream(stream: Id): boolean
+export function poolConstant(queue: number, callId: number, pool: Id, data: Memory): void
+export function poolHealth(pool: Id, member: number): Health
+export function poolInfo(pool: Id): PoolInfo
+export function poolLoad(queue: number, callId: number, pool: Id, image: Memory): void
+export function poolPrepareGlobal(queue: number, callId: number, pool: Id, name: string, bytes: number): void
+export function poolSetGlobal(pool: Id, name: string, value: Memory, bytes: number): void
+export function poolTrim(queue: number, callId: number, pool: Id): void
+export function readOutput(ticket: Id, index: number, to: Memory, bytes: number, isLast: boolean): boolean
+export function readOutputPart(ticket: Id, index: number, to: Memory, total: number, offset: number, bytes: number): void
+export function recordEvent(stream: Id, event: Id): boolean
+export function restartDevice(queue: number, callId: number, device: Id, timeoutMs: number): void
+export function shutDownAtEnd(): void
+export function shutdown(queue: number, callId: number, instance: Id, timeoutMs: number): void
+export function shutdownSync(instance: Id, timeoutMs: number): Report
+export function spoil(stream: Id, buffer: Id, offset: number, bytes: number, status: number, message: string): void
+export function stepTransfer(transfer: Id, array: Memory, bytes: number, sliceUs: number): number
+export function streamPosition(stream: Id): number | null
+export function submitRun(packed: Packed, inputs: Array<Memory>): Id | null
+export function takeCompletions(queue: number): Array<number | Completion>
+export function trimDevice(queue: number, callId: number, device: Id): void
+export function waitEvent(stream: Id, event: Id): boolean
+export function watch(queue: number, callId: number, handle: Id, when: number): Id

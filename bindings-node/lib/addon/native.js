@@ -1,0 +1,85 @@
+'use strict';
+// The addon, with everything that it throws turned into a CuholdError. If it cannot be loaded, importing the package
+// still succeeds, and each use says why.
+
+const { CuholdError } = require('../base/errors');
+const paths = require('../paths');
+
+const ARCHITECTURES = ['x64', 'arm64'];
+/** What the package calls as it is imported, or as a thread ends. With no addon they have nothing to do. */
+const HOUSEKEEPING = ['createCompletionQueue', 'shutDownAtEnd', 'noteExit'];
+
+/**
+ * @param {string} message
+ * @param {ErrorOptions} [options]
+ */
+function unavailable(message, options) {
+  const refuse = () => {
+    throw new CuholdError('CUHOLD_ERR_UNSUPPORTED', message, options);
+  };
+  return new Proxy({}, { get: (_, name) => (HOUSEKEEPING.includes(String(name)) ? () => {} : refuse) });
+}
+
+/** @type {Set<bigint>} The open devices. */
+const openDevices = new Set();
+
+/**
+ * The error for one of the library's failures. A loss gets its suspects from the device whose cause it quotes.
+ * @param {import('../cuhold').ErrorCode} code
+ * @param {string} message
+ * @returns {CuholdError}
+ */
+function failureOf(code, message) {
+  const error = new CuholdError(code, message);
+  if (code !== 'CUHOLD_ERR_DEVICE_LOST') return error;
+  const open = [...openDevices].filter((id) => (native.checkHandle(id)?.code ?? code) === code);
+  const source = open
+    .map((id) => native.health(id))
+    .find(({ cause }) => cause !== undefined && message.includes(cause));
+  return source ? Object.assign(error, { suspects: source.suspects }) : error;
+}
+
+/** @param {(...args: unknown[]) => unknown} call */
+function translating(call) {
+  return (/** @type {unknown[]} */ ...args) => {
+    try {
+      return call(...args);
+    } catch (error) {
+      const { code, message } = /** @type {CuholdError} */ (error);
+      throw failureOf(String(code).startsWith('CUHOLD_') ? code : 'CUHOLD_ERR_INTERNAL', message);
+    }
+  };
+}
+
+/** @param {string} reason The loader's message. */
+function cure(reason) {
+  if (/undefined symbol: cuhold_/.test(reason)) {
+    return 'an older libcuhold.so was loaded first; keep one version (`npm ls cuhold`), or load this one first';
+  }
+  return `it needs a build for ${process.arch} and glibc 2.28 or later: such a tarball, or \`make\` in a checkout`;
+}
+
+function load() {
+  const { platform, arch } = process;
+  if (platform !== 'linux' || !ARCHITECTURES.includes(arch)) {
+    return unavailable(`cuhold runs on Linux for ${ARCHITECTURES.join(' and ')}, not on ${platform} for ${arch}`);
+  }
+  const file = `${paths.lib}/cuhold.node`;
+  try {
+    const entries = Object.entries(require(file));
+    return Object.fromEntries(entries.map(([name, it]) => [name, typeof it === 'function' ? translating(it) : it]));
+  } catch (cause) {
+    const [reason] = /** @type {Error} */ (cause).message.split('\n');
+    return unavailable(`cannot load ${file} (${reason}); ${cure(reason)}`, { cause });
+  }
+}
+
+const native = /** @type {typeof import('./exports')} */ (load());
+
+/**
+ * The type check fails here unless the public `ErrorCode` lists every status of the header.
+ * @typedef {Extract<keyof typeof import('./constants'), `CUHOLD_ERR_${string}`>} HeaderCode
+ * @typedef {Record<import('../cuhold').ErrorCode, unknown>[HeaderCode]} EveryCodeIsDeclared
+ */
+
+module.exports = { failureOf, native, openDevices };

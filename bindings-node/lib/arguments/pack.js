@@ -1,0 +1,254 @@
+'use strict';
+// Packs launches, jobs and runs into the 64-bit words that `src/convert/packed.rs` describes. They all reuse the same
+// memory, and only what goes to a backlog is copied.
+
+const { CUHOLD_ELEMENT_ANY } = require('../addon/constants');
+const { native } = require('../addon/native');
+const { MAX_U32, checkInteger, checkType } = require('../base/check');
+const { invalid, show, within } = require('../base/errors');
+const { peekResource, resourceOf } = require('../state/handle');
+const { Scalar, isIntegerIn } = require('./scalars');
+const { BufferPart, ArrayField, Placeholder, Struct } = require('./values');
+
+/** @import { Shape } from '../cuhold' */
+/** @import { Resource } from '../state/resource' */
+
+const { ArgumentType } = native;
+
+const SHAPE_OPTIONS = ['grid', 'block', 'sharedBytes', 'cooperative', 'cluster'];
+
+const SHAPE_WORDS = 6;
+/** Enough for a job's 64 KiB of parameters in named fields of 4 bytes, and the shapes of its 256 steps. */
+const memory = new ArrayBuffer(8 * (8 * 16384 + (SHAPE_WORDS + 1) * 256));
+const words = new BigUint64Array(memory);
+const halves = new Uint32Array(memory);
+const floats = new Float32Array(memory);
+const doubles = new Float64Array(memory);
+const bytes = new Uint8Array(memory);
+/** The next word. */
+let at = 0;
+let isInUse = false;
+
+/** @typedef {{ at: number, saved: BigUint64Array }} Interrupted */
+
+/**
+ * Takes the memory, until `release`. Packing runs the caller's getters, and one may launch a kernel of its own: this
+ * then gives what the interrupted call has packed, with the shape or the value that it may be in the middle of.
+ * @returns {Interrupted | undefined}
+ */
+function begin() {
+  const interrupted = isInUse ? { at, saved: words.slice(0, at + SHAPE_WORDS) } : undefined;
+  isInUse = true;
+  at = 0;
+  return interrupted;
+}
+
+/** @param {Interrupted | undefined} interrupted What `begin` gave. */
+function release(interrupted) {
+  if (interrupted === undefined) {
+    isInUse = false;
+  } else {
+    words.set(interrupted.saved);
+    at = interrupted.at;
+  }
+}
+
+/** Gives the words. Any that did not fit were dropped. */
+function end() {
+  if (at > words.length) throw invalid('there are too many arguments');
+  return memory;
+}
+
+function copyOfPacked() {
+  return memory.slice(0, 8 * at);
+}
+
+/** @param {bigint} id */
+function putId(id) {
+  words[at++] = id;
+}
+
+/** @param {number} value A safe integer that is not negative. */
+function putNumber(value) {
+  halves[2 * at] = value;
+  halves[2 * at++ + 1] = value > MAX_U32 ? value / 2 ** 32 : 0;
+}
+
+/** @param {Shape} shape */
+function putShape({ grid, block, sharedBytes = 0, cooperative, cluster }) {
+  const half = 2 * at;
+  setExtent(half, 1, grid, 'grid');
+  setExtent(half + 3, 1, block, 'block');
+  halves[half + 6] = checkInteger(sharedBytes, 'sharedBytes', 0, MAX_U32);
+  if (cooperative !== undefined) checkType(cooperative, 'cooperative', 'boolean');
+  halves[half + 7] = cooperative ? 1 : 0;
+  if (cluster === undefined) halves[half + 8] = halves[half + 9] = halves[half + 10] = 0;
+  else setExtent(half + 8, 1, cluster, 'cluster');
+  at += SHAPE_WORDS;
+}
+
+/**
+ * Three words.
+ * @param {unknown} grid
+ */
+function putGrid(grid) {
+  halves.fill(0, 2 * at, 2 * at + 6);
+  setExtent(2 * at, 2, grid, 'a grid');
+  at += 3;
+}
+
+/**
+ * @param {number} half
+ * @param {number} stride
+ * @param {unknown} extent
+ * @param {string} name
+ */
+function setExtent(half, stride, extent, name) {
+  halves[half + stride] = halves[half + 2 * stride] = 1;
+  if (typeof extent === 'number') {
+    halves[half] = checkInteger(extent, name, 1, MAX_U32);
+    return;
+  }
+  // A getter may change the length, so it is read once.
+  const count = Array.isArray(extent) ? extent.length : 0;
+  if (!Array.isArray(extent) || !(count >= 1 && count <= 3)) {
+    throw invalid(`${name} must be a number or an array of one to three numbers, not ${show(extent)}`);
+  }
+  for (let i = 0; i < count; i++) halves[half + i * stride] = checkInteger(extent[i], name, 1, MAX_U32);
+}
+
+/**
+ * @param {number} type
+ * @param {number | bigint} value A BigInt exactly when the type is a buffer or a 64-bit integer.
+ * @param {number} [element] The `CUHOLD_ELEMENT_*` of a buffer or an array.
+ */
+function putValue(type, value, element = CUHOLD_ELEMENT_ANY) {
+  const half = 2 * at;
+  halves[half] = type;
+  halves[half + 1] = element;
+  if (typeof value === 'bigint') words[at + 1] = value;
+  else if (type === ArgumentType.f64) doubles[at + 1] = value;
+  else if (type === ArgumentType.f32 || type === ArgumentType.f16 || type === ArgumentType.bf16)
+    floats[half + 2] = value;
+  else halves[half + 2] = value;
+  at += 2;
+}
+
+/**
+ * The library gives it the type that the kernel declares.
+ * @param {number} value
+ */
+function putPlainNumber(value) {
+  halves[2 * at] = ArgumentType.number;
+  doubles[at + 1] = value;
+  at += 2;
+}
+
+/**
+ * @param {unknown} value
+ * @param {Resource} user The kernel that is launched, or the job's pool.
+ */
+function putArgument(value, user) {
+  if (typeof value === 'number') return putPlainNumber(value);
+  const resource = peekResource(value);
+  if (resource !== undefined) {
+    // The user has passed the checks that concern its GPU.
+    if (resource.kind !== 'buffer' || resource.closed || resource.gpu !== user.gpu) bufferOf(value, user);
+    putValue(ArgumentType.buffer, resource.id, resource.element);
+  } else if (value instanceof Scalar) {
+    putValue(ArgumentType[value.type], value.value);
+  } else {
+    putRareArgument(value, user);
+  }
+}
+
+/**
+ * @param {unknown} value
+ * @param {Resource} user
+ */
+function putRareArgument(value, user) {
+  if (value instanceof BufferPart) {
+    putValue(ArgumentType.part, bufferOf(value.buffer, user).id);
+    putNumber(value.byteOffset);
+  } else if (value instanceof Struct) {
+    putStruct(value, user);
+  } else if (value instanceof ArrayField) {
+    putValue(ArgumentType.array, value.bytes.length, value.element);
+    putBytes(value.bytes);
+  } else if (value instanceof Placeholder) {
+    if (user.kind !== 'pool') throw invalid(`a job's ${value.role} is only for the steps of a job`);
+    if (!Placeholder.suits(value, user)) throw invalid('the constant belongs to another pool');
+    putValue(ArgumentType[value.role], value.index);
+  } else if (value === null || typeof value === 'boolean') {
+    putValue(value === null ? ArgumentType.null : ArgumentType.bool, Number(value));
+  } else if (typeof value === 'bigint') {
+    if (!isIntegerIn(value, -(2 ** 63), 2 ** 64)) throw invalid(`no integer of 64 bits can hold ${show(value)}`);
+    putValue(value < 0 ? ArgumentType.integer : ArgumentType.unsigned, value);
+  } else {
+    const cure = user.kind === 'pool' ? 'make it an input or a pool.constant()' : 'upload it first';
+    const advice = ArrayBuffer.isView(value) ? `; ${cure}` : '';
+    throw invalid(`expected a number, a boolean, a pointer or a struct(), not ${show(value)}${advice}`);
+  }
+}
+
+/**
+ * @param {unknown} value
+ * @param {Resource} user
+ */
+function bufferOf(value, user) {
+  if (user.kind === 'pool') throw invalid("a job cannot use a device's buffer; use an input or pool.constant()");
+  return resourceOf(value, 'buffer', user);
+}
+
+/** @param {Uint8Array} source It is put in whole words. */
+function putBytes(source) {
+  const start = 8 * at;
+  at += Math.ceil(source.length / 8);
+  end();
+  bytes.set(source, start);
+}
+
+/**
+ * @param {InstanceType<typeof Struct>} struct
+ * @param {Resource} user
+ */
+function putStruct(struct, user) {
+  const fields = Struct.fields(struct);
+  putValue(ArgumentType.structure, fields.length);
+  for (const { name, value } of fields) {
+    putNumber(Math.ceil(name.length / 8));
+    if (name.length > 0) putBytes(name);
+    putArgument(value, user);
+  }
+}
+
+/**
+ * Packs the arguments of a launch or a step, after their number.
+ * @param {readonly unknown[]} args It runs no code of the caller's when it is read.
+ * @param {Resource} user
+ * @param {string} kernel Its name.
+ */
+function putArguments(args, user, kernel) {
+  putNumber(args.length);
+  let index = 0;
+  try {
+    for (; index < args.length; index++) putArgument(args[index], user);
+  } catch (error) {
+    const name = native.parameterName(user.id, user.kind === 'pool' ? kernel : null, index);
+    throw within(`argument ${index + 1} (index ${index}${name && `, "${name}"`}) to the kernel "${kernel}"`, error);
+  }
+}
+
+module.exports = {
+  SHAPE_OPTIONS,
+  begin,
+  copyOfPacked,
+  end,
+  putArgument,
+  putArguments,
+  putGrid,
+  putId,
+  putNumber,
+  putShape,
+  release,
+};

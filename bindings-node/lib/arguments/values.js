@@ -1,0 +1,194 @@
+'use strict';
+// The arguments that are neither numbers nor whole buffers.
+
+const { isTypedArray } = require('node:util').types;
+const { CUHOLD_ELEMENT_ANY } = require('../addon/constants');
+const { checkBytes, checkInteger } = require('../base/check');
+const { invalid, show } = require('../base/errors');
+const { Handle } = require('../state/handle');
+const { elementOf } = require('./element');
+const { Scalar, bytesOf } = require('./scalars');
+
+/** @import * as api from '../cuhold' */
+/** @import { Resource } from '../state/resource' */
+
+/** CUDA's limit for all of a kernel's parameters. */
+const MAX_STRUCT_BYTES = 32764;
+const MAX_DEPTH = 32;
+const MAX_INDEX = 255;
+
+class BufferPart {
+  /**
+   * @param {api.DeviceBuffer} buffer
+   * @param {number} byteOffset
+   */
+  constructor(buffer, byteOffset) {
+    this.buffer = buffer;
+    this.byteOffset = byteOffset;
+    Object.freeze(this);
+  }
+}
+
+/** In a job, it stands for something of each run's, or of the pool's. */
+class Placeholder {
+  #pool;
+  #element;
+
+  /**
+   * @param {api.Placeholder['role']} role
+   * @param {number} index
+   * @param {Resource} [pool] A constant's.
+   * @param {number} [element] The `CUHOLD_ELEMENT_*` of the array that a constant was made from.
+   */
+  constructor(role, index, pool, element = CUHOLD_ELEMENT_ANY) {
+    this.role = role;
+    this.index = index;
+    this.#pool = pool;
+    this.#element = element;
+    Object.freeze(this);
+  }
+
+  /** @type {(value: Placeholder, pool: Resource) => boolean} */
+  static suits = (value, pool) => value.#pool === undefined || value.#pool === pool;
+
+  /** @type {(value: Placeholder) => number} */
+  static element = (value) => value.#element;
+}
+
+/** @param {api.Placeholder['role']} role */
+function placeholders(role) {
+  return (/** @type {number} */ index) => new Placeholder(role, checkInteger(index, `${role}()'s index`, 0, MAX_INDEX));
+}
+
+/** A copy of a typed array, in a struct. */
+class ArrayField {
+  /** @param {NodeJS.TypedArray} array */
+  constructor(array) {
+    this.bytes = new Uint8Array(/** @type {Uint8Array} */ (checkBytes(array, 'a field')));
+    this.element = elementOf(array);
+  }
+}
+
+/**
+ * A field's size and alignment are those that it would have if it were no vector. They serve only for `byteLength`.
+ * @typedef {object} Field
+ * @property {Uint8Array} name With a final NUL, or empty in a list.
+ * @property {unknown} value
+ * @property {number} bytes
+ * @property {number} alignment
+ * @property {number} depth How many structs deep it is.
+ */
+
+/** The library lays it out, for the kernel that it is passed to. */
+class Struct {
+  #fields;
+  #byteLength;
+
+  /**
+   * @param {Field[]} fields
+   * @param {number} byteLength
+   */
+  constructor(fields, byteLength) {
+    this.#fields = fields;
+    this.#byteLength = byteLength;
+    Object.freeze(this);
+  }
+
+  get byteLength() {
+    return this.#byteLength;
+  }
+
+  /** @type {(value: Struct) => Field[]} */
+  static fields = (value) => value.#fields;
+}
+
+/**
+ * @param {Field[]} fields
+ * @param {'alignment' | 'depth'} property
+ */
+function most(fields, property) {
+  return fields.reduce((found, field) => Math.max(found, field[property]), 0);
+}
+
+/**
+ * @param {unknown} value
+ * @param {string | number} key
+ * @returns {Field}
+ */
+function fieldOf(value, key) {
+  if (String(key).includes('\0')) throw invalid(`the name of the field ${show(key)} has a NUL`);
+  const name = Buffer.from(typeof key === 'string' ? `${key}\0` : '');
+  /** @type {(bytes: number, alignment?: number, depth?: number) => Field} */
+  const field = (bytes, alignment = bytes, depth = 0) => ({ name, value, bytes, alignment, depth });
+  if (value instanceof Struct) {
+    const inner = Struct.fields(value);
+    return field(value.byteLength, most(inner, 'alignment'), most(inner, 'depth') + 1);
+  }
+  if (value instanceof Scalar) return field(bytesOf(value).length);
+  if (typeof value === 'boolean') return field(1);
+  if (typeof value === 'number' || typeof value === 'bigint') return field(4);
+  if (isTypedArray(value)) {
+    const bytes = checkInteger(value.byteLength, `the size of the field ${show(key)}`, 0, MAX_STRUCT_BYTES);
+    return { ...field(bytes, value.BYTES_PER_ELEMENT), value: new ArrayField(value) };
+  }
+  const isPlaceholder = value instanceof Placeholder && value.role !== 'scalar';
+  if (value === null || value instanceof Handle || value instanceof BufferPart || isPlaceholder) return field(8);
+  const kinds = 'a number, a boolean, a pointer, a typed array or a struct()';
+  throw invalid(`the field ${show(key)} must be ${kinds}; not ${show(value)}`);
+}
+
+/**
+ * @param {unknown} given
+ * @returns {any} The public type of a struct also says which pointers it holds.
+ */
+function struct(given) {
+  const isList = Array.isArray(given);
+  if (!isList && Object.prototype.toString.call(given) !== '[object Object]') {
+    throw invalid(`struct() takes an object or an array of fields, not ${show(given)}`);
+  }
+  const fields = (isList ? [...given.entries()] : Object.entries(Object(given))).map(([key, it]) => fieldOf(it, key));
+  if (most(fields, 'depth') >= MAX_DEPTH) throw invalid(`structs may nest at most ${MAX_DEPTH} deep`);
+  const end = fields.reduce((start, { bytes, alignment }) => roundUp(start, alignment) + bytes, 0);
+  const bytes = roundUp(end, Math.max(most(fields, 'alignment'), 1));
+  return new Struct(fields, checkInteger(bytes, "a struct's size", 1, MAX_STRUCT_BYTES));
+}
+
+/**
+ * @param {number} value
+ * @param {number} step
+ */
+function roundUp(value, step) {
+  return Math.ceil(value / step) * step;
+}
+
+/**
+ * The argument itself or, of a struct, its innermost fields.
+ * @param {unknown} value
+ * @returns {unknown[]}
+ */
+function leavesOf(value) {
+  return value instanceof Struct ? Struct.fields(value).flatMap((field) => leavesOf(field.value)) : [value];
+}
+
+/**
+ * The buffers that an argument points into.
+ * @param {unknown} value
+ */
+function buffersIn(value) {
+  const leaves = leavesOf(value).map((leaf) => (leaf instanceof BufferPart ? leaf.buffer : leaf));
+  return leaves.filter((leaf) => leaf instanceof Handle);
+}
+
+module.exports = {
+  BufferPart,
+  ArrayField,
+  Placeholder,
+  Struct,
+  buffersIn,
+  input: placeholders('input'),
+  leavesOf,
+  output: placeholders('output'),
+  scalar: placeholders('scalar'),
+  scratch: placeholders('scratch'),
+  struct,
+};

@@ -1,0 +1,234 @@
+'use strict';
+
+const { native } = require('../addon/native');
+const { elementOf, noteElement } = require('../arguments/element');
+const { Scalar, bytesOf } = require('../arguments/scalars');
+const { BufferPart } = require('../arguments/values');
+const { checkBytes, checkOptions, checkRange, checkView } = require('../base/check');
+const { DEADLINE_OPTIONS } = require('../base/deadline');
+const { CuholdError, invalid, show } = require('../base/errors');
+const { checkBacklog, checkHandles, submit } = require('../order/backlog');
+const { Work } = require('../order/usage');
+const { Handle, resourceOf, streamFor } = require('../state/handle');
+const { Transfer, transferAcross } = require('./transfer');
+const { promiseOf, refuse } = require('./unawaited');
+
+/** @import * as api from '../cuhold' */
+/** @import { Resource } from '../state/resource' */
+
+const TRANSFER_OPTIONS = ['byteOffset', 'stream', ...DEADLINE_OPTIONS];
+const READ_OPTIONS = ['byteLength', ...TRANSFER_OPTIONS];
+const ACROSS_OPTIONS = ['sourceByteOffset', 'sourceStream', ...READ_OPTIONS];
+
+/**
+ * Each call reads its options once, before it looks at anything that a getter among them could close or detach.
+ * @implements {api.DeviceBuffer}
+ */
+class DeviceBuffer extends Handle {
+  #byteLength;
+
+  /** @param {Resource} resource */
+  constructor(resource) {
+    super(resource);
+    this.#byteLength = resource.bytes;
+  }
+
+  get byteLength() {
+    return this.#byteLength;
+  }
+
+  /** @param {number} byteOffset */
+  at(byteOffset) {
+    return new BufferPart(this, checkRange(this.#byteLength, byteOffset ?? null, 0).offset);
+  }
+
+  /**
+   * @param {api.Bytes} data
+   * @param {api.TransferOptions} options
+   */
+  write(data, options = {}) {
+    let stream;
+    try {
+      checkOptions(options, TRANSFER_OPTIONS);
+      const { byteOffset, timeoutMs, signal } = options;
+      stream = options.stream;
+      const buffer = resourceOf(this, 'buffer');
+      const array = checkView(data, 'the data');
+      const range = checkRange(buffer.bytes, byteOffset, array.byteLength);
+      const work = workOn(stream, [buffer], range);
+      const deadline = buffer.gpu.instance.deadline('the write', { timeoutMs, signal });
+      checkAccepts(work);
+      noteElement(buffer, range.bytes, elementOf(data));
+      return new Transfer(work, range, array, deadline).write();
+    } catch (error) {
+      return refuse(this, stream, error);
+    }
+  }
+
+  /**
+   * @template {api.Bytes} T
+   * @param {T} target
+   * @param {api.TransferOptions} options
+   */
+  async readInto(target, options = {}) {
+    checkOptions(options, TRANSFER_OPTIONS);
+    const { byteOffset, stream, timeoutMs, signal } = options;
+    const buffer = resourceOf(this, 'buffer');
+    await reading(buffer, checkView(target, 'the target'), { byteOffset, stream, timeoutMs, signal }).run(false);
+    return target;
+  }
+
+  /**
+   * @template {ArrayBufferView} T
+   * @param {api.ArrayType<T>} Type
+   * @param {api.ReadOptions} options
+   */
+  async read(Type, options = {}) {
+    checkOptions(options, READ_OPTIONS);
+    const { byteOffset, byteLength, stream, timeoutMs, signal } = options;
+    const buffer = resourceOf(this, 'buffer');
+    const array = newArray(Type, checkRange(buffer.bytes, byteOffset, byteLength).bytes);
+    await reading(buffer, checkBytes(array, 'the result'), { byteOffset, stream, timeoutMs, signal }).run(true);
+    return array;
+  }
+
+  /**
+   * @param {0 | api.Scalar | api.Bytes} value
+   * @param {api.FillOptions} options
+   */
+  fill(value, options = {}) {
+    checkOptions(options, ['byteOffset', 'byteLength', 'stream']);
+    const { byteOffset, byteLength, stream } = options;
+    const pattern = patternOf(value);
+    const buffer = resourceOf(this, 'buffer');
+    const { offset, bytes } = checkRange(buffer.bytes, byteOffset, byteLength);
+    if (offset % pattern.length !== 0 || bytes % pattern.length !== 0) {
+      throw invalid(`${bytes} bytes at offset ${offset} are not a whole number of ${pattern.length}-byte values`);
+    }
+    const work = workOn(stream, [buffer], { offset, bytes });
+    submit(work, () => native.fill(work.stream.id, buffer.id, offset, bytes, pattern));
+    // Zeros are the same in every type.
+    if (pattern.some((byte) => byte !== 0)) noteElement(buffer, bytes, elementOf(value));
+  }
+
+  /** @param {api.StreamOptions} options */
+  accept(options = {}) {
+    checkOptions(options, ['stream']);
+    const { stream } = options;
+    const buffer = resourceOf(this, 'buffer');
+    // It is ordered as a write is, but has no bytes to spoil.
+    const work = workOn(stream, [buffer], { offset: 0, bytes: 0 });
+    submit(work, () => native.accept(work.stream.id, buffer.id));
+  }
+
+  /**
+   * @param {api.DeviceBuffer} source
+   * @param {api.CopyOptions} options
+   */
+  copyFrom(source, options = {}) {
+    checkOptions(options, ['byteOffset', 'sourceByteOffset', 'byteLength', 'stream']);
+    const { byteOffset, sourceByteOffset, byteLength, stream } = options;
+    const to = resourceOf(this, 'buffer');
+    const from = resourceOf(source, 'buffer', to);
+    const { offset: fromOffset, bytes } = checkRange(from.bytes, sourceByteOffset, byteLength);
+    const { offset } = checkRange(to.bytes, byteOffset, bytes);
+    if (from === to && Math.abs(offset - fromOffset) < bytes) {
+      throw invalid(`the ${bytes} bytes at offsets ${fromOffset} and ${offset} overlap; copy through another buffer`);
+    }
+    const work = workOn(stream, [to, from], { offset, bytes });
+    submit(work, () => native.copy(work.stream.id, to.id, offset, from.id, fromOffset, bytes));
+    noteElement(to, bytes, from.element);
+  }
+
+  /**
+   * @param {api.DeviceBuffer} source
+   * @param {api.CopyAcrossOptions} options
+   */
+  copyAcross(source, options = {}) {
+    let stream;
+    try {
+      checkOptions(options, ACROSS_OPTIONS);
+      const { byteOffset, sourceByteOffset, byteLength, sourceStream, timeoutMs, signal } = options;
+      stream = options.stream;
+      const [to, from] = [resourceOf(this, 'buffer'), resourceOf(source, 'buffer')];
+      if (from === to) throw invalid('both ends are in one buffer; use copyFrom()');
+      const { offset: fromOffset, bytes } = checkRange(from.bytes, sourceByteOffset, byteLength);
+      const into = workOn(stream, [to], checkRange(to.bytes, byteOffset, bytes));
+      const outOf = workOn(sourceStream, [from]);
+      const deadline = to.gpu.instance.deadline('the copy', { timeoutMs, signal });
+      checkAccepts(into);
+      checkAccepts(outOf);
+      noteElement(to, bytes, from.element);
+      return promiseOf(into, transferAcross(into, outOf, fromOffset, deadline));
+    } catch (error) {
+      return refuse(this, stream, error);
+    }
+  }
+}
+
+/**
+ * @param {unknown} stream The `stream` option.
+ * @param {Resource[]} buffers
+ * @param {{ offset: number, bytes: number }} [range] What it replaces of the first.
+ */
+function workOn(stream, buffers, range) {
+  const [buffer] = buffers;
+  const target = range && { buffer, offset: range.offset, bytes: range.bytes };
+  return new Work(streamFor(buffer, stream), stream !== undefined, buffers, target);
+}
+
+/**
+ * Throws unless the stream takes a call. One from before a restart could not even spoil a newer buffer.
+ * @param {Work} work
+ */
+function checkAccepts({ stream, isNamed }) {
+  if (isNamed) checkHandles([stream]);
+  checkBacklog(stream);
+}
+
+/**
+ * @param {Resource} buffer
+ * @param {ArrayBufferView} array
+ * @param {api.TransferOptions} options
+ */
+function reading(buffer, array, options) {
+  const work = workOn(options.stream, [buffer]);
+  const range = checkRange(buffer.bytes, options.byteOffset, array.byteLength);
+  const deadline = buffer.gpu.instance.deadline('the read', options);
+  checkBacklog(work.stream);
+  return new Transfer(work, range, array, deadline);
+}
+
+/**
+ * @template {ArrayBufferView} T
+ * @param {api.ArrayType<T>} Type
+ * @param {number} bytes
+ * @returns {T}
+ */
+function newArray(Type, bytes) {
+  const width = typeof Type === 'function' ? Type.BYTES_PER_ELEMENT : undefined;
+  if (!width) throw invalid(`read() takes a type of array, such as Float32Array, not ${show(Type)}`);
+  if (bytes % width !== 0) throw invalid(`${bytes} bytes are not a whole number of ${Type.name} elements`);
+  try {
+    // Node.js warns of `new Buffer`.
+    return Object.is(Type, Buffer) ? /** @type {any} */ (Buffer.alloc(bytes)) : new Type(bytes / width);
+  } catch (cause) {
+    const message = `cannot make a ${Type.name} of ${bytes} bytes; read it in parts`;
+    throw new CuholdError('CUHOLD_ERR_OUT_OF_MEMORY', message, { cause });
+  }
+}
+
+/**
+ * A copy of the bytes to fill with, which the caller may then change.
+ * @param {unknown} value
+ */
+function patternOf(value) {
+  if (Object.is(value, 0)) return new Uint8Array(1);
+  if (value instanceof Scalar) return bytesOf(value);
+  if (typeof value !== 'object') throw invalid(`fill() needs the type of ${show(value)}; name it, as in f32(1)`);
+  const { buffer, byteOffset, byteLength } = checkBytes(value, 'the value');
+  if (![1, 2, 4, 8].includes(byteLength)) throw invalid(`the value must have 1, 2, 4 or 8 bytes, not ${byteLength}`);
+  return new Uint8Array(buffer, byteOffset, byteLength).slice();
+}
+
+module.exports = { DeviceBuffer };

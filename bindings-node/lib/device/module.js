@@ -1,0 +1,110 @@
+'use strict';
+
+const { call, callForHandle } = require('../addon/completions');
+const { native } = require('../addon/native');
+const { MAX_U32, checkInteger, checkOptions, checkType } = require('../base/check');
+const { DEADLINE_OPTIONS } = require('../base/deadline');
+const { usagesOfModule } = require('../order/usage');
+const { Handle, resourceOf } = require('../state/handle');
+const { Resource, holding } = require('../state/resource');
+const { DeviceBuffer } = require('./buffer');
+const { launch } = require('./launch');
+
+/** @import * as api from '../cuhold' */
+
+const OCCUPANCY_OPTIONS = ['block', 'sharedBytes', ...DEADLINE_OPTIONS];
+
+/** @implements {api.Module} */
+class Module extends Handle {
+  #log;
+  #usages = usagesOfModule();
+
+  /** @param {Resource} resource */
+  constructor(resource, log = '') {
+    super(resource);
+    this.#log = log;
+  }
+
+  get log() {
+    return this.#log;
+  }
+
+  /** @param {string} name */
+  kernel(name) {
+    const module = resourceOf(this, 'module');
+    checkType(name ?? null, "a kernel's name", 'string');
+    const kernel = new Resource('kernel', native.findKernel(module.id, name), module.gpu, module.stream);
+    kernel.usage = this.#usages.launches;
+    return new Kernel(kernel, name);
+  }
+
+  /**
+   * @param {string} name
+   * @param {api.WaitOptions} options
+   */
+  async global(name, options = {}) {
+    const module = resourceOf(this, 'module');
+    checkType(name ?? null, "a variable's name", 'string');
+    checkOptions(options, DEADLINE_OPTIONS);
+    const { gpu, stream } = module;
+    const deadline = gpu.instance.deadline('finding the variable', options);
+    return holding([module], async () => {
+      const id = await callForHandle(gpu.instance, deadline, (queue, callId) =>
+        native.findGlobal(queue, callId, module.id, name),
+      );
+      try {
+        const buffer = new Resource('buffer', id, gpu, stream, native.bufferSize(id));
+        buffer.usage = this.#usages.variables;
+        return new DeviceBuffer(buffer);
+      } catch (error) {
+        native.close(id);
+        throw error;
+      }
+    });
+  }
+}
+
+/** @implements {api.Kernel} */
+class Kernel extends Handle {
+  #name;
+
+  /**
+   * @param {Resource} resource
+   * @param {string} name
+   */
+  constructor(resource, name) {
+    super(resource);
+    this.#name = name;
+  }
+
+  get name() {
+    return this.#name;
+  }
+
+  get properties() {
+    return Object.freeze(native.kernelProperties(resourceOf(this, 'kernel').id));
+  }
+
+  /** @param {api.OccupancyOptions} options */
+  async occupancy(options = {}) {
+    const kernel = resourceOf(this, 'kernel');
+    checkOptions(options, OCCUPANCY_OPTIONS);
+    const { block, sharedBytes = 0 } = options;
+    const threads = block === undefined ? 0 : checkInteger(block, 'block', 1, MAX_U32);
+    checkInteger(sharedBytes, 'sharedBytes', 0, MAX_U32);
+    const deadline = kernel.gpu.instance.deadline('the occupancy query', options);
+    return holding([kernel], () =>
+      call(deadline, (queue, callId) => native.occupancy(queue, callId, kernel.id, threads, sharedBytes)),
+    );
+  }
+
+  /**
+   * @param {api.LaunchOptions} options
+   * @param {api.Argument[]} args
+   */
+  launch(options, ...args) {
+    launch(resourceOf(this, 'kernel'), this.#name, options, args);
+  }
+}
+
+module.exports = { Module };

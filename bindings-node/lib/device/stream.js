@@ -1,0 +1,40 @@
+'use strict';
+
+const { native } = require('../addon/native');
+const { checkOptions } = require('../base/check');
+const { DEADLINE_OPTIONS } = require('../base/deadline');
+const { nextSlice, sliceLeftUs } = require('../base/slice');
+const { submitEvent } = require('../order/backlog');
+const { waitForStream } = require('../order/wait');
+const { Handle, resourceOf } = require('../state/handle');
+
+/** @import * as api from '../cuhold' */
+
+/** @implements {api.Stream} */
+class Stream extends Handle {
+  /** @param {api.WaitOptions} options */
+  async wait(options = {}) {
+    const stream = resourceOf(this, 'stream');
+    checkOptions(options, DEADLINE_OPTIONS);
+    await waitForStream(stream, stream.gpu.instance.deadline("the stream's work", options));
+  }
+
+  /** @param {api.WaitOptions} options */
+  async ready(options = {}) {
+    const stream = resourceOf(this, 'stream');
+    checkOptions(options, DEADLINE_OPTIONS);
+    const deadline = stream.gpu.instance.deadline('the wait for room in the stream', options);
+    if (stream.last) await deadline.race(stream.last);
+    else if (sliceLeftUs() === 0) await nextSlice();
+    stream.reportFailure();
+  }
+
+  /** @param {api.Event} target */
+  waitEvent(target) {
+    const stream = resourceOf(this, 'stream');
+    const event = resourceOf(target, 'event', stream);
+    submitEvent([stream], [event], () => native.waitEvent(stream.id, event.id));
+  }
+}
+
+module.exports = { Stream };

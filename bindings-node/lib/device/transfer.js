@@ -1,0 +1,144 @@
+'use strict';
+
+const { call, poll, watch } = require('../addon/completions');
+const { CUHOLD_TRANSFER_BLOCKED, CUHOLD_TRANSFER_DONE, CUHOLD_TRANSFER_QUEUED } = require('../addon/constants');
+const { native } = require('../addon/native');
+const { NO_DEADLINE } = require('../base/deadline');
+const { nextSlice, sliceLeftUs } = require('../base/slice');
+const { BacklogEntry, spoilInOrder } = require('../order/backlog');
+const { spoil } = require('../order/spoil');
+const { promiseOf } = require('./unawaited');
+
+/** @import { Deadline } from '../base/deadline' */
+/** @import { Work } from '../order/usage' */
+
+/** The most that a call takes from its array before it returns. */
+const SMALL_BYTES = 64 << 10;
+
+/**
+ * A copy of a small array, which the caller may then change. A large one is given back.
+ * @param {ArrayBufferView} array
+ */
+function takeIfSmall(array) {
+  const { buffer, byteOffset, byteLength } = array;
+  return byteLength > SMALL_BYTES ? array : new Uint8Array(buffer, byteOffset, byteLength).slice();
+}
+
+/** A copy between an array and a buffer, in slices on this thread: no other may touch what a script can take away. */
+class Transfer {
+  #work;
+  #offset;
+  #bytes;
+  #array;
+  #deadline;
+  #entry;
+  #id = 0n;
+  #flags = 0;
+
+  /**
+   * @param {Work} work A write if it has a target, and otherwise a read.
+   * @param {{ offset: number, bytes: number }} range
+   * @param {ArrayBufferView} array As `checkView` gives it.
+   * @param {Deadline} deadline
+   */
+  constructor(work, { offset, bytes }, array, deadline) {
+    this.#work = work;
+    this.#offset = offset;
+    this.#bytes = bytes;
+    this.#array = array;
+    this.#deadline = deadline;
+    this.#entry = BacklogEntry.of(work);
+  }
+
+  /**
+   * Writes a caller's array. A small one is taken now. A large one is left alone until the call has returned, even on
+   * an idle stream, so that a program which changes it too soon does not go wrong only under load.
+   */
+  write() {
+    const isSmall = this.#bytes <= SMALL_BYTES;
+    const writing = this.run(isSmall);
+    if (this.#flags & CUHOLD_TRANSFER_DONE) return writing;
+    if (isSmall) this.#array = takeIfSmall(this.#array);
+    return promiseOf(this.#work, writing);
+  }
+
+  /** @param {boolean} mayBeginNow Whether it may touch the array before it returns. */
+  async run(mayBeginNow) {
+    const [work, entry, deadline] = [this.#work, this.#entry, this.#deadline];
+    const { stream, resources, target } = work;
+    let endsEntry = true;
+    try {
+      if (entry.earlier) await deadline.race(entry.earlier);
+      else if (!mayBeginNow) await undefined;
+      while (!work.addWaits()) await watch(stream, stream.id, 'room', deadline);
+      this.#id = native.beginTransfer(stream.id, resources[0].id, this.#offset, this.#bytes, target !== undefined);
+      while (!(this.#flags & CUHOLD_TRANSFER_DONE)) {
+        if (sliceLeftUs() === 0) {
+          await nextSlice();
+          deadline.check();
+        } else if (!poll(() => this.#step())) {
+          await watch(stream, this.#id, 'done', deadline);
+        }
+      }
+    } catch (error) {
+      if (target !== undefined && !(this.#flags & CUHOLD_TRANSFER_QUEUED)) {
+        // Closing a transfer spoils its range too, but cannot say why.
+        endsEntry = this.#id !== 0n;
+        if (endsEntry) spoil(work, error);
+        else spoilInOrder(entry, work, error);
+      }
+      throw error;
+    } finally {
+      native.close(this.#id);
+      if (endsEntry) entry.end();
+    }
+  }
+
+  /** Gives false if it must wait for the GPU. */
+  #step() {
+    const before = this.#flags;
+    this.#flags = native.stepTransfer(this.#id, this.#array, this.#bytes, sliceLeftUs());
+    if (this.#flags & ~before & CUHOLD_TRANSFER_QUEUED) {
+      this.#work.recordUses();
+      this.#entry.place();
+    }
+    return !(this.#flags & CUHOLD_TRANSFER_BLOCKED);
+  }
+}
+
+/**
+ * Copies between GPUs, on the addon's threads.
+ * @param {Work} to It has a target.
+ * @param {Work} from
+ * @param {number} fromOffset
+ * @param {Deadline} deadline
+ */
+async function transferAcross(to, from, fromOffset, deadline) {
+  const { buffer, offset, bytes } = /** @type {NonNullable<Work['target']>} */ (to.target);
+  const entry = new BacklogEntry([...new Set([to.stream, from.stream])], [], [to, from]);
+  try {
+    if (entry.earlier) await deadline.race(entry.earlier);
+    for (const end of [to, from]) {
+      while (!end.addWaits()) await watch(end.stream, end.stream.id, 'room', deadline);
+    }
+  } catch (error) {
+    spoilInOrder(entry, to, error);
+    throw error;
+  }
+  const target = { stream: to.stream.id, buffer: buffer.id, offset };
+  const source = { stream: from.stream.id, buffer: from.resources[0].id, offset: fromOffset };
+  // A signal does not stop the copy, so later calls must still follow it.
+  const copy = call(NO_DEADLINE, (queue, callId) =>
+    native.copyAcross(queue, callId, target, source, bytes, deadline.leftMs),
+  )
+    .then(() => [to, from].forEach((end) => end.recordUses()))
+    .catch((error) => {
+      spoil(to, error);
+      return error;
+    })
+    .finally(() => entry.end());
+  const failure = await deadline.race(copy);
+  if (failure) throw failure;
+}
+
+module.exports = { Transfer, takeIfSmall, transferAcross };

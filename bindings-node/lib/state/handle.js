@@ -1,0 +1,93 @@
+'use strict';
+
+const { native } = require('../addon/native');
+const { CuholdError, invalid, show } = require('../base/errors');
+
+/** @import { Kind, Resource } from './resource' */
+
+/** @type {FinalizationRegistry<Resource>} */
+const collected = new FinalizationRegistry((resource) => resource.close());
+
+/** @type {(value: unknown) => Resource | undefined} */
+let peekResource;
+
+/** The base of every public object but an instance. */
+class Handle {
+  #resource;
+
+  static {
+    peekResource = (value) =>
+      typeof value === 'object' && value !== null && #resource in value ? value.#resource : undefined;
+  }
+
+  /** @param {Resource} resource */
+  constructor(resource) {
+    this.#resource = resource;
+    collected.register(this, resource, resource);
+  }
+
+  get id() {
+    return this.#resource.id;
+  }
+
+  get valid() {
+    const { closed, gpu, id } = this.#resource;
+    return !closed && !gpu.instance.closed && gpu.recovery.admits() && native.checkHandle(id) === null;
+  }
+
+  /** @param {string} text */
+  label(text) {
+    if (typeof text !== 'string') throw invalid(`a label must be a string, not ${show(text)}`);
+    native.labelHandle(openResourceOf(this, this.#resource.kind).id, text);
+    return this;
+  }
+
+  close() {
+    collected.unregister(this.#resource);
+    this.#resource.close();
+  }
+
+  [Symbol.dispose]() {
+    this.close();
+  }
+}
+
+/**
+ * The state of an object that is open and of this kind, whatever has become of its GPU.
+ * @param {unknown} value
+ * @param {Kind} kind
+ */
+function openResourceOf(value, kind) {
+  const resource = peekResource(value);
+  if (resource?.kind !== kind) throw invalid(`expected a cuhold ${kind}, not ${show(value)}`);
+  resource.gpu.instance.checkOpen();
+  if (resource.closed) throw new CuholdError('CUHOLD_ERR_CLOSED', `the ${kind} was closed`);
+  return resource;
+}
+
+/**
+ * The same, for a call that gives the GPU work.
+ * @param {unknown} value
+ * @param {Kind} kind
+ * @param {Resource} [peer] Something that must belong to the same instance and GPU.
+ */
+function resourceOf(value, kind, peer) {
+  const resource = openResourceOf(value, kind);
+  resource.gpu.recovery.checkAdmits();
+  if (peer !== undefined && resource.gpu !== peer.gpu) {
+    const other = resource.gpu.instance === peer.gpu.instance ? 'GPU' : 'instance';
+    throw invalid(`the ${kind} belongs to another ${other} than the ${peer.kind}`);
+  }
+  return resource;
+}
+
+/**
+ * The stream that a call on `resource` goes to, given its `stream` option.
+ * @param {Resource} resource
+ * @param {unknown} stream
+ */
+function streamFor(resource, stream) {
+  return stream === undefined ? resource.stream : resourceOf(stream, 'stream', resource);
+}
+
+module.exports = { Handle, openResourceOf, peekResource, resourceOf, streamFor };

@@ -1,0 +1,89 @@
+'use strict';
+
+const { Deadline } = require('../base/deadline');
+const { CuholdError } = require('../base/errors');
+const { Recovery } = require('./recovery');
+
+/** @import { InitOptions, WaitOptions } from '../cuhold' */
+/** @import { Resource } from './resource' */
+
+/**
+ * An instance's use of one GPU, which all its Device objects for that GPU share.
+ * @typedef {object} Gpu
+ * @property {InstanceState} instance
+ * @property {Set<Resource>} streams Those whose C handles are open.
+ * @property {Set<Resource>} backlogged The streams that have a backlog.
+ * @property {Map<Resource, unknown>} failures Those that no call has reported yet.
+ * @property {Recovery} recovery
+ */
+
+/** What everything that an instance made shares. It is reachable for as long as any of them is. */
+class InstanceState {
+  closed = false;
+  /** @type {Map<number, Gpu>} */
+  gpus = new Map();
+  #calls = 0;
+  /** @type {((value?: unknown) => void)[]} */
+  #onCallsEnded = [];
+
+  /**
+   * @param {bigint} id
+   * @param {number} callTimeoutMs
+   * @param {Pick<InitOptions, 'autoRestart' | 'restore'>} policy
+   */
+  constructor(id, callTimeoutMs, policy) {
+    this.id = id;
+    this.callTimeoutMs = callTimeoutMs;
+    this.policy = policy;
+  }
+
+  /** Refuses new calls. */
+  close() {
+    this.closed = true;
+    for (const { recovery } of this.gpus.values()) recovery.stop();
+  }
+
+  checkOpen() {
+    if (this.closed) throw new CuholdError('CUHOLD_ERR_CLOSED', 'the instance was shut down');
+  }
+
+  /** @param {number} ordinal */
+  gpu(ordinal) {
+    let gpu = this.gpus.get(ordinal);
+    if (gpu === undefined) this.gpus.set(ordinal, (gpu = this.newGpu()));
+    return gpu;
+  }
+
+  /**
+   * One that is shared with no device, as a pool needs.
+   * @returns {Gpu}
+   */
+  newGpu() {
+    const recovery = new Recovery(this);
+    return { instance: this, streams: new Set(), backlogged: new Set(), failures: new Map(), recovery };
+  }
+
+  /**
+   * @param {string} what
+   * @param {WaitOptions} options
+   */
+  deadline(what, options) {
+    return new Deadline(what, options, this.callTimeoutMs);
+  }
+
+  /** Counts a call that a shutdown must let finish. */
+  beginCall() {
+    this.#calls++;
+  }
+
+  endCall() {
+    if (--this.#calls === 0 && this.closed) this.#onCallsEnded.splice(0).forEach((resolve) => resolve());
+  }
+
+  /** For a closed instance: resolves once no counted call is left. */
+  async callsEnded() {
+    if (this.#calls > 0) await new Promise((resolve) => this.#onCallsEnded.push(resolve));
+  }
+}
+
+module.exports = { InstanceState };

@@ -1,0 +1,125 @@
+'use strict';
+
+const { CUHOLD_ELEMENT_ANY } = require('../addon/constants');
+const { native } = require('../addon/native');
+const { CuholdError } = require('../base/errors');
+const { Usage, endSpan } = require('../order/usage');
+
+/** @import { Span } from '../order/usage' */
+/** @import { Gpu } from './instance-state' */
+/** @typedef {'device' | 'stream' | 'event' | 'buffer' | 'module' | 'kernel' | 'pool' | 'job'} Kind */
+
+/** Every later call reports these by itself. */
+const PERMANENT = ['CUHOLD_ERR_DEVICE_LOST', 'CUHOLD_ERR_CLOSED', 'CUHOLD_ERR_STALE'];
+/** The most of a buffer that the collector is told of. Some releases of V8 abort the process at 32 GiB. */
+const MAX_REPORTED_BYTES = 512 << 20;
+
+/**
+ * The state behind a public object. The C handle stays open until the object is closed or collected, and every call
+ * that was made before then has let go of it.
+ */
+class Resource {
+  closed = false;
+  #holds = 1;
+  #isReleased = false;
+  /** @type {Promise<void> | undefined} For a stream or an event: the backlogged call that any later use follows. */
+  last = undefined;
+  /** @type {Set<Promise<void>> | undefined} For an event: the backlogged calls that need it to stay where it is. */
+  readers = undefined;
+  /** For a stream: how many calls are in its backlog. */
+  backlog = 0;
+  /** @type {Span | undefined} For a stream: its latest calls, if their end is not yet known. */
+  span = undefined;
+  /** For a buffer or a kernel. Kernels and variables have their module's. */
+  usage = new Usage();
+  /** @type {number} For a buffer: the `CUHOLD_ELEMENT_*` of the typed array that it was filled from. */
+  element = CUHOLD_ELEMENT_ANY;
+
+  /**
+   * @param {Kind} kind
+   * @param {bigint} id
+   * @param {Gpu} gpu
+   * @param {Resource} [stream] The default stream, which this keeps open. A stream is its own; a job's is its pool.
+   * @param {number} [bytes] The device memory that it stands for.
+   */
+  constructor(kind, id, gpu, stream, bytes = 0) {
+    this.kind = kind;
+    this.id = id;
+    this.gpu = gpu;
+    /** @type {Resource} */
+    this.stream = stream ?? this;
+    this.bytes = bytes;
+    stream?.hold();
+    if (kind === 'stream') gpu.streams.add(this);
+    if (bytes > 0) native.adjustExternalMemory(Math.min(bytes, MAX_REPORTED_BYTES));
+  }
+
+  hold() {
+    this.#holds++;
+  }
+
+  release() {
+    // A caller's getter may close it between a call's check and that call's hold.
+    if (--this.#holds > 0 || this.#isReleased) return;
+    this.#isReleased = true;
+    if (this.kind === 'stream') {
+      endSpan(this);
+      const { streams, failures } = this.gpu;
+      streams.delete(this);
+      // Only a wait on the device can report it now, and one for all the closed streams is enough.
+      const isOtherClosed = (/** @type {Resource} */ resource) =>
+        resource !== this && resource.kind === 'stream' && !streams.has(resource);
+      if (failures.has(this) && [...failures.keys()].some(isOtherClosed)) failures.delete(this);
+    }
+    native.close(this.id);
+    if (this.bytes > 0) native.adjustExternalMemory(-Math.min(this.bytes, MAX_REPORTED_BYTES));
+    if (this.stream !== this) this.stream.release();
+  }
+
+  close() {
+    if (this.closed) return;
+    this.closed = true;
+    if (this.kind === 'device') this.gpu.recovery.remove(this);
+    this.release();
+  }
+
+  /**
+   * Keeps a failure that has no caller to go to, for the next wait. The first is the cause of any that follow.
+   * @param {unknown} error
+   */
+  keepFailure(error) {
+    if (error instanceof CuholdError && PERMANENT.includes(error.code)) return;
+    if (!this.gpu.failures.has(this)) this.gpu.failures.set(this, error);
+  }
+
+  /** @param {unknown} error A kept failure that has found its caller after all. */
+  dropFailure(error) {
+    if (this.gpu.failures.get(this) === error) this.gpu.failures.delete(this);
+  }
+
+  /** Throws the failure that was kept, once. */
+  reportFailure() {
+    const { failures } = this.gpu;
+    if (failures.size === 0 || !failures.has(this)) return;
+    const error = failures.get(this);
+    failures.delete(this);
+    throw error;
+  }
+}
+
+/**
+ * Keeps handles open while `work` runs.
+ * @template T
+ * @param {Resource[]} resources
+ * @param {() => Promise<T>} work
+ */
+async function holding(resources, work) {
+  for (const resource of resources) resource.hold();
+  try {
+    return await work();
+  } finally {
+    for (const resource of resources) resource.release();
+  }
+}
+
+module.exports = { Resource, holding };

@@ -1,0 +1,82 @@
+'use strict';
+// The steps of a restart that follow the library's own: new default streams, and the restore hook.
+
+const { AsyncLocalStorage } = require('node:async_hooks');
+const { call } = require('../addon/completions');
+const { native } = require('../addon/native');
+const { NO_DEADLINE } = require('../base/deadline');
+const { endSpan } = require('../order/usage');
+const { waitForDevice } = require('../order/wait');
+
+/** @import { Device, InitOptions } from '../cuhold' */
+/** @import { Resource } from './resource' */
+
+/** @param {Resource} resource */
+const isStale = ({ id }) => native.checkHandle(id)?.code === 'CUHOLD_ERR_STALE';
+
+/**
+ * Gives a device a new default stream, if a restart has taken its old one.
+ * @param {Resource} device
+ */
+async function renewStream(device) {
+  const { stream, gpu } = device;
+  if (!isStale(stream)) return;
+  device.hold();
+  try {
+    // What was backlogged before the loss must fail on the old stream. A wait would succeed on the new one.
+    await stream.last;
+    endSpan(stream);
+    for (const resource of gpu.failures.keys())
+      if (resource === device || isStale(resource)) gpu.failures.delete(resource);
+    const id = await call(NO_DEADLINE, (queue, callId) => native.createStream(queue, callId, device.id));
+    native.close(stream.id);
+    stream.id = id;
+  } finally {
+    device.release();
+  }
+}
+
+/** A restore hook, and a way to tell its calls from everyone else's. */
+class Hook {
+  #restore;
+  /** @type {AsyncLocalStorage<true> | undefined} Only while the hook runs, because it slows every promise. */
+  #inside;
+
+  /** @param {NonNullable<InitOptions['restore']>} restore */
+  constructor(restore) {
+    this.#restore = restore;
+  }
+
+  get isRunning() {
+    return this.#inside !== undefined;
+  }
+
+  get isCaller() {
+    return this.#inside?.getStore() === true;
+  }
+
+  /**
+   * Resolves once the hook and the work that it submitted have finished, to its failure if any. Rejects at the
+   * deadline, after which the hook's calls are like any others.
+   * @param {Resource} resource
+   * @param {Device} device
+   * @returns {Promise<{ error: unknown } | void>}
+   */
+  async run(resource, device) {
+    const deadline = resource.gpu.instance.deadline('the restore hook', {});
+    const restore = this.#restore;
+    const work = async () => {
+      await restore(device);
+      if (!resource.closed) await waitForDevice(resource, deadline);
+    };
+    const inside = (this.#inside = new AsyncLocalStorage());
+    try {
+      return await deadline.race(inside.run(true, work).catch((error) => ({ error })));
+    } finally {
+      this.#inside = undefined;
+      inside.disable();
+    }
+  }
+}
+
+module.exports = { Hook, renewStream };

@@ -1,0 +1,6 @@
+//! JavaScript's values and errors, to and from C's.
+
+pub mod failure;
+pub mod packed;
+pub mod records;
+pub mod values;

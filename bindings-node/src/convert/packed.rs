@@ -1,0 +1,190 @@
+//! Reads what `lib/arguments/pack.js` has packed into 64-bit words. Launches and runs come this way, because every
+//! argument of a native call costs about as much as a launch.
+//!
+//! | Item | Its 64-bit words |
+//! |---|---|
+//! | a shape | six, as 32-bit values: the grid, the block, the shared bytes, whether it is cooperative, the cluster, 0 |
+//! | arguments | their number, then each one |
+//! | an argument | its `ArgumentType` and its `CUHOLD_ELEMENT_*`, in 32 bits each; then its value's bits |
+//! | part of a buffer | as an argument, then the offset in the buffer |
+//! | a struct | as an argument whose bits count its fields; then each one's name, as a list, and its argument |
+//! | an array | as an argument whose bits are its size; then its bytes, in whole words |
+
+use std::ptr::{null, null_mut};
+
+use napi::bindgen_prelude::FromNapiValue;
+use napi::{check_status, sys};
+use napi_derive::napi;
+
+use crate::abi::*;
+
+/// JavaScript reads the numbers from here, and finds a scalar's by its `type` and a placeholder's by its `role`.
+#[napi]
+#[allow(non_camel_case_types)]
+#[derive(Clone, Copy)]
+#[repr(u32)]
+pub enum ArgumentType {
+    buffer,
+    part,
+    structure,
+    array,
+    null,
+    bool,
+    number,
+    integer,
+    unsigned,
+    i8,
+    u8,
+    i16,
+    u16,
+    i32,
+    u32,
+    i64,
+    u64,
+    f16,
+    bf16,
+    f32,
+    f64,
+    input,
+    output,
+    scratch,
+    constant,
+    scalar,
+}
+
+impl ArgumentType {
+    const LAST: Self = Self::scalar;
+
+    #[inline(always)]
+    fn from_code(code: u32) -> Self {
+        assert!(code <= Self::LAST as u32, "argument type {code}");
+        // SAFETY: the enum is a `u32`, whose variants are numbered from 0 without gaps.
+        unsafe { std::mem::transmute(code) }
+    }
+}
+
+/// The packed words, borrowed for one native call. They come in an ArrayBuffer, which Node-API reads much faster than a
+/// typed array.
+pub struct Packed<'a>(&'a [u64]);
+
+impl FromNapiValue for Packed<'_> {
+    #[inline]
+    unsafe fn from_napi_value(env: sys::napi_env, value: sys::napi_value) -> napi::Result<Self> {
+        let (mut start, mut bytes) = (null_mut(), 0);
+        // SAFETY: the caller gives a live value of `env`.
+        check_status!(unsafe { sys::napi_get_arraybuffer_info(env, value, &mut start, &mut bytes) })?;
+        let start = start.cast::<u64>();
+        if start.is_null() || !start.is_aligned() {
+            return Ok(Self(&[]));
+        }
+        // SAFETY: the buffer has that size and is not shared, and no script runs during the call to change it.
+        Ok(Self(unsafe { std::slice::from_raw_parts(start, bytes / 8) }))
+    }
+}
+
+/// Reads items in order, and panics if the words end too soon.
+pub struct Reader<'a> {
+    words: &'a [u64],
+    /// The members that struct arguments point to. So the reader must outlive any use of the arguments.
+    fields: Vec<Vec<cuhold_member>>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(Packed(words): Packed<'a>) -> Self {
+        Self { words, fields: Vec::new() }
+    }
+
+    fn take(&mut self, count: usize) -> &'a [u64] {
+        let (taken, rest) = self.words.split_at(count);
+        self.words = rest;
+        taken
+    }
+
+    pub fn word(&mut self) -> u64 {
+        self.take(1)[0]
+    }
+
+    /// A number, and then that many words.
+    pub fn list(&mut self) -> &'a [u64] {
+        let count = self.word();
+        self.take(count as usize)
+    }
+
+    #[inline]
+    pub fn shape(&mut self) -> cuhold_launch_config {
+        let words = self.take(6);
+        let half = |index: usize| (words[index / 2] >> (index % 2 * 32)) as u32;
+        cuhold_launch_config {
+            grid: [half(0), half(1), half(2)],
+            block: [half(3), half(4), half(5)],
+            shared_bytes: half(6),
+            flags: if half(7) == 0 { 0 } else { CUHOLD_LAUNCH_COOPERATIVE },
+            cluster: [half(8), half(9), half(10)],
+            ..sized!(cuhold_launch_config)
+        }
+    }
+
+    pub fn arguments(&mut self) -> Vec<cuhold_arg> {
+        (0..self.word()).map(|_| self.argument()).collect()
+    }
+
+    fn member(&mut self) -> cuhold_member {
+        let name = self.list();
+        assert!(name.is_empty() || name.iter().any(|word| word.to_le_bytes().contains(&0)), "a name has no NUL");
+        cuhold_member { name: if name.is_empty() { null() } else { name.as_ptr().cast() }, value: self.argument() }
+    }
+
+    #[inline(always)]
+    pub fn argument(&mut self) -> cuhold_arg {
+        let head = self.word();
+        let bits = self.word();
+        match ArgumentType::from_code(head as u32) {
+            ArgumentType::buffer => cuhold_arg_buffer_of(cuhold_buffer { id: bits }, (head >> 32) as u32),
+            ArgumentType::part => cuhold_arg_buffer_at(cuhold_buffer { id: bits }, self.word()),
+            ArgumentType::structure => self.structure(bits as u32 as usize),
+            ArgumentType::array => self.array(bits as u32 as usize, (head >> 32) as u32),
+            ArgumentType::null => cuhold_arg_null(),
+            ArgumentType::bool => cuhold_arg_bool(bits as i32),
+            ArgumentType::number => cuhold_arg_number(f64::from_bits(bits)),
+            ArgumentType::integer => cuhold_arg_integer(bits as i64),
+            ArgumentType::unsigned => cuhold_arg_unsigned(bits),
+            ArgumentType::i8 => cuhold_arg_i8(bits as i8),
+            ArgumentType::u8 => cuhold_arg_u8(bits as u8),
+            ArgumentType::i16 => cuhold_arg_i16(bits as i16),
+            ArgumentType::u16 => cuhold_arg_u16(bits as u16),
+            ArgumentType::i32 => cuhold_arg_i32(bits as i32),
+            ArgumentType::u32 => cuhold_arg_u32(bits as u32),
+            ArgumentType::i64 => cuhold_arg_i64(bits as i64),
+            ArgumentType::u64 => cuhold_arg_u64(bits),
+            ArgumentType::f16 => cuhold_arg_f16(f32::from_bits(bits as u32)),
+            ArgumentType::bf16 => cuhold_arg_bf16(f32::from_bits(bits as u32)),
+            ArgumentType::f32 => cuhold_arg_f32(f32::from_bits(bits as u32)),
+            ArgumentType::f64 => cuhold_arg_f64(f64::from_bits(bits)),
+            ArgumentType::input => cuhold_arg_input(bits as u32),
+            ArgumentType::output => cuhold_arg_output(bits as u32),
+            ArgumentType::scratch => cuhold_arg_scratch(bits as u32),
+            ArgumentType::constant => cuhold_arg_constant(bits as u32),
+            ArgumentType::scalar => cuhold_arg_scalar(bits as u32),
+        }
+    }
+
+    #[cold]
+    fn structure(&mut self, count: usize) -> cuhold_arg {
+        let members: Vec<cuhold_member> = (0..count).map(|_| self.member()).collect();
+        // SAFETY: it only notes the address. Moving the vector does not move its elements.
+        let arg = unsafe { cuhold_arg_members(members.as_ptr(), count) };
+        self.fields.push(members);
+        arg
+    }
+
+    #[cold]
+    fn array(&mut self, bytes: usize, element: u32) -> cuhold_arg {
+        // SAFETY: it only notes the address, which is in the words.
+        unsafe { cuhold_arg_array(self.take(bytes.div_ceil(8)).as_ptr().cast(), bytes, element) }
+    }
+}
+
+/// The argument that stands for one of a job's buffers. `role` is an `ArgumentType`, such as `input`.
+pub fn job_buffer(role: u32, index: u32) -> cuhold_arg {
+    Reader::new(Packed(&[role.into(), index.into()])).argument()
+}

@@ -1,0 +1,105 @@
+//! Jobs and their runs. A run takes two native calls, and neither waits.
+
+use napi_derive::napi;
+
+use crate::abi::*;
+use crate::background::completions::Value;
+use crate::background::start;
+use crate::convert::failure::{Result, at_once, check};
+use crate::convert::packed::{Packed, Reader, job_buffer};
+use crate::convert::values::{Id, Memory, c_string};
+
+/// `packed` holds each step's shape and arguments.
+#[napi(catch_unwind)]
+pub fn create_job(pool: Id, kernels: Vec<String>, packed: Packed<'_>) -> Result<Id> {
+    let mut reader = Reader::new(packed);
+    let parts = kernels.iter().map(|name| Ok((c_string(name, "a kernel's name")?, reader.shape(), reader.arguments())));
+    let parts = parts.collect::<Result<Vec<_>>>()?;
+    let steps: Vec<cuhold_step> = parts
+        .iter()
+        .map(|(name, config, args)| cuhold_step {
+            kernel: name.as_ptr(),
+            config,
+            args: args.as_ptr(),
+            count: args.len(),
+        })
+        .collect();
+    let mut job = cuhold_job { id: 0 };
+    // SAFETY: the steps point into `parts`, whose arguments point into the reader. The output is a local.
+    check(unsafe { cuhold_job_create(cuhold_pool { id: pool.0 }, steps.as_ptr(), steps.len(), &mut job) })?;
+    Ok(Id(job.id))
+}
+
+/// Throws if the job passes this buffer for a pointer to another type than `element`.
+#[napi(catch_unwind)]
+pub fn check_element(job: Id, role: u32, index: u32, element: u32) -> Result<()> {
+    Ok(check(cuhold_job_check_element(cuhold_job { id: job.0 }, job_buffer(role, index), element))?)
+}
+
+/// Queues a run. Gives its ticket, or nothing if the pool has no room.
+///
+/// `packed` holds the job's id; four lists, of the sizes of the inputs, outputs and scratch buffers and of the grids'
+/// extents; and the scalars, as arguments.
+#[cfg_attr(feature = "types", napi)]
+pub fn submit_run(packed: Packed<'_>, inputs: Vec<Memory>) -> Result<Option<Id>> {
+    let mut reader = Reader::new(packed);
+    let job = cuhold_job { id: reader.word() };
+    let inputs = std::iter::zip(inputs, reader.list())
+        .map(|(input, &bytes)| Ok(cuhold_input { data: input.covering(bytes as usize)?, bytes }))
+        .collect::<Result<Vec<_>>>()?;
+    let outputs = reader.list();
+    let scratch = reader.list();
+    let grids: Vec<u32> = reader.list().iter().map(|&extent| extent as u32).collect();
+    let scalars = reader.arguments();
+    let run = cuhold_run {
+        struct_size: size_of::<cuhold_run>(),
+        inputs: inputs.as_ptr(),
+        input_count: inputs.len(),
+        output_bytes: outputs.as_ptr(),
+        output_count: outputs.len(),
+        scratch_bytes: scratch.as_ptr(),
+        scratch_count: scratch.len(),
+        scalars: scalars.as_ptr(),
+        scalar_count: scalars.len(),
+        grids: grids.as_ptr(),
+        grid_count: grids.len() / 3,
+    };
+    let mut ticket = cuhold_ticket { id: 0 };
+    // SAFETY: each list has its count, and each input its size, since no JavaScript runs meanwhile.
+    let is_queued = at_once(unsafe { cuhold_job_submit(job, &run, 0, &mut ticket) })?;
+    Ok(is_queued.then_some(Id(ticket.id)))
+}
+
+/// False if the run has no result yet.
+#[cfg_attr(feature = "types", napi)]
+pub fn poll_run(ticket: Id) -> Result<bool> {
+    at_once(cuhold_ticket_wait(cuhold_ticket { id: ticket.0 }, 0))
+}
+
+/// Copies an output, and with `is_last` then closes the ticket. False if the run has no result yet.
+#[cfg_attr(feature = "types", napi)]
+pub fn read_output(ticket: Id, index: u32, to: Memory, bytes: f64, is_last: bool) -> Result<bool> {
+    let to = to.covering(bytes as usize)?;
+    // SAFETY: the array has that many bytes, and no JavaScript runs meanwhile.
+    let is_read = at_once(unsafe { cuhold_ticket_read(cuhold_ticket { id: ticket.0 }, index, 0, to, bytes as u64) })?;
+    if is_read && is_last {
+        cuhold_close(ticket.0);
+    }
+    Ok(is_read)
+}
+
+/// Copies a range of an output to the same range of the array.
+#[napi(catch_unwind)]
+pub fn read_output_part(ticket: Id, index: u32, to: Memory, total: f64, offset: f64, bytes: f64) -> Result<()> {
+    let (offset, bytes) = (offset as usize, bytes as usize);
+    let to = to.covering(offset.saturating_add(bytes).max(total as usize))?.wrapping_byte_add(offset);
+    // SAFETY: the array covers the range, and no JavaScript runs meanwhile.
+    check(unsafe { cuhold_ticket_read(cuhold_ticket { id: ticket.0 }, index, offset as u64, to, bytes as u64) })?;
+    Ok(())
+}
+
+/// Closes a ticket on another thread, since freeing large outputs is slow.
+#[napi(catch_unwind)]
+pub fn close_ticket(queue: u32, call_id: u32, ticket: Id) -> Result<()> {
+    start(queue, call_id, move || check(cuhold_close(ticket.0)).map(Value::Nothing))
+}

@@ -1,0 +1,106 @@
+//! Pools. Their jobs and runs are in `job.rs`.
+
+use napi_derive::napi;
+
+use super::instance::read_environment;
+use crate::abi::*;
+use crate::background::completions::Value;
+use crate::background::{start, start_cancellable};
+use crate::convert::failure::{Result, check};
+use crate::convert::records::{Health, PoolInfo};
+use crate::convert::values::{Id, Memory, c_string};
+
+#[napi(object, object_to_js = false)]
+pub struct PoolOptions {
+    pub ordinals: Vec<u32>,
+    pub workers_per_gpu: u32,
+    pub in_flight: u32,
+    pub queue_limit: u32,
+    pub tries: u32,
+}
+
+#[napi(catch_unwind)]
+pub fn create_pool(queue: u32, call_id: u32, instance: Id, options: PoolOptions) -> Result<()> {
+    read_environment(instance)?;
+    start(queue, call_id, move || {
+        let PoolOptions { ordinals, workers_per_gpu, in_flight, queue_limit, tries } = options;
+        let options = cuhold_pool_options {
+            ordinals: ordinals.as_ptr(),
+            ordinal_count: ordinals.len(),
+            workers_per_gpu,
+            in_flight,
+            queue_limit,
+            tries,
+            ..sized!(cuhold_pool_options)
+        };
+        let mut pool = cuhold_pool { id: 0 };
+        // SAFETY: the options, their ordinals and the output are locals.
+        check(unsafe { cuhold_pool_create(cuhold_instance { id: instance.0 }, &options, &mut pool) })?;
+        Ok(Value::Handle(Id(pool.id)))
+    })
+}
+
+#[napi(catch_unwind)]
+pub fn pool_load(queue: u32, call_id: u32, pool: Id, image: Memory) -> Result<()> {
+    let pool = cuhold_pool { id: pool.0 };
+    let image = image.copy()?;
+    start_cancellable(queue, call_id, move || {
+        // SAFETY: the image is our own copy, of that size.
+        check(unsafe { cuhold_pool_load(pool, image.as_ptr().cast(), image.len() as u64) }).map(Value::Nothing)
+    })
+}
+
+/// Gives the constant's index.
+#[napi(catch_unwind)]
+pub fn pool_constant(queue: u32, call_id: u32, pool: Id, data: Memory) -> Result<()> {
+    let pool = cuhold_pool { id: pool.0 };
+    let data = data.copy()?;
+    start_cancellable(queue, call_id, move || {
+        let mut index = 0;
+        // SAFETY: the data is our own copy, of that size, and the output is a local.
+        check(unsafe { cuhold_pool_constant(pool, data.as_ptr().cast(), data.len() as u64, &mut index) })?;
+        Ok(Value::Number(index.into()))
+    })
+}
+
+#[napi(catch_unwind)]
+pub fn pool_prepare_global(queue: u32, call_id: u32, pool: Id, name: String, bytes: u32) -> Result<()> {
+    let pool = cuhold_pool { id: pool.0 };
+    let name = c_string(&name, "a variable's name")?;
+    start_cancellable(queue, call_id, move || {
+        // SAFETY: the name ends with a NUL.
+        check(unsafe { cuhold_pool_prepare_global(pool, name.as_ptr(), bytes.into()) }).map(Value::Nothing)
+    })
+}
+
+/// Sets a variable. It does not wait, because `pool_prepare_global` has had the members find the variable.
+#[napi(catch_unwind)]
+pub fn pool_set_global(pool: Id, name: String, value: Memory, bytes: u32) -> Result<()> {
+    let pool = cuhold_pool { id: pool.0 };
+    let name = c_string(&name, "a variable's name")?;
+    let value = value.covering(bytes as usize)?;
+    // SAFETY: the name ends with a NUL, and the array has that many bytes, since no JavaScript runs meanwhile.
+    check(unsafe { cuhold_pool_set_global(pool, name.as_ptr(), value, bytes.into()) })?;
+    Ok(())
+}
+
+#[napi(catch_unwind)]
+pub fn pool_trim(queue: u32, call_id: u32, pool: Id) -> Result<()> {
+    start(queue, call_id, move || check(cuhold_pool_trim(cuhold_pool { id: pool.0 })).map(Value::Nothing))
+}
+
+#[napi(catch_unwind)]
+pub fn pool_info(pool: Id) -> Result<PoolInfo> {
+    let mut info = sized!(cuhold_pool_info);
+    // SAFETY: the output is a local.
+    check(unsafe { cuhold_pool_describe(cuhold_pool { id: pool.0 }, &mut info) })?;
+    Ok(info.into())
+}
+
+#[napi(catch_unwind)]
+pub fn pool_health(pool: Id, member: u32) -> Result<Health> {
+    let mut health = sized!(cuhold_health);
+    // SAFETY: the output is a local.
+    check(unsafe { cuhold_pool_health(cuhold_pool { id: pool.0 }, member, &mut health) })?;
+    Ok(health.into())
+}
