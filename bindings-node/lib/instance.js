@@ -1,8 +1,9 @@
 'use strict';
 
 const { isMainThread } = require('node:worker_threads');
+const { call } = require('./addon/calls');
 const { compile } = require('./addon/compile');
-const { call, failWatches } = require('./addon/completions');
+const { failListeners } = require('./addon/completions');
 const { native } = require('./addon/native');
 const { MAX_U32, checkInteger, checkOptions, checkType } = require('./base/check');
 const { DEADLINE_OPTIONS, Deadline, MAX_MS, NO_DEADLINE } = require('./base/deadline');
@@ -39,7 +40,7 @@ function shutDown(id, timeoutMs) {
  * @param {InstanceState} state
  */
 function settle(state) {
-  failWatches(state);
+  failListeners(state);
   for (const { failures } of state.gpus.values()) {
     for (const error of failures.values()) process.emitWarning(/** @type {Error} */ (error));
     failures.clear();

@@ -90,7 +90,8 @@ async function block({ gpu, await_flag, set_flag }, stream = gpu.defaultStream) 
 /** Launches until a busy stream has a backlog, and gives the number of launches. */
 function flood({ gpu, nothing }, stream = gpu.defaultStream) {
   let launches = 0;
-  for (const resource = resourceOf(stream, 'stream'); resource.backlog < 100; launches++) nothing.launch({ ...ONE, stream });
+  const resource = resourceOf(stream, 'stream');
+  for (; resource.backlogLength < 100; launches++) nothing.launch({ ...ONE, stream });
   return launches;
 }
 

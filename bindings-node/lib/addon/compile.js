@@ -4,7 +4,7 @@ const { isUtf8 } = require('node:buffer');
 const { checkArray, checkBytes, checkOptions, checkType } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
 const { invalid, show } = require('../base/errors');
-const { callWithLog } = require('./completions');
+const { callWithLog } = require('./calls');
 
 /** @import * as api from '../cuhold' */
 /** @import { InstanceState } from '../state/instance-state' */

@@ -1,15 +1,17 @@
 'use strict';
 
-const { clearTimeout, clockMs, setImmediate, setTimeout } = require('./builtins');
+const { clockMs, setImmediate } = require('./builtins');
 const { CuholdError, invalid, show } = require('./errors');
+const { track, untrack } = require('./timeouts');
 
 /** The longest that a timer can be. */
 const MAX_MS = 2 ** 31 - 1;
 
 const DEADLINE_OPTIONS = ['timeoutMs', 'signal'];
+const INTERRUPTED = Symbol('interrupted');
 
 /**
- * It may be another realm's, or a test environment's.
+ * Goes by its shape, because a signal may come from another realm or from a test environment.
  * @param {AbortSignal} signal
  */
 function isSignal(signal) {
@@ -31,7 +33,7 @@ class Deadline {
 
   /**
    * Throws the signal's reason if it is aborted already.
-   * @param {string} what
+   * @param {string} what What the call waits for, for the message of a timeout.
    * @param {import('../cuhold').WaitOptions} options
    * @param {number} defaultMs
    */
@@ -50,7 +52,7 @@ class Deadline {
     this.#signal = signal;
   }
 
-  /** By `clockMs()`. */
+  /** When the call times out, on the clock of `clockMs()`. */
   get end() {
     return this.#end;
   }
@@ -69,7 +71,7 @@ class Deadline {
   }
 
   /**
-   * Whether `error` only says that the call stopped.
+   * Whether `error` is a timeout, or this signal's reason.
    * @param {unknown} error
    */
   caused(error) {
@@ -92,21 +94,19 @@ class Deadline {
   async race(promise) {
     const signal = this.#signal;
     throwIfAborted(signal);
-    const stop = Symbol();
-    /** @type {() => void} */
-    let interrupt = () => {};
-    /** @type {Promise<T | typeof stop>} */
+    /** @type {(result: T | typeof INTERRUPTED) => void} */
+    let settle;
+    /** @type {Promise<T | typeof INTERRUPTED>} */
     const first = new Promise((resolve) => {
-      interrupt = () => resolve(stop);
+      settle = resolve;
       promise.then(resolve);
     });
+    const interrupt = () => settle(INTERRUPTED);
     // Timers run before results are delivered, so one that came while the loop was busy gets a last chance.
-    const timer = this.#end === Infinity ? undefined : setTimeout(() => setImmediate(interrupt), this.leftMs);
-    signal?.addEventListener('abort', interrupt);
+    const tracking = track({ deadline: this, expire: () => setImmediate(interrupt), stop: interrupt });
     const result = await first;
-    clearTimeout(timer);
-    signal?.removeEventListener('abort', interrupt);
-    if (result !== stop) return /** @type {T} */ (result);
+    untrack(tracking);
+    if (result !== INTERRUPTED) return /** @type {T} */ (result);
     throw signal?.aborted ? signal.reason : this.timeout();
   }
 }

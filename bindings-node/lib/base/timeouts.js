@@ -1,87 +1,102 @@
 'use strict';
-// Stops runs at their deadlines and signals. They share one timer, and one listener on each signal.
+// Stops waiting calls at their deadlines and when their signals are aborted. There may be 100,000 calls a second, so
+// they all share one timer, and one listener on each signal.
 
 const { clearTimeout, clockMs, setTimeout } = require('./builtins');
+const { List } = require('./list');
 
 /** @import { Deadline } from './deadline' */
 /**
- * @typedef {object} Run
+ * @typedef {object} Waiter
  * @property {Deadline} deadline
- * @property {(reason: unknown) => void} stop It calls `unguard`.
- * @property {() => void} expire So does this.
- * @property {Run | undefined} older This module's own.
- * @property {Run | undefined} newer So is this.
+ * @property {() => void} expire Called once the deadline has passed.
+ * @property {(reason: unknown) => void} stop Called when the signal is aborted.
  */
+/** @typedef {import('./list').ListNode<Waiter>} Tracking */
 
-/**
- * The unfinished runs are a linked list. A Set that changes this fast has V8 promote every run it held.
- * @type {Run | undefined}
- */
-let newest;
-/** @type {WeakMap<AbortSignal, { runs: Set<Run>, listener: () => void }>} */
+/** @type {List<Waiter>} */
+const waiters = new List();
+/** How many of them have a finite deadline. The timer keeps Node.js alive only while there are any. */
+let timedWaiters = 0;
+/** @type {WeakMap<AbortSignal, { waiters: Set<Waiter>, listener: () => void }>} */
 const bySignal = new WeakMap();
 /** @type {NodeJS.Timeout | undefined} */
 let timer;
+/** When the timer fires: no later than the earliest deadline. */
 let timerEnd = Infinity;
 
-/** @param {Run} run */
-function guard(run) {
-  const { end, signal } = run.deadline;
-  run.older = newest;
-  if (newest !== undefined) newest.newer = run;
-  newest = run;
+/**
+ * Applies the waiter's deadline and signal, until the result is given to `untrack`.
+ * @param {Waiter} waiter
+ * @returns {Tracking}
+ */
+function track(waiter) {
+  const { end, signal } = waiter.deadline;
+  if (signal !== undefined) addToSignal(signal, waiter);
   if (end < timerEnd) setTimer(end);
-  if (signal !== undefined) (bySignal.get(signal) ?? listen(signal)).runs.add(run);
+  if (end !== Infinity && timedWaiters++ === 0) timer?.ref();
+  return waiters.append(waiter);
 }
 
-/** @param {Run} run */
-function unguard(run) {
-  const { older, newer } = run;
-  if (older !== undefined) older.newer = newer;
-  if (newer !== undefined) newer.older = older;
-  if (newest === run) newest = older;
-  run.older = run.newer = undefined;
-
-  const { signal } = run.deadline;
-  const entry = signal && bySignal.get(signal);
-  if (!entry?.runs.delete(run) || entry.runs.size > 0) return;
-  signal?.removeEventListener('abort', entry.listener);
-  bySignal.delete(/** @type {AbortSignal} */ (signal));
+/** @param {Tracking} tracking Give each only once. */
+function untrack(tracking) {
+  waiters.remove(tracking);
+  const { end, signal } = tracking.value.deadline;
+  if (end !== Infinity && --timedWaiters === 0) timer?.unref();
+  if (signal !== undefined) removeFromSignal(signal, tracking.value);
 }
 
-/** Newest first, so that stopping one does not make room for the next. */
-function guarded() {
-  const runs = [];
-  for (let run = newest; run !== undefined; run = run.older) runs.push(run);
-  return runs;
+/** Oldest first. */
+function trackedWaiters() {
+  return waiters.toArray();
 }
 
-/** @param {AbortSignal} signal */
-function listen(signal) {
-  /** @type {Set<Run>} */
-  const runs = new Set();
-  const entry = { runs, listener: () => runs.forEach((run) => run.stop(signal.reason)) };
-  signal.addEventListener('abort', entry.listener);
-  bySignal.set(signal, entry);
-  return entry;
+/**
+ * @param {AbortSignal} signal
+ * @param {Waiter} waiter
+ */
+function addToSignal(signal, waiter) {
+  let shared = bySignal.get(signal);
+  if (shared === undefined) {
+    /** @type {Set<Waiter>} */
+    const waiters = new Set();
+    shared = { waiters, listener: () => waiters.forEach((each) => each.stop(signal.reason)) };
+    signal.addEventListener('abort', shared.listener);
+    bySignal.set(signal, shared);
+  }
+  shared.waiters.add(waiter);
+}
+
+/**
+ * @param {AbortSignal} signal
+ * @param {Waiter} waiter
+ */
+function removeFromSignal(signal, waiter) {
+  const shared = bySignal.get(signal);
+  shared?.waiters.delete(waiter);
+  if (shared?.waiters.size !== 0) return;
+  signal.removeEventListener('abort', shared.listener);
+  bySignal.delete(signal);
 }
 
 /** @param {number} end */
 function setTimer(end) {
   clearTimeout(timer);
   timerEnd = end;
-  if (end === Infinity) return;
-  timer = setTimeout(sweep, Math.max(end - clockMs(), 1)).unref();
+  timer = end === Infinity ? undefined : setTimeout(expireOverdue, Math.max(end - clockMs(), 1));
 }
 
-function sweep() {
+function expireOverdue() {
   const now = clockMs();
-  let next = Infinity;
-  for (const run of guarded()) {
-    if (run.deadline.end <= now) run.expire();
-    else next = Math.min(next, run.deadline.end);
+  const overdue = [];
+  let nextEnd = Infinity;
+  for (const waiter of waiters.toArray()) {
+    if (waiter.deadline.end <= now) overdue.push(waiter);
+    else nextEnd = Math.min(nextEnd, waiter.deadline.end);
   }
-  setTimer(next);
+  setTimer(nextEnd);
+  overdue.sort((a, b) => a.deadline.end - b.deadline.end);
+  for (const waiter of overdue) waiter.expire();
 }
 
-module.exports = { guard, guarded, unguard };
+module.exports = { track, trackedWaiters, untrack };

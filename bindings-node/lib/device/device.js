@@ -1,17 +1,18 @@
 'use strict';
 
 const { EventEmitter } = require('node:events');
+const { call, callForHandle } = require('../addon/calls');
 const { compile } = require('../addon/compile');
-const { call, callForHandle, pollUs } = require('../addon/completions');
 const { retryAfterCollection } = require('../addon/garbage');
 const { native } = require('../addon/native');
+const { pollUs } = require('../addon/poll');
 const { elementOf } = require('../arguments/element');
 const { checkBytes, checkImage, checkInteger, checkOptions, checkType } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
 const { invalid, show } = require('../base/errors');
 const { checkBacklog } = require('../order/backlog');
-const { Work } = require('../order/usage');
 const { waitForDevice, waitForStream } = require('../order/wait');
+const { Work } = require('../order/work');
 const { Handle, openResourceOf, resourceOf, streamFor } = require('../state/handle');
 const { Resource, holding } = require('../state/resource');
 const { DeviceBuffer } = require('./buffer');

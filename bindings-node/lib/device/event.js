@@ -1,10 +1,13 @@
 'use strict';
 
-const { call, poll, watch } = require('../addon/completions');
+const { call } = require('../addon/calls');
 const { native } = require('../addon/native');
+const { poll } = require('../addon/poll');
+const { waitUntil } = require('../addon/watch');
 const { checkOptions } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
-const { BacklogEntry, submitEvent } = require('../order/backlog');
+const { BacklogEntry } = require('../order/backlog');
+const { submitEvent } = require('../order/submit');
 const { waitForEvent } = require('../order/wait');
 const { Handle, resourceOf, streamFor } = require('../state/handle');
 
@@ -42,7 +45,7 @@ class Event extends Handle {
       if (entry.earlier) await deadline.race(entry.earlier);
       // Waiting here first keeps a long kernel from occupying one of the addon's threads.
       for (const event of [to, from]) {
-        if (!poll(() => native.pollEvent(event.id))) await watch(event, event.id, 'done', deadline);
+        if (!poll(() => native.pollEvent(event.id))) await waitUntil(event, event.id, 'done', deadline);
       }
       return await call(deadline, (queue, callId) => native.elapsed(queue, callId, from.id, to.id, deadline.leftMs));
     } finally {

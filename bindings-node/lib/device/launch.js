@@ -5,8 +5,8 @@ const pack = require('../arguments/pack');
 const { Scalar } = require('../arguments/scalars');
 const { buffersIn } = require('../arguments/values');
 const { checkOptions } = require('../base/check');
-const { defer } = require('../order/backlog');
-const { Work } = require('../order/usage');
+const { defer } = require('../order/submit');
+const { Work } = require('../order/work');
 const { peekResource, streamFor } = require('../state/handle');
 
 /** @import { Resource } from '../state/resource' */
@@ -46,8 +46,9 @@ function launch(kernel, name, options, args) {
  * @param {Resource} kernel
  * @param {unknown[]} args
  */
-function needsNoOrdering({ span, last, gpu }, kernel, args) {
-  if (span === undefined || last !== undefined || kernel.usage.unnamed !== span || gpu.streams.size > 1) return false;
+function needsNoOrdering({ span, lastEntry, gpu }, kernel, args) {
+  if (span === undefined || lastEntry !== undefined || kernel.usage.unnamed !== span || gpu.streams.size > 1)
+    return false;
   for (let index = 0; index < args.length; index++) {
     const arg = args[index];
     if (typeof arg === 'object' && peekResource(arg)?.usage.unnamed !== span && !(arg instanceof Scalar)) return false;

@@ -1,6 +1,6 @@
 'use strict';
 
-const { call, callForHandle } = require('../addon/completions');
+const { call, callForHandle } = require('../addon/calls');
 const { native } = require('../addon/native');
 const { MAX_U32, checkInteger, checkOptions, checkType } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');

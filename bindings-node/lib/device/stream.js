@@ -4,7 +4,7 @@ const { native } = require('../addon/native');
 const { checkOptions } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
 const { nextSlice, sliceLeftUs } = require('../base/slice');
-const { submitEvent } = require('../order/backlog');
+const { submitEvent } = require('../order/submit');
 const { waitForStream } = require('../order/wait');
 const { Handle, resourceOf } = require('../state/handle');
 
@@ -24,7 +24,7 @@ class Stream extends Handle {
     const stream = resourceOf(this, 'stream');
     checkOptions(options, DEADLINE_OPTIONS);
     const deadline = stream.gpu.instance.deadline('the wait for room in the stream', options);
-    if (stream.last) await deadline.race(stream.last);
+    if (stream.lastEntry) await deadline.race(stream.lastEntry.whenPlaced());
     else if (sliceLeftUs() === 0) await nextSlice();
     stream.reportFailure();
   }

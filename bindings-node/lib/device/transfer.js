@@ -1,16 +1,19 @@
 'use strict';
 
-const { call, poll, watch } = require('../addon/completions');
+const { call } = require('../addon/calls');
 const { CUHOLD_TRANSFER_BLOCKED, CUHOLD_TRANSFER_DONE, CUHOLD_TRANSFER_QUEUED } = require('../addon/constants');
 const { native } = require('../addon/native');
+const { poll } = require('../addon/poll');
+const { waitUntil } = require('../addon/watch');
 const { NO_DEADLINE } = require('../base/deadline');
 const { nextSlice, sliceLeftUs } = require('../base/slice');
-const { BacklogEntry, spoilInOrder } = require('../order/backlog');
+const { BacklogEntry } = require('../order/backlog');
 const { spoil } = require('../order/spoil');
+const { spoilInOrder } = require('../order/submit');
 const { promiseOf } = require('./unawaited');
 
 /** @import { Deadline } from '../base/deadline' */
-/** @import { Work } from '../order/usage' */
+/** @import { Work } from '../order/work' */
 
 /** The most that a call takes from its array before it returns. */
 const SMALL_BYTES = 64 << 10;
@@ -70,14 +73,14 @@ class Transfer {
     try {
       if (entry.earlier) await deadline.race(entry.earlier);
       else if (!mayBeginNow) await undefined;
-      while (!work.addWaits()) await watch(stream, stream.id, 'room', deadline);
+      while (!work.addWaits()) await waitUntil(stream, stream.id, 'room', deadline);
       this.#id = native.beginTransfer(stream.id, resources[0].id, this.#offset, this.#bytes, target !== undefined);
       while (!(this.#flags & CUHOLD_TRANSFER_DONE)) {
         if (sliceLeftUs() === 0) {
           await nextSlice();
           deadline.check();
         } else if (!poll(() => this.#step())) {
-          await watch(stream, this.#id, 'done', deadline);
+          await waitUntil(stream, this.#id, 'done', deadline);
         }
       }
     } catch (error) {
@@ -100,7 +103,7 @@ class Transfer {
     this.#flags = native.stepTransfer(this.#id, this.#array, this.#bytes, sliceLeftUs());
     if (this.#flags & ~before & CUHOLD_TRANSFER_QUEUED) {
       this.#work.recordUses();
-      this.#entry.place();
+      this.#entry.markPlaced();
     }
     return !(this.#flags & CUHOLD_TRANSFER_BLOCKED);
   }
@@ -119,7 +122,7 @@ async function transferAcross(to, from, fromOffset, deadline) {
   try {
     if (entry.earlier) await deadline.race(entry.earlier);
     for (const end of [to, from]) {
-      while (!end.addWaits()) await watch(end.stream, end.stream.id, 'room', deadline);
+      while (!end.addWaits()) await waitUntil(end.stream, end.stream.id, 'room', deadline);
     }
   } catch (error) {
     spoilInOrder(entry, to, error);

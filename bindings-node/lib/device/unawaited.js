@@ -4,9 +4,10 @@
 
 const { native } = require('../addon/native');
 const { setImmediate } = require('../base/builtins');
-const { BacklogEntry, spoilInOrder } = require('../order/backlog');
+const { BacklogEntry } = require('../order/backlog');
 const { reportOf } = require('../order/spoil');
-const { Work } = require('../order/usage');
+const { spoilInOrder } = require('../order/submit');
+const { Work } = require('../order/work');
 const { peekResource } = require('../state/handle');
 
 /** @import { Resource } from '../state/resource' */

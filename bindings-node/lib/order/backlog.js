@@ -1,37 +1,47 @@
 'use strict';
-// Keeps calls in order without waiting for any.
+// The backlog of every stream and pool. It keeps calls in order without waiting for any.
 //
 // A call is *placed* once the library has it; from then on the library keeps the order. A call that cannot be placed
-// at once is in the *backlog*. It follows the latest backlogged call on its stream, the latest into a buffer that it
-// uses, the latest record of an event that it uses, and those that `usage.js` orders it after. Calls follow only
-// earlier calls, so there is no cycle.
+// at once has an entry in the backlog. It follows the latest entry on its stream or pool, the latest into a buffer that
+// it uses, the latest record of an event that it uses, and those that `work.js` orders it after. Entries follow only
+// earlier entries, so there is no cycle.
 
-const { watch } = require('../addon/completions');
-const { native } = require('../addon/native');
-const { NO_DEADLINE } = require('../base/deadline');
 const { CuholdError } = require('../base/errors');
 const { nextSlice, sliceLeftUs } = require('../base/slice');
-const { spoil } = require('./spoil');
-const { endSpan } = require('./usage');
 
 /** @import { Resource } from '../state/resource' */
-/** @import { Work } from './usage' */
+/** @import { Work } from './work' */
+/**
+ * @typedef {object} DeferredCall
+ * @property {() => boolean} attempt Gives the call to the library. False if it must wait.
+ * @property {() => Promise<void>} wait Resolves when another attempt is worthwhile.
+ * @property {(error: unknown) => void} fail Takes what either of those threw.
+ */
 
 const MAX_BACKLOG = 16384;
 
-/** One call's place in the order. It keeps the handles that the call uses open until `end`. */
+/** One call's position in the order. Until it ends, it keeps the call's handles open and holds up a shutdown. */
 class BacklogEntry {
-  /** @type {Promise<unknown> | undefined} Resolves once this call may be placed. Undefined if it may be now. */
-  earlier;
+  /** @type {Promise<void> | undefined} Resolves once the entries that it follows are placed. Undefined if they are. */
+  earlier = undefined;
+  /** @type {(() => void) | undefined} */
+  #resolveEarlier;
+  /** How many unplaced entries it follows. */
+  #earlierCount = 0;
+  /** @type {BacklogEntry | undefined} While it waits: the entry before it on its first stream or its pool. */
+  #previous;
+  /** @type {BacklogEntry[]} */
+  #followers = [];
+  /** @type {(() => void)[] | undefined} */
+  #onPlaced;
+  #isPlaced = false;
+  #hasEnded = false;
   #changes;
   #reads;
   #works;
-  #placed;
-  /** @type {(() => void) | undefined} */
-  #resolve;
 
   /**
-   * @param {Resource[]} changes What later calls must follow this one on: its streams, and an event that it records.
+   * @param {Resource[]} changes What later calls must follow it on: its streams or pool, and an event that it records.
    * @param {Resource[]} reads The other events that it uses, or its device.
    * @param {Work[]} works What it does with memory, on those streams.
    */
@@ -39,37 +49,11 @@ class BacklogEntry {
     this.#changes = changes;
     this.#reads = reads;
     this.#works = works;
-    /** @type {Promise<void>} */
-    const placed = new Promise((resolve) => (this.#resolve = resolve));
-    this.#placed = placed;
-
-    /** @type {Promise<void>[]} */
-    const earlier = [];
-    const follow = (/** @type {Promise<void> | undefined} */ call) => {
-      if (call !== undefined && !earlier.includes(call)) earlier.push(call);
-    };
-    for (const resource of [...changes, ...reads]) {
-      resource.hold();
-      follow(resource.last);
-    }
-    for (const work of works) {
-      for (const resource of work.resources) {
-        resource.hold();
-        work.backloggedOn(resource).forEach(follow);
-      }
-    }
-    for (const resource of changes) {
-      resource.readers?.forEach((reader) => earlier.push(reader));
-      resource.readers = undefined;
-      resource.last = placed;
-      if (resource.kind === 'stream' && resource.backlog++ === 0) resource.gpu.backlogged.add(resource);
-    }
-    for (const resource of reads) {
-      if (resource.kind === 'event') (resource.readers ??= new Set()).add(placed);
-    }
-    for (const work of works) this.#enter(work);
-    this.earlier = earlier.length > 1 ? Promise.all(earlier) : earlier[0];
-    this.earlier?.then(() => (this.earlier = undefined));
+    this.#followEarlierEntries();
+    this.#becomeLatest();
+    for (const { resources } of works) for (const resource of resources) resource.hold();
+    for (const resource of changes) resource.hold();
+    for (const resource of reads) resource.hold();
     this.#instance.beginCall();
   }
 
@@ -85,156 +69,154 @@ class BacklogEntry {
   /** For a write: whether it is the latest call on its stream and into its buffer, and has not been placed. */
   get isLast() {
     const [{ stream, resources }] = this.#works;
-    return stream.last === this.#placed && resources[0].usage.last === this.#placed;
+    return stream.lastEntry === this && resources[0].usage.lastEntry === this;
   }
 
-  /** @param {Work} work */
-  #enter({ stream, isNamed, resources, target }) {
-    for (const resource of resources) {
-      const { usage } = resource;
-      if (!isNamed || resource === target?.buffer) usage.last = this.#placed;
-      if (isNamed) (usage.waiting ??= new Map()).set(stream, this.#placed);
-      else if (usage.isExclusive) usage.waiting = undefined;
-    }
+  /** @returns {Promise<void>} */
+  whenPlaced() {
+    if (this.#isPlaced) return Promise.resolve();
+    return new Promise((resolve) => (this.#onPlaced ??= []).push(resolve));
   }
 
-  /** @param {Work} work */
-  #leave({ stream, resources }) {
-    for (const { usage } of resources) {
-      if (usage.last === this.#placed) usage.last = undefined;
-      if (usage.waiting?.get(stream) === this.#placed) usage.waiting.delete(stream);
+  /**
+   * Places a call as soon as it may be, without holding up the event loop, and then ends the entry.
+   * @param {DeferredCall} call
+   * @param {Promise<void> | undefined} start What the first attempt waits for.
+   */
+  async placeLater(call, start = this.earlier) {
+    try {
+      await start;
+      while (!this.#hasEnded) {
+        if (sliceLeftUs() === 0) await nextSlice();
+        else if (call.attempt()) break;
+        else await call.wait();
+      }
+    } catch (error) {
+      call.fail(error);
+    } finally {
+      this.end();
     }
   }
 
   /** Lets later calls go ahead. If this one gave up while earlier calls were backlogged, they still follow those. */
-  place() {
-    const resolve = this.#resolve;
-    if (resolve === undefined) return;
+  markPlaced() {
+    if (this.#isPlaced) return;
     if (this.earlier !== undefined) {
-      this.earlier.then(() => this.place());
+      this.earlier.then(() => this.markPlaced());
       return;
     }
-    for (const resource of this.#changes) {
-      if (resource.last === this.#placed) resource.last = undefined;
-      if (resource.kind === 'stream' && --resource.backlog === 0) resource.gpu.backlogged.delete(resource);
-    }
-    for (const resource of this.#reads) resource.readers?.delete(this.#placed);
-    for (const work of this.#works) this.#leave(work);
-    this.#resolve = undefined;
-    resolve();
+    this.#isPlaced = true;
+    this.#stopBeingLatest();
+    this.#onPlaced?.forEach((resolve) => resolve());
+    for (const follower of this.#followers) follower.#noteEarlierPlaced();
+    // An old entry must not keep every later one from the garbage collector.
+    this.#followers.length = 0;
   }
 
+  /** Lets go of the call's handles. It is harmless twice. */
   end() {
-    this.place();
+    if (this.#hasEnded) return;
+    this.#hasEnded = true;
+    this.markPlaced();
     for (const { resources } of this.#works) for (const resource of resources) resource.release();
     for (const resource of this.#changes) resource.release();
     for (const resource of this.#reads) resource.release();
     this.#instance.endCall();
   }
+
+  /**
+   * Ends an entry and takes it out of the order at once, so that cancelled runs cannot pile up behind one that is
+   * stuck. It is only for a pool's entries, each of which follows just the one before it.
+   */
+  withdraw() {
+    const previous = this.#previous;
+    if (previous !== undefined) {
+      const [pool] = this.#changes;
+      if (pool.lastEntry === this) pool.lastEntry = previous;
+      for (const follower of this.#followers) follower.#previous = previous;
+      previous.#followers = this.#followers;
+      this.#followers = [];
+      this.#previous = undefined;
+      this.earlier = undefined;
+    }
+    this.end();
+  }
+
+  #followEarlierEntries() {
+    for (const resource of this.#changes) {
+      this.#follow(resource.lastEntry);
+      resource.readers?.forEach((reader) => this.#follow(reader));
+    }
+    for (const resource of this.#reads) this.#follow(resource.lastEntry);
+    for (const work of this.#works) {
+      for (const resource of work.resources) for (const entry of work.entriesUsing(resource)) this.#follow(entry);
+    }
+    if (this.#earlierCount === 0) return;
+    this.#previous = this.#changes[0]?.lastEntry;
+    this.earlier = new Promise((resolve) => (this.#resolveEarlier = resolve));
+  }
+
+  /** @param {BacklogEntry | undefined} entry One that is not placed. */
+  #follow(entry) {
+    if (entry === undefined || entry.#followers.at(-1) === this) return;
+    entry.#followers.push(this);
+    this.#earlierCount++;
+  }
+
+  #noteEarlierPlaced() {
+    if (--this.#earlierCount > 0) return;
+    this.#previous = undefined;
+    this.earlier = undefined;
+    this.#resolveEarlier?.();
+  }
+
+  /** Leaves this entry where later calls look for what to follow. */
+  #becomeLatest() {
+    for (const resource of this.#changes) {
+      resource.readers = undefined;
+      resource.lastEntry = this;
+      if (resource.kind === 'stream' && resource.backlogLength++ === 0) resource.gpu.backlogged.add(resource);
+    }
+    for (const resource of this.#reads) {
+      if (resource.kind === 'event') (resource.readers ??= new Set()).add(this);
+    }
+    for (const { stream, isNamed, resources, target } of this.#works) {
+      for (const resource of resources) {
+        const { usage } = resource;
+        if (!isNamed || resource === target?.buffer) usage.lastEntry = this;
+        if (isNamed) (usage.namedEntries ??= new Map()).set(stream, this);
+        else if (usage.isExclusive) usage.namedEntries = undefined;
+      }
+    }
+  }
+
+  #stopBeingLatest() {
+    for (const resource of this.#changes) {
+      if (resource.lastEntry === this) resource.lastEntry = undefined;
+      if (resource.kind === 'stream' && --resource.backlogLength === 0) resource.gpu.backlogged.delete(resource);
+    }
+    for (const resource of this.#reads) resource.readers?.delete(this);
+    for (const { stream, resources } of this.#works) {
+      for (const { usage } of resources) {
+        if (usage.lastEntry === this) usage.lastEntry = undefined;
+        if (usage.namedEntries?.get(stream) === this) usage.namedEntries.delete(stream);
+      }
+    }
+  }
+}
+
+/**
+ * @param {'stream' | 'pool'} kind
+ * @param {string} contents
+ */
+function backlogIsFull(kind, contents) {
+  const message = `the ${kind}'s backlog is full, with ${contents}; await ${kind}.ready() before making more calls`;
+  return new CuholdError('CUHOLD_ERR_OUT_OF_MEMORY', message);
 }
 
 /** @param {Resource} stream */
 function checkBacklog(stream) {
-  if (stream.backlog < MAX_BACKLOG) return;
-  throw new CuholdError(
-    'CUHOLD_ERR_OUT_OF_MEMORY',
-    `the stream's backlog is full, with ${MAX_BACKLOG} calls; await stream.ready() before making more`,
-  );
+  if (stream.backlogLength >= MAX_BACKLOG) throw backlogIsFull('stream', `${MAX_BACKLOG} calls`);
 }
 
-/** @param {Resource[]} resources */
-function checkHandles(resources) {
-  for (const { id } of resources) {
-    const failure = native.checkHandle(id);
-    if (failure) throw new CuholdError(failure.code, failure.message);
-  }
-}
-
-/**
- * Gives false if the stream has no room, and so does `attempt`.
- * @param {Work} work
- * @param {() => boolean} attempt
- */
-function place(work, attempt) {
-  if (!work.addWaits() || !attempt()) return false;
-  work.recordUses();
-  return true;
-}
-
-/**
- * Makes a call that returns no promise: now if it can be placed, and otherwise from the backlog.
- * @param {Work} work
- * @param {() => boolean} attempt Gives false if the stream has no room.
- */
-function submit(work, attempt) {
-  if (!work.followsBacklog() && place(work, attempt)) return;
-  checkHandles([work.stream, ...work.resources]);
-  defer(work, attempt);
-}
-
-/**
- * Puts a checked call that returns no promise in the backlog. If it fails there, it spoils what it was to write, and
- * the stream's next wait says so.
- * @param {Work} work
- * @param {() => boolean} attempt
- */
-function defer(work, attempt) {
-  checkBacklog(work.stream);
-  placeLater(BacklogEntry.of(work), work.stream, () => place(work, attempt), work);
-}
-
-/**
- * The same as `submit`, for a call that records an event or waits for one.
- * @param {[Resource, ...Resource[]]} changes As for a BacklogEntry, the stream first.
- * @param {Resource[]} reads
- * @param {() => boolean} attempt
- */
-function submitEvent(changes, reads, attempt) {
-  const [stream] = changes;
-  const attemptAfterSpan = () => {
-    endSpan(stream);
-    return attempt();
-  };
-  const free =
-    changes.every((resource) => !resource.last && !resource.readers?.size) && reads.every((resource) => !resource.last);
-  if (free && attemptAfterSpan()) return;
-  checkHandles([...changes, ...reads]);
-  checkBacklog(stream);
-  placeLater(new BacklogEntry(changes, reads), stream, attemptAfterSpan);
-}
-
-/**
- * Ends the entry once `attempt` has found room.
- * @param {BacklogEntry} entry
- * @param {Resource} stream
- * @param {() => boolean} attempt
- * @param {Work} [work] What a failure spoils.
- */
-async function placeLater(entry, stream, attempt, work) {
-  try {
-    await entry.earlier;
-    while (sliceLeftUs() === 0) await nextSlice();
-    while (!attempt()) await watch(stream, stream.id, 'room', NO_DEADLINE);
-  } catch (error) {
-    stream.keepFailure(error);
-    if (work) spoil(work, error);
-  } finally {
-    entry.end();
-  }
-}
-
-/**
- * Gives the entry of a write that failed before it was placed to the spoiling of its range.
- * @param {BacklogEntry} entry
- * @param {Work} work
- * @param {unknown} error
- */
-function spoilInOrder(entry, work, error) {
-  placeLater(entry, work.stream, () => {
-    if (!work.addWaits()) return false;
-    spoil(work, error);
-    return true;
-  });
-}
-
-module.exports = { MAX_BACKLOG, BacklogEntry, checkBacklog, checkHandles, defer, spoilInOrder, submit, submitEvent };
+module.exports = { BacklogEntry, MAX_BACKLOG, backlogIsFull, checkBacklog };

@@ -5,7 +5,7 @@ const abi = require('../addon/constants');
 const { native } = require('../addon/native');
 const { CuholdError, messageOf } = require('../base/errors');
 
-/** @import { Work } from './usage' */
+/** @import { Work } from './work' */
 
 /** Any other code would say something false of the read or the wait that reports it. */
 const PASSED_ON = [

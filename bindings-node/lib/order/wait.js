@@ -1,8 +1,9 @@
 'use strict';
 // Waiting for the work that was submitted before the call, whether it is in the library or still in a backlog.
 
-const { poll, watch } = require('../addon/completions');
 const { native } = require('../addon/native');
+const { poll } = require('../addon/poll');
+const { waitUntil } = require('../addon/watch');
 const { nextSlice, sliceLeftUs } = require('../base/slice');
 const { BacklogEntry } = require('./backlog');
 const { endSpan } = require('./usage');
@@ -20,8 +21,9 @@ async function wait(entry, resource, isDone, deadline) {
   try {
     if (entry.earlier) await deadline.race(entry.earlier);
     endSpan(resource);
-    const done = isDone && poll(() => isDone(resource.id)) ? undefined : watch(resource, resource.id, 'done', deadline);
-    entry.place();
+    const done =
+      isDone && poll(() => isDone(resource.id)) ? undefined : waitUntil(resource, resource.id, 'done', deadline);
+    entry.markPlaced();
     if (done) await done;
     else if (sliceLeftUs() === 0) await nextSlice();
     resource.reportFailure();
@@ -35,7 +37,7 @@ async function wait(entry, resource, isDone, deadline) {
  * @param {Deadline} deadline
  */
 async function waitForStream(stream, deadline) {
-  if (stream.last !== undefined) return wait(new BacklogEntry([stream], []), stream, native.pollStream, deadline);
+  if (stream.lastEntry !== undefined) return wait(new BacklogEntry([stream], []), stream, native.pollStream, deadline);
   endSpan(stream);
   // Short work is over before any later call can be made, and so needs no entry.
   if (!poll(() => native.pollStream(stream.id)))

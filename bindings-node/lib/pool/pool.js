@@ -1,26 +1,24 @@
 'use strict';
 
+const { call, callForHandle } = require('../addon/calls');
 const { compile } = require('../addon/compile');
-const { call, callForHandle } = require('../addon/completions');
 const { native } = require('../addon/native');
 const { elementOf } = require('../arguments/element');
-const { SHAPE_OPTIONS, begin, end, putArguments, putShape, release } = require('../arguments/pack');
 const { Placeholder } = require('../arguments/values');
 const { MAX_U32, checkArray, checkBytes, checkImage, checkInteger, checkOptions, checkType } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
-const { within } = require('../base/errors');
 const { nextSlice, sliceLeftUs } = require('../base/slice');
 const { Handle, openResourceOf } = require('../state/handle');
 const { Resource, holding } = require('../state/resource');
-const { ElementChecker, checkConstants } = require('./element-checks');
-const { RunQueue } = require('./run');
+const { createJob } = require('./job');
+const { PoolQueue } = require('./queue');
+const { cancelRuns } = require('./run');
 const { Variables } = require('./variables');
 
 /** @import * as api from '../cuhold' */
 /** @import { InstanceState } from '../state/instance-state' */
 
 const POOL_OPTIONS = ['ordinals', 'workersPerGpu', 'inFlight', 'queueLimit', 'tries', ...DEADLINE_OPTIONS];
-const STEP_OPTIONS = ['kernel', 'args', ...SHAPE_OPTIONS];
 
 /** @implements {api.Pool} */
 class Pool extends Handle {
@@ -30,8 +28,8 @@ class Pool extends Handle {
   /** @param {Resource} resource */
   constructor(resource) {
     super(resource);
-    this.#queue = new RunQueue(resource);
-    this.#variables = new Variables(resource, this.#queue.backlog);
+    this.#queue = new PoolQueue(resource);
+    this.#variables = new Variables(this.#queue);
   }
 
   /**
@@ -39,7 +37,7 @@ class Pool extends Handle {
    * @param {api.WaitOptions} options
    */
   async load(image, options = {}) {
-    const { pool, deadline } = this.#begin('loading the module', options);
+    const { pool, deadline } = this.#readOptions('loading the module', options);
     const bytes = checkImage(image);
     await holding([pool], () => call(deadline, (queue, callId) => native.poolLoad(queue, callId, pool.id, bytes)));
   }
@@ -63,8 +61,8 @@ class Pool extends Handle {
    * @param {api.WaitOptions} options
    */
   async constant(data, options = {}) {
-    const { pool, deadline } = this.#begin('the upload', options);
-    const bytes = checkAsset(data);
+    const { pool, deadline } = this.#readOptions('the upload', options);
+    const bytes = checkData(data);
     const index = await holding([pool], () =>
       call(deadline, (queue, callId) => native.poolConstant(queue, callId, pool.id, bytes)),
     );
@@ -77,14 +75,14 @@ class Pool extends Handle {
    * @param {api.WaitOptions} options
    */
   async setGlobal(name, data, options = {}) {
-    const { deadline } = this.#begin('setting the variable', options);
+    const { deadline } = this.#readOptions('setting the variable', options);
     checkType(name ?? null, "a variable's name", 'string');
-    await this.#variables.set(name, checkAsset(data), deadline);
+    await this.#variables.set(name, checkData(data), deadline);
   }
 
   /** @param {api.WaitOptions} options */
   async trim(options = {}) {
-    const { pool, deadline } = this.#begin('memory to be given back', options);
+    const { pool, deadline } = this.#readOptions('memory to be given back', options);
     await holding([pool], () => call(deadline, (queue, callId) => native.poolTrim(queue, callId, pool.id)));
   }
 
@@ -93,7 +91,7 @@ class Pool extends Handle {
    * @param {string} what
    * @param {api.WaitOptions} options
    */
-  #begin(what, options) {
+  #readOptions(what, options) {
     const { instance } = openResourceOf(this, 'pool').gpu;
     checkOptions(options, DEADLINE_OPTIONS);
     const deadline = instance.deadline(what, options);
@@ -102,17 +100,7 @@ class Pool extends Handle {
 
   /** @param {readonly api.Step[]} steps */
   createJob(steps) {
-    const pool = openResourceOf(this, 'pool');
-    /** @type {unknown[][]} */
-    const args = [];
-    const id = packJob(steps, pool, args);
-    try {
-      checkConstants(id, args.flat());
-    } catch (error) {
-      native.close(id);
-      throw error;
-    }
-    return new Job(new Resource('job', id, pool.gpu, pool), this.#queue);
+    return createJob(openResourceOf(this, 'pool'), this.#queue, steps);
   }
 
   /** @param {api.WaitOptions} options */
@@ -121,17 +109,17 @@ class Pool extends Handle {
     checkOptions(options, DEADLINE_OPTIONS);
     const deadline = pool.gpu.instance.deadline('the wait for room in the pool', options);
     const queue = this.#queue;
-    if (queue.backlog.drained) await deadline.race(queue.backlog.drained);
+    if (queue.drained) await deadline.race(queue.drained);
     if (queue.copied) await deadline.race(queue.copied);
     else if (sliceLeftUs() === 0) await nextSlice();
   }
 
   cancel() {
-    this.#queue.cancel();
+    cancelRuns(this.#queue);
   }
 
   describe() {
-    return { ...native.poolInfo(openResourceOf(this, 'pool').id), backlog: this.#queue.backlog.runs };
+    return { ...native.poolInfo(openResourceOf(this, 'pool').id), backlog: this.#queue.backloggedRuns };
   }
 
   health() {
@@ -140,76 +128,8 @@ class Pool extends Handle {
   }
 }
 
-/** @implements {api.Job} */
-class Job extends Handle {
-  #queue;
-  #elements;
-
-  /**
-   * @param {Resource} resource
-   * @param {RunQueue} queue
-   */
-  constructor(resource, queue) {
-    super(resource);
-    this.#queue = queue;
-    this.#elements = new ElementChecker(resource.id);
-  }
-
-  /**
-   * It is not `async`, which would cost a second promise.
-   * @param {api.RunOptions<any>} options
-   * @returns {Promise<any>}
-   */
-  run(options = {}) {
-    try {
-      return this.#queue.submit(this, this.#elements, options);
-    } catch (error) {
-      return Promise.reject(error);
-    }
-  }
-}
-
-/**
- * Gives the job's C handle, and adds each step's arguments to `args`.
- * @param {readonly api.Step[]} steps
- * @param {Resource} pool
- * @param {unknown[][]} args
- */
-function packJob(steps, pool, args) {
-  const interrupted = begin();
-  try {
-    const kernels = Array.from(checkArray(steps, 'the steps'), (step, index) => {
-      try {
-        return putStep(/** @type {api.Step} */ (step), pool, args);
-      } catch (error) {
-        throw within(`in the step at index ${index}`, error);
-      }
-    });
-    return native.createJob(pool.id, kernels, end());
-  } finally {
-    release(interrupted);
-  }
-}
-
-/**
- * Gives the kernel's name, and adds the step's arguments to `all`.
- * @param {api.Step} step
- * @param {Resource} pool
- * @param {unknown[][]} all
- */
-function putStep(step, pool, all) {
-  checkOptions(step, STEP_OPTIONS);
-  const { kernel, args = [] } = step;
-  checkType(kernel ?? null, "the kernel's name", 'string');
-  putShape(step);
-  const copy = Array.from(checkArray(args, 'args'));
-  putArguments(copy, pool, kernel);
-  all.push(copy);
-  return kernel;
-}
-
 /** @param {unknown} data */
-function checkAsset(data) {
+function checkData(data) {
   const bytes = checkBytes(data, 'the data');
   checkInteger(bytes.byteLength, "the data's size", 0, MAX_U32);
   return bytes;

@@ -1,44 +1,36 @@
 'use strict';
-// A pool's runs. There may be 100,000 a second, so each has one promise, and no timer or listener of its own.
+// One run of a job, from its submission to its result. There may be 100,000 a second, so each has just one promise.
 
-const { forget, subscribe, toError, watch } = require('../addon/completions');
+const { holdEventLoop, releaseEventLoop, toError } = require('../addon/completions');
 const { native } = require('../addon/native');
-const { begin, copyOfPacked, end, putArgument, putGrid, putId, putNumber, release } = require('../arguments/pack');
-const { checkArray, checkInteger, checkOptions } = require('../base/check');
-const { DEADLINE_OPTIONS, Deadline } = require('../base/deadline');
-const { CuholdError, within } = require('../base/errors');
+const { Watch } = require('../addon/watch');
+const { copyOfPacked } = require('../arguments/pack');
+const { CuholdError } = require('../base/errors');
 const { nextSlice, sliceLeftUs } = require('../base/slice');
-const { guard, guarded, unguard } = require('../base/timeouts');
-const { openResourceOf } = require('../state/handle');
+const { track, trackedWaiters, untrack } = require('../base/timeouts');
 const { areSmall, freeOutputs, readAtOnce, readInPieces } = require('./arrays');
-const { Backlog } = require('./backlog');
-const { Poller } = require('./poller');
 
-/** @import { Completion } from '../addon/exports' */
-/** @import * as api from '../cuhold' */
+/** @import { Failure } from '../addon/exports' */
+/** @import { Deadline } from '../base/deadline' */
+/** @import { Tracking } from '../base/timeouts' */
 /** @import { Resource } from '../state/resource' */
 /** @import { Output } from './arrays' */
-/** @import { ElementChecker } from './element-checks' */
+/** @import { PoolQueue } from './queue' */
 
-const OPTIONS = ['inputs', 'outputs', 'scratch', 'scalars', 'grids', ...DEADLINE_OPTIONS];
-/** @type {readonly never[]} */
-const NONE = [];
-
+/** It is a `Waiter` of `timeouts.js`, and a `PoolCall` of `queue.js`. */
 class Run {
-  /** @type {import('./poller').Run | undefined} */
-  next = undefined;
-  /** @type {import('../base/timeouts').Run | undefined} */
-  older = undefined;
-  /** @type {import('../base/timeouts').Run | undefined} */
-  newer = undefined;
-  /** @type {ArrayBuffer | undefined} Its packed form, until the library has it. */
-  packed = undefined;
-  /** The ticket, once the library has the run. */
-  #ticket = 0n;
-  /** @type {number | undefined} Its watch's, once it has one. */
-  #callId;
   /** @type {'unplaced' | 'placed' | 'copying' | 'settled'} */
   #state = 'unplaced';
+  /** @type {ArrayBuffer | undefined} Its packed form, until the library has it. */
+  #packed;
+  /** Its C handle, once the library has it. */
+  #ticket = 0n;
+  /** @type {(() => void) | undefined} Takes it out of the backlog, if it went there. */
+  #withdraw;
+  /** @type {Watch | undefined} */
+  #watch;
+  /** @type {Tracking | undefined} */
+  #tracking;
   #job;
   #outputs;
   /** @type {(outputs: unknown[]) => void} */
@@ -47,7 +39,7 @@ class Run {
   #reject = ignore;
 
   /**
-   * @param {RunQueue} queue
+   * @param {PoolQueue} queue
    * @param {Resource} job
    * @param {Output[]} outputs
    * @param {Deadline} deadline
@@ -57,7 +49,6 @@ class Run {
     this.#job = job;
     this.#outputs = outputs;
     this.deadline = deadline;
-    this.watcher = job.gpu.instance;
   }
 
   get isRun() {
@@ -65,13 +56,34 @@ class Run {
   }
 
   /**
+   * Gives the run to the library, or else to the backlog.
+   * @param {ArrayBuffer} packed What `pack.js` has just packed.
+   * @param {ArrayBufferView[]} inputs
+   * @returns {Promise<unknown[]>}
+   */
+  start(packed, inputs) {
+    this.#packed = packed;
+    if (this.queue.hasBacklog || !this.place(inputs)) {
+      this.#packed = copyOfPacked();
+      this.#withdraw = this.queue.defer(this, inputs);
+    }
+    this.#job.hold();
+    this.#job.gpu.instance.beginCall();
+    this.#tracking = track(this);
+    return new Promise((resolve, reject) => {
+      this.#resolve = resolve;
+      this.#reject = reject;
+    });
+  }
+
+  /**
    * Gives the run to the library. False if the pool has no room.
    * @param {ArrayBufferView[]} inputs
    */
   place(inputs) {
-    const ticket = native.submitRun(/** @type {ArrayBuffer} */ (this.packed), inputs);
+    const ticket = native.submitRun(/** @type {ArrayBuffer} */ (this.#packed), inputs);
     if (ticket === null) return false;
-    this.packed = undefined;
+    this.#packed = undefined;
     this.#ticket = ticket;
     this.#state = 'placed';
     this.queue.poller.add(this);
@@ -83,19 +95,8 @@ class Run {
     return this.queue.waitForRoom(signal);
   }
 
-  /** @returns {Promise<unknown[]>} */
-  start() {
-    this.#job.hold();
-    this.watcher.beginCall();
-    guard(this);
-    return new Promise((resolve, reject) => {
-      this.#resolve = resolve;
-      this.#reject = reject;
-    });
-  }
-
-  /** Takes the result from the library. False if it has the run, and no result yet. */
-  collect() {
+  /** Takes the result from the library. False if it has the run, and no result yet. It never throws. */
+  takeResult() {
     if (this.#state !== 'placed') return true;
     try {
       if (areSmall(this.#outputs)) {
@@ -114,24 +115,26 @@ class Run {
     return true;
   }
 
+  /** Has the result taken when there is one, without polling. It never throws. */
   watch() {
     try {
-      this.#callId = subscribe(this.#ticket, this);
+      this.#watch = new Watch(this.#ticket, 'done', ({ failure }) => this.#onDone(failure), this.#job.gpu.instance);
+      holdEventLoop();
     } catch (error) {
       this.fail(error);
     }
   }
 
-  /** @param {Completion} completion */
-  deliver({ failure }) {
+  /** @param {Failure | undefined} failure */
+  #onDone(failure) {
     this.queue.poller.noteResult();
     if (failure) this.fail(toError(failure));
-    else this.collect();
+    else this.takeResult();
   }
 
-  /** At the deadline. A result that has come, but has not had its turn yet, still counts. */
+  /** At the deadline. A result that the library has, but that has not been taken yet, still counts. */
   expire() {
-    this.collect();
+    this.takeResult();
     if (this.#state !== 'settled') this.stop(this.deadline.timeout());
   }
 
@@ -168,105 +171,32 @@ class Run {
   stop(reason) {
     if (this.#state === 'copying') freeOutputs(this.#ticket, this.#outputs);
     else native.close(this.#ticket);
-    this.queue.backlog.withdraw(this);
+    this.#withdraw?.();
     this.#end();
     this.#reject(reason);
   }
 
   #end() {
+    if (this.#state === 'settled') return;
     this.#state = 'settled';
-    if (this.#callId !== undefined) forget(this.#callId);
-    unguard(this);
+    if (this.#watch !== undefined) {
+      this.#watch.close();
+      releaseEventLoop();
+    }
+    untrack(/** @type {Tracking} */ (this.#tracking));
     this.#job.release();
-    this.watcher.endCall();
+    this.#job.gpu.instance.endCall();
   }
 }
 
-class RunQueue {
-  poller = new Poller();
-  backlog = new Backlog();
-  /** @type {Promise<void> | undefined} While outputs are being copied: the end of the latest copy. */
-  copied = undefined;
-  #pool;
-
-  /** @param {Resource} pool */
-  constructor(pool) {
-    this.#pool = pool;
+/**
+ * Cancels a pool's unfinished runs. The newest go first, so that stopping one does not make room for the next.
+ * @param {PoolQueue} queue
+ */
+function cancelRuns(queue) {
+  for (const waiter of trackedWaiters().reverse()) {
+    if (waiter instanceof Run && waiter.queue === queue) waiter.stop(cancelled('pool.cancel() was called'));
   }
-
-  /**
-   * @param {api.Job} handle
-   * @param {ElementChecker} elements
-   * @param {api.RunOptions<any>} options
-   */
-  submit(handle, elements, options) {
-    const job = openResourceOf(handle, 'job');
-    checkOptions(options, OPTIONS);
-    const deadline = job.gpu.instance.deadline('the run', options);
-    const { inputs = NONE, outputs = NONE, scratch = NONE, scalars = NONE, grids = NONE } = options;
-    const sources = mapAll(inputs, 'inputs', elements.input);
-    const targets = mapAll(outputs, 'outputs', elements.output);
-    const sizes = scratch === NONE ? NONE : mapAll(scratch, 'scratch', checkScratch);
-    // A getter may change an array's length, so each is read once.
-    const gridCount = checkArray(grids, 'grids').length;
-    const scalarCount = checkArray(scalars, 'scalars').length;
-    const interrupted = begin();
-    try {
-      putId(job.id);
-      putNumber(sources.length);
-      for (const source of sources) putNumber(source.byteLength);
-      putNumber(targets.length);
-      for (const target of targets) putNumber(target.bytes);
-      putNumber(sizes.length);
-      for (const size of sizes) putNumber(size);
-      putNumber(3 * gridCount);
-      for (let i = 0; i < gridCount; i++) putGrid(grids[i]);
-      putNumber(scalarCount);
-      for (let i = 0; i < scalarCount; i++) putScalar(scalars[i], i, this.#pool);
-
-      const packed = end();
-      // The caller's getters have all run by now, and one may have closed the job.
-      openResourceOf(handle, 'job');
-      const run = new Run(this, job, targets, deadline);
-      run.packed = packed;
-      if (this.backlog.size > 0 || !run.place(sources)) {
-        run.packed = copyOfPacked();
-        this.backlog.add(run, sources);
-      }
-      return run.start();
-    } finally {
-      release(interrupted);
-    }
-  }
-
-  /** @param {AbortSignal} signal */
-  async waitForRoom(signal) {
-    // A failure is the pool's own, and so each run meets it for itself when it is placed.
-    await watch(this.#pool, this.#pool.id, 'room', new Deadline('', { signal }, Infinity)).catch(ignore);
-    // The library does not count finished runs, so their outputs could pile up faster than they are copied.
-    if (this.copied) await this.copied;
-  }
-
-  /** @param {() => Promise<void>} copy It never rejects. */
-  queueCopy(copy) {
-    const copied = (this.copied?.then(copy) ?? copy()).then(() => {
-      if (this.copied === copied) this.copied = undefined;
-    });
-    this.copied = copied;
-  }
-
-  cancel() {
-    for (const run of /** @type {Run[]} */ (guarded())) {
-      if (run.queue === this) run.stop(cancelled('pool.cancel() was called'));
-    }
-  }
-}
-
-function ignore() {}
-
-/** @param {unknown} size */
-function checkScratch(size) {
-  return checkInteger(size, "a scratch buffer's size");
 }
 
 /** @param {string} why */
@@ -274,32 +204,6 @@ function cancelled(why) {
   return new CuholdError('CUHOLD_ERR_CANCELLED', `the run was cancelled: ${why}`);
 }
 
-/**
- * Unlike `map`, it visits holes, and gives an array that runs no code of the caller's when it is read.
- * @template T
- * @param {unknown} list
- * @param {string} name
- * @param {(item: unknown, index: number) => T} check
- * @returns {T[]}
- */
-function mapAll(list, name, check) {
-  const items = checkArray(list, name);
-  const checked = new Array(items.length);
-  for (let i = 0; i < checked.length; i++) checked[i] = check(items[i], i);
-  return checked;
-}
+function ignore() {}
 
-/**
- * @param {unknown} value
- * @param {number} index
- * @param {Resource} pool
- */
-function putScalar(value, index, pool) {
-  try {
-    putArgument(value, pool);
-  } catch (error) {
-    throw within(`scalar ${index}`, error);
-  }
-}
-
-module.exports = { RunQueue };
+module.exports = { Run, cancelRuns };

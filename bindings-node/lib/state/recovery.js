@@ -1,8 +1,9 @@
 'use strict';
 // Follows one instance's use of one GPU through losses and restarts.
 
-const { call, notify } = require('../addon/completions');
+const { call } = require('../addon/calls');
 const { failureOf, native, openDevices } = require('../addon/native');
+const { Watch } = require('../addon/watch');
 const { sleep, soon } = require('../base/builtins');
 const { NO_DEADLINE } = require('../base/deadline');
 const { CuholdError, messageOf } = require('../base/errors');
@@ -139,7 +140,8 @@ class Recovery {
     );
     if (resource === undefined) return;
     // Asking comes before looking, so that no change can fall between them.
-    this.#unwatch = notify(resource.id, this.#cause === undefined ? 'lost' : 'restarted', () => this.#watch());
+    const watch = new Watch(resource.id, this.#cause === undefined ? 'lost' : 'restarted', () => this.#watch());
+    this.#unwatch = () => watch.close();
     const { state, restarts } = native.health(resource.id);
     const wasRestarted = restarts > this.#restarts;
     if (this.#cause === undefined) {

@@ -5,6 +5,7 @@ const { native } = require('../addon/native');
 const { CuholdError } = require('../base/errors');
 const { Usage, endSpan } = require('../order/usage');
 
+/** @import { BacklogEntry } from '../order/backlog' */
 /** @import { Span } from '../order/usage' */
 /** @import { Gpu } from './instance-state' */
 /** @typedef {'device' | 'stream' | 'event' | 'buffer' | 'module' | 'kernel' | 'pool' | 'job'} Kind */
@@ -22,12 +23,12 @@ class Resource {
   closed = false;
   #holds = 1;
   #isReleased = false;
-  /** @type {Promise<void> | undefined} For a stream or an event: the backlogged call that any later use follows. */
-  last = undefined;
-  /** @type {Set<Promise<void>> | undefined} For an event: the backlogged calls that need it to stay where it is. */
+  /** @type {BacklogEntry | undefined} For a stream, a pool or an event: the backlogged call that later ones follow. */
+  lastEntry = undefined;
+  /** @type {Set<BacklogEntry> | undefined} For an event: the backlogged calls that need it to stay where it is. */
   readers = undefined;
   /** For a stream: how many calls are in its backlog. */
-  backlog = 0;
+  backlogLength = 0;
   /** @type {Span | undefined} For a stream: its latest calls, if their end is not yet known. */
   span = undefined;
   /** For a buffer or a kernel. Kernels and variables have their module's. */

@@ -2,7 +2,7 @@
 // The steps of a restart that follow the library's own: new default streams, and the restore hook.
 
 const { AsyncLocalStorage } = require('node:async_hooks');
-const { call } = require('../addon/completions');
+const { call } = require('../addon/calls');
 const { native } = require('../addon/native');
 const { NO_DEADLINE } = require('../base/deadline');
 const { endSpan } = require('../order/usage');
@@ -24,7 +24,7 @@ async function renewStream(device) {
   device.hold();
   try {
     // What was backlogged before the loss must fail on the old stream. A wait would succeed on the new one.
-    await stream.last;
+    await stream.lastEntry?.whenPlaced();
     endSpan(stream);
     for (const resource of gpu.failures.keys())
       if (resource === device || isStale(resource)) gpu.failures.delete(resource);

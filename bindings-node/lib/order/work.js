@@ -1,0 +1,105 @@
+'use strict';
+// Orders the calls that use the same memory on different streams.
+//
+// Of two such calls, the later follows the earlier unless both name their streams. This file makes the streams wait for
+// each other, as each call is placed. `backlog.js` has the calls placed in that order.
+
+const { Span, endSpan, followSpan, noteNamedUse } = require('./usage');
+
+/** @import { Resource } from '../state/resource' */
+/** @import { Usage } from './usage' */
+
+/** What one call does on one stream. */
+class Work {
+  /**
+   * @param {Resource} stream
+   * @param {boolean} isNamed Whether the caller named the stream.
+   * @param {Resource[]} resources Its buffers, and its kernel.
+   * @param {{ buffer: Resource, offset: number, bytes: number }} [target] What a write, fill or copy replaces.
+   */
+  constructor(stream, isNamed, resources, target) {
+    this.stream = stream;
+    this.isNamed = isNamed;
+    this.resources = resources;
+    this.target = target;
+  }
+
+  /** Whether it must follow a call that is still in a backlog. */
+  followsBacklog() {
+    if (this.stream.gpu.backlogged.size === 0) return false;
+    return (
+      this.stream.lastEntry !== undefined || this.resources.some((resource) => this.entriesUsing(resource).length > 0)
+    );
+  }
+
+  /**
+   * The backlogged calls that it must follow because of one of its resources.
+   * @param {Resource} resource
+   */
+  entriesUsing({ usage }) {
+    const earlier = [];
+    for (const other of [usage.isExclusive ? usage : undefined, usage.sameMemory]) {
+      if (other?.lastEntry !== undefined) earlier.push(other.lastEntry);
+      if (other?.namedEntries !== undefined && !this.isNamed) earlier.push(...other.namedEntries.values());
+    }
+    return earlier;
+  }
+
+  /** Before it is placed: has its stream wait for the placed calls that it must follow. False if there is no room. */
+  addWaits() {
+    const { stream, resources } = this;
+    for (let index = 0; index < resources.length; index++) {
+      const { usage } = resources[index];
+      if (usage.isExclusive && !this.#followUses(usage)) return false;
+      if (usage.sameMemory !== undefined && !this.#followUses(usage.sameMemory)) return false;
+    }
+    // The end of a span costs the GPU an event, which is wasted while no other stream could wait for it.
+    if (stream.gpu.streams.size > 1 && stream.span !== undefined && !this.#usesAllOf(stream.span)) endSpan(stream);
+    return true;
+  }
+
+  /** @param {Usage} usage */
+  #followUses({ unnamed, named }) {
+    if (unnamed !== undefined && !followSpan(this.stream, unnamed)) return false;
+    if (named === undefined || this.isNamed) return true;
+    for (const span of named.values()) if (!followSpan(this.stream, span)) return false;
+    return true;
+  }
+
+  /**
+   * Whether those who will wait for the span's buffers would have to wait for this call anyway.
+   * @param {Span} span
+   */
+  #usesAllOf(span) {
+    if (span.buffers === 0) return true;
+    if (this.isNamed) return false;
+    let count = 0;
+    for (let index = 0; index < this.resources.length; index++) {
+      const resource = this.resources[index];
+      if (resource.usage.isExclusive && resource.usage.unnamed === span && this.resources.indexOf(resource) === index)
+        count++;
+    }
+    return count === span.buffers;
+  }
+
+  /** After it was placed: makes it what later calls follow. Only a launch leaves its span open. */
+  recordUses() {
+    const { stream, resources } = this;
+    const span = (stream.span ??= new Span(stream));
+    for (let index = 0; index < resources.length; index++) {
+      const { usage } = resources[index];
+      if (this.isNamed) {
+        noteNamedUse(usage, stream, span);
+      } else if (usage.isExclusive) {
+        if (usage.unnamed !== span) span.buffers++;
+        usage.unnamed = span;
+        usage.named = undefined;
+      } else {
+        usage.unnamed = span;
+      }
+    }
+    if (resources[0].kind !== 'kernel') endSpan(stream);
+  }
+}
+
+module.exports = { Work };

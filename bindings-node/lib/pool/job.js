@@ -1,0 +1,177 @@
+'use strict';
+
+const { native } = require('../addon/native');
+const pack = require('../arguments/pack');
+const { checkArray, checkInteger, checkOptions, checkType } = require('../base/check');
+const { DEADLINE_OPTIONS } = require('../base/deadline');
+const { within } = require('../base/errors');
+const { Handle, openResourceOf } = require('../state/handle');
+const { Resource } = require('../state/resource');
+const { ElementChecker, checkConstants } = require('./element-checks');
+const { Run } = require('./run');
+
+/** @import * as api from '../cuhold' */
+/** @import { PoolQueue } from './queue' */
+
+const { begin, end, putArgument, putArguments, putGrid, putId, putNumber, putShape, release } = pack;
+
+const STEP_OPTIONS = ['kernel', 'args', ...pack.SHAPE_OPTIONS];
+const RUN_OPTIONS = ['inputs', 'outputs', 'scratch', 'scalars', 'grids', ...DEADLINE_OPTIONS];
+/** @type {readonly never[]} */
+const NONE = [];
+
+/** @implements {api.Job} */
+class Job extends Handle {
+  #queue;
+  #elements;
+
+  /**
+   * @param {Resource} resource
+   * @param {PoolQueue} queue
+   */
+  constructor(resource, queue) {
+    super(resource);
+    this.#queue = queue;
+    this.#elements = new ElementChecker(resource.id);
+  }
+
+  /**
+   * It is not `async`, which would cost a second promise.
+   * @param {api.RunOptions<any>} options
+   * @returns {Promise<any>}
+   */
+  run(options = {}) {
+    try {
+      return this.#submit(options);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  /** @param {api.RunOptions<any>} options */
+  #submit(options) {
+    const job = openResourceOf(this, 'job');
+    checkOptions(options, RUN_OPTIONS);
+    const deadline = job.gpu.instance.deadline('the run', options);
+    const { inputs = NONE, outputs = NONE, scratch = NONE, scalars = NONE, grids = NONE } = options;
+    const sources = mapAll(inputs, 'inputs', this.#elements.input);
+    const targets = mapAll(outputs, 'outputs', this.#elements.output);
+    const sizes = scratch === NONE ? NONE : mapAll(scratch, 'scratch', checkScratch);
+    // A getter may change an array's length, so each is read once.
+    const gridCount = checkArray(grids, 'grids').length;
+    const scalarCount = checkArray(scalars, 'scalars').length;
+    const interrupted = begin();
+    try {
+      putId(job.id);
+      putNumber(sources.length);
+      for (const source of sources) putNumber(source.byteLength);
+      putNumber(targets.length);
+      for (const target of targets) putNumber(target.bytes);
+      putNumber(sizes.length);
+      for (const size of sizes) putNumber(size);
+      putNumber(3 * gridCount);
+      for (let i = 0; i < gridCount; i++) putGrid(grids[i]);
+      putNumber(scalarCount);
+      for (let i = 0; i < scalarCount; i++) putScalar(scalars[i], i, this.#queue.pool);
+
+      const packed = end();
+      // The caller's getters have all run by now, and one may have closed the job.
+      openResourceOf(this, 'job');
+      return new Run(this.#queue, job, targets, deadline).start(packed, sources);
+    } finally {
+      release(interrupted);
+    }
+  }
+}
+
+/** @param {unknown} size */
+function checkScratch(size) {
+  return checkInteger(size, "a scratch buffer's size");
+}
+
+/**
+ * Unlike `map`, it visits holes, and gives an array that runs no code of the caller's when it is read.
+ * @template T
+ * @param {unknown} list
+ * @param {string} name
+ * @param {(item: unknown, index: number) => T} check
+ * @returns {T[]}
+ */
+function mapAll(list, name, check) {
+  const items = checkArray(list, name);
+  const checked = new Array(items.length);
+  for (let i = 0; i < checked.length; i++) checked[i] = check(items[i], i);
+  return checked;
+}
+
+/**
+ * @param {unknown} value
+ * @param {number} index
+ * @param {Resource} pool
+ */
+function putScalar(value, index, pool) {
+  try {
+    putArgument(value, pool);
+  } catch (error) {
+    throw within(`scalar ${index}`, error);
+  }
+}
+
+/**
+ * @param {Resource} pool
+ * @param {PoolQueue} queue
+ * @param {readonly api.Step[]} steps
+ */
+function createJob(pool, queue, steps) {
+  /** @type {unknown[][]} */
+  const args = [];
+  const id = packJob(steps, pool, args);
+  try {
+    checkConstants(id, args.flat());
+  } catch (error) {
+    native.close(id);
+    throw error;
+  }
+  return new Job(new Resource('job', id, pool.gpu, pool), queue);
+}
+
+/**
+ * Gives the job's C handle, and adds each step's arguments to `args`.
+ * @param {readonly api.Step[]} steps
+ * @param {Resource} pool
+ * @param {unknown[][]} args
+ */
+function packJob(steps, pool, args) {
+  const interrupted = begin();
+  try {
+    const kernels = Array.from(checkArray(steps, 'the steps'), (step, index) => {
+      try {
+        return putStep(/** @type {api.Step} */ (step), pool, args);
+      } catch (error) {
+        throw within(`in the step at index ${index}`, error);
+      }
+    });
+    return native.createJob(pool.id, kernels, end());
+  } finally {
+    release(interrupted);
+  }
+}
+
+/**
+ * Gives the kernel's name, and adds the step's arguments to `all`.
+ * @param {api.Step} step
+ * @param {Resource} pool
+ * @param {unknown[][]} all
+ */
+function putStep(step, pool, all) {
+  checkOptions(step, STEP_OPTIONS);
+  const { kernel, args = [] } = step;
+  checkType(kernel ?? null, "the kernel's name", 'string');
+  putShape(step);
+  const copy = Array.from(checkArray(args, 'args'));
+  putArguments(copy, pool, kernel);
+  all.push(copy);
+  return kernel;
+}
+
+module.exports = { createJob };

@@ -1,0 +1,105 @@
+'use strict';
+// What a pool's calls share on this thread: its backlog, the polling for results, and the copying of large outputs.
+//
+// The backlog has the runs that found no room, sets of a variable that the members have yet to find, and all that came
+// after either.
+
+const { waitUntil } = require('../addon/watch');
+const { Deadline } = require('../base/deadline');
+const { BacklogEntry, MAX_BACKLOG, backlogIsFull } = require('../order/backlog');
+const { ArrayCopies } = require('./copies');
+const { Poller } = require('./poller');
+
+/** @import { Resource } from '../state/resource' */
+/**
+ * @typedef {object} PoolCall
+ * @property {boolean} isRun
+ * @property {(arrays: ArrayBufferView[]) => boolean} place Gives it to the library. False if it must wait.
+ * @property {(signal: AbortSignal) => Promise<void>} wait Resolves when `place` is worth another try, or at the signal.
+ * @property {(error: unknown) => void} fail Takes what `place` or `wait` threw. It must withdraw the call.
+ */
+
+class PoolQueue {
+  poller = new Poller();
+  backloggedRuns = 0;
+  /** @type {Promise<void> | undefined} While there is a backlog: resolves when it is empty. */
+  drained = undefined;
+  /** @type {Promise<void> | undefined} While outputs are being copied: resolves at the end of the latest copy. */
+  copied = undefined;
+  #resolveDrained = () => {};
+  #copies = new ArrayCopies();
+
+  /** @param {Resource} pool */
+  constructor(pool) {
+    this.pool = pool;
+  }
+
+  get hasBacklog() {
+    return this.pool.lastEntry !== undefined;
+  }
+
+  /**
+   * Puts a call in the backlog, with copies of its arrays. Gives a function that withdraws it, if it is still there.
+   * @param {PoolCall} call
+   * @param {ArrayBufferView[]} arrays
+   */
+  defer(call, arrays) {
+    if (call.isRun && this.backloggedRuns >= MAX_BACKLOG) throw backlogIsFull('pool', `${MAX_BACKLOG} runs`);
+    const copies = this.#copies.take(arrays);
+    const entry = new BacklogEntry([this.pool], []);
+    if (call.isRun) this.backloggedRuns++;
+    this.drained ??= new Promise((resolve) => (this.#resolveDrained = resolve));
+
+    let isWithdrawn = false;
+    /** @type {AbortController | undefined} Ends the wait under way, which would keep Node.js alive. */
+    let waiting;
+    const withdraw = () => {
+      if (isWithdrawn) return;
+      isWithdrawn = true;
+      entry.withdraw();
+      waiting?.abort();
+      this.#copies.release(copies);
+      if (call.isRun) this.backloggedRuns--;
+      if (this.hasBacklog) return;
+      this.drained = undefined;
+      this.#resolveDrained();
+    };
+    const attempt = () => {
+      if (!call.place(copies.map(({ view }) => view))) return false;
+      withdraw();
+      return true;
+    };
+    const wait = async () => {
+      waiting = new AbortController();
+      await call.wait(waiting.signal);
+      waiting = undefined;
+    };
+    // A call with none before it is here because it has just been refused, so it begins by waiting.
+    entry.placeLater({ attempt, wait, fail: (error) => call.fail(error) }, entry.earlier ?? wait());
+    return withdraw;
+  }
+
+  /** @param {AbortSignal} signal */
+  async waitForRoom(signal) {
+    try {
+      await waitUntil(this.pool, this.pool.id, 'room', new Deadline('', { signal }, Infinity));
+    } catch {
+      // Either the run was withdrawn, or the pool has failed, which the run's next attempt will find.
+    }
+    // The library does not count finished runs, so their outputs could pile up faster than they are copied.
+    if (this.copied) await this.copied;
+  }
+
+  /**
+   * Starts copying a run's outputs once the earlier copies have ended.
+   * @param {() => Promise<void>} copy It never rejects.
+   */
+  queueCopy(copy) {
+    const copied = (this.copied?.then(copy) ?? copy()).then(() => {
+      if (this.copied === copied) this.copied = undefined;
+    });
+    this.copied = copied;
+  }
+}
+
+module.exports = { PoolQueue };
