@@ -1,4 +1,13 @@
 'use strict';
+// The package's entry. Each folder requires only those below it:
+//
+//   pool/       pools, jobs and runs
+//   device/     devices, streams, events, buffers, modules and launches
+//   arguments/  scalars, structs and placeholders, and packing them for the addon
+//   state/      what lies behind the public objects, and following a device through a restart
+//   order/      the backlog, and the order of calls across streams
+//   addon/      loading the addon, and promises for its calls and watches
+//   base/       errors, checks of arguments, deadlines, and sharing the event loop
 
 const { bf16, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64 } = require('./arguments/scalars');
 const { input, output, scalar, scratch, struct } = require('./arguments/values');

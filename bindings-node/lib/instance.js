@@ -13,7 +13,16 @@ const { InstanceState } = require('./state/instance-state');
 
 /** @import * as api from './cuhold' */
 
-const INIT_OPTIONS = 'mode hangTimeoutMs memoryLimit callTimeoutMs standby program autoRestart restore'.split(' ');
+const INIT_OPTIONS = [
+  'mode',
+  'hangTimeoutMs',
+  'memoryLimit',
+  'callTimeoutMs',
+  'standby',
+  'program',
+  'autoRestart',
+  'restore',
+];
 const CALL_TIMEOUT_MS = 60_000;
 /** The deadline of a shutdown as a thread ends. It keeps what cuhold adds to an exit under a second. */
 const EXIT_SHUTDOWN_MS = 800;
@@ -39,7 +48,7 @@ function shutDown(id, timeoutMs) {
  * Ends what a shutdown has left waiting, and warns of the failures that no call has reported.
  * @param {InstanceState} state
  */
-function settle(state) {
+function afterShutdown(state) {
   failListeners(state);
   for (const { failures } of state.gpus.values()) {
     for (const error of failures.values()) process.emitWarning(/** @type {Error} */ (error));
@@ -117,14 +126,14 @@ class Instance {
     const deadline = state.deadline('the shutdown', options);
     state.close();
     // Backlogged calls, copies under way and runs come first, because the library's shutdown would refuse them.
-    const cutShort = await deadline.race(state.callsEnded()).catch((/** @type {Error} */ error) => error);
+    const timeout = await deadline.race(state.callsEnded()).catch((/** @type {Error} */ error) => error);
     try {
       const report = await shutDown(state.id, deadline.leftMs);
       collected.unregister(state);
-      if (cutShort) throw Object.assign(cutShort, { report });
+      if (timeout) throw Object.assign(timeout, { report });
       return report;
     } finally {
-      settle(state);
+      afterShutdown(state);
     }
   }
 
@@ -136,7 +145,7 @@ class Instance {
     state.close();
     const report = native.shutdownSync(state.id, deadline.leftMs);
     collected.unregister(state);
-    settle(state);
+    afterShutdown(state);
     return report;
   }
 

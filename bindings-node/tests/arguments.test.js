@@ -16,11 +16,11 @@ support.useCompiler();
 
 /** `run` launches a kernel of typed.cu, and `floats` reads what it wrote to `out`. */
 async function compiled(t) {
-  const kit = await setUp(t);
-  const [module, out] = await Promise.all([kit.gpu.compile(SOURCE), kit.gpu.alloc(32)]);
+  const fixture = await setUp(t);
+  const [module, out] = await Promise.all([fixture.gpu.compile(SOURCE), fixture.gpu.alloc(32)]);
   const run = (name, ...args) => module.kernel(name).launch(ONE, ...args);
   const floats = async (count) => [...(await out.read(Float32Array)).subarray(0, count)];
-  return { ...kit, module, out, run, floats };
+  return { ...fixture, module, out, run, floats };
 }
 
 /** `job` makes a job of one kernel of typed.cu. */

@@ -133,12 +133,12 @@ test('an array that has lost its memory is refused, not taken as empty', async (
 });
 
 test('taking an array away in the middle of a copy fails that copy alone', async (t) => {
-  const kit = await setUp(t);
-  const buffer = await kit.gpu.alloc(LARGE);
+  const fixture = await setUp(t);
+  const buffer = await fixture.gpu.alloc(LARGE);
   for (const method of ['write', 'readInto']) {
     for (const resizable of [false, true]) {
       const memory = new ArrayBuffer(LARGE, resizable ? { maxByteLength: LARGE } : undefined);
-      const release = await block(kit);
+      const release = await block(fixture);
       const refused = assert.rejects(buffer[method](new Float64Array(memory)), invalid(/shrunk during the copy/));
       if (resizable) memory.resize(8);
       else detach(memory);

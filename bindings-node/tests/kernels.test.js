@@ -14,9 +14,9 @@ support.useCompiler();
 
 /** `setUp`, with `kernel` finding those of kernels.cu. */
 async function compiled(t) {
-  const kit = await setUp(t);
-  const own = await kit.gpu.compile(fs.readFileSync(path.join(__dirname, 'kernels.cu')));
-  return { ...kit, own, kernel: (name) => own.kernel(name) };
+  const fixture = await setUp(t);
+  const own = await fixture.gpu.compile(fs.readFileSync(path.join(__dirname, 'kernels.cu')));
+  return { ...fixture, own, kernel: (name) => own.kernel(name) };
 }
 
 test('narrow integers, booleans, halves, null and part of a buffer reach a kernel', async (t) => {
@@ -49,16 +49,16 @@ test('a half is rounded to nearest or even', async (t) => {
 });
 
 test('a struct is laid out as C does, and its buffers are ordered and kept through a backlog', async (t) => {
-  const kit = await compiled(t);
-  const { gpu } = kit;
-  const unpack = kit.kernel('unpack');
+  const fixture = await compiled(t);
+  const { gpu } = fixture;
+  const unpack = fixture.kernel('unpack');
   const [out, from, other] = await Promise.all([gpu.alloc(80), gpu.alloc(8), gpu.createStream()]);
   const inner = struct({ step: i16(-3), from: from.at(4) });
   const row = Float32Array.of(0, 0, 6);
   const outer = struct({ flag: true, weight: f64(2.5), inner, row, half: f16(7), out, none: null, last: i8(-9) });
   row.fill(0);
-  const release = await block(kit, other);
-  flood(kit, other);
+  const release = await block(fixture, other);
+  flood(fixture, other);
   from.fill(i32(5), { stream: other });
   unpack.launch(ONE, 10, outer, 11);
   from.close();
@@ -75,14 +75,14 @@ test('a struct is laid out as C does, and its buffers are ordered and kept throu
 });
 
 test("a write to a module's variable comes before later launches, from another stream's backlog too", async (t) => {
-  const kit = await compiled(t);
-  const [factors, product] = await Promise.all([kit.own.global('factors'), kit.own.global('product')]);
+  const fixture = await compiled(t);
+  const [factors, product] = await Promise.all([fixture.own.global('factors'), fixture.own.global('product')]);
   assert.deepEqual([factors.byteLength, ...(await product.read(Int32Array))], [8, -1]);
-  await assert.rejects(kit.own.global('absent'), invalid(/absent/));
-  const [multiply, other] = [kit.kernel('multiply'), await kit.gpu.createStream()];
-  kit.own.close();
-  const release = await block(kit, other);
-  flood(kit, other);
+  await assert.rejects(fixture.own.global('absent'), invalid(/absent/));
+  const [multiply, other] = [fixture.kernel('multiply'), await fixture.gpu.createStream()];
+  fixture.own.close();
+  const release = await block(fixture, other);
+  flood(fixture, other);
   const written = factors.write(Int32Array.of(6, 7), { stream: other });
   multiply.launch(ONE);
   await Promise.all([release(), written]);

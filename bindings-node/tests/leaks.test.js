@@ -35,15 +35,15 @@ test("ten times the GPU's memory can be allocated with close(); without, running
 
 test('the collector closes what was dropped, but not what pending work needs', async () => {
   const result = await inChild(async ({ ONE, assert, block, cuhold, flood, open, until }) => {
-    const kit = await open();
+    const fixture = await open();
     const collect = (condition, what) => until(() => (globalThis.gc(), condition()), what);
-    const release = await block(kit);
+    const release = await block(fixture);
     let collected = 0;
     const registry = new FinalizationRegistry(() => collected++);
     const start = async () => {
-      const [buffer, add] = [await kit.gpu.alloc(1000), kit.module.kernel('add')];
-      for (const object of [buffer, add, await kit.gpu.alloc(1 << 20)]) registry.register(object);
-      flood(kit);
+      const [buffer, add] = [await fixture.gpu.alloc(1000), fixture.module.kernel('add')];
+      for (const object of [buffer, add, await fixture.gpu.alloc(1 << 20)]) registry.register(object);
+      flood(fixture);
       add.launch(ONE, buffer, 6, 1);
       return { read: buffer.read(Int32Array) };
     };
@@ -52,7 +52,7 @@ test('the collector closes what was dropped, but not what pending work needs', a
     await new Promise(setImmediate);
     await release();
     assert.equal((await read)[0], 6);
-    await collect(async () => (await kit.gpu.memory()).bufferBytes === 0, 'the buffers are freed');
+    await collect(async () => (await fixture.gpu.memory()).bufferBytes === 0, 'the buffers are freed');
 
     // An instance lasts for as long as anything that it made.
     const orphan = await (await cuhold.init().open(0)).upload(Int32Array.of(8));

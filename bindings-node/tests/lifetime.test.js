@@ -9,9 +9,9 @@ describe('ending', { concurrency: SIMULATED ? 1 : 3 }, () => {
   test('an idle instance lets Node.js end, and is shut down in order', async () => {
     const result = await inChild(
       async ({ ONE, open }) => {
-        const kit = await open();
-        globalThis.kept = [kit, await kit.gpu.upload(new Float32Array(1000))];
-        kit.spin.launch(ONE, 20e6);
+        const fixture = await open();
+        globalThis.kept = [fixture, await fixture.gpu.upload(new Float32Array(1000))];
+        fixture.spin.launch(ONE, 20e6);
         process.exitCode = 3;
       },
       { code: 3 },
@@ -21,11 +21,11 @@ describe('ending', { concurrency: SIMULATED ? 1 : 3 }, () => {
 
   test('a wait and a backlog keep Node.js alive', async () => {
     const { totals, stdout } = await inChild(async ({ ONE, flood, open }) => {
-      const kit = await open({ callTimeoutMs: Infinity });
-      kit.spin.launch(ONE, 100e6);
-      await kit.gpu.wait();
-      kit.spin.launch(ONE, 100e6);
-      console.log(`${2 + flood(kit)}`);
+      const fixture = await open({ callTimeoutMs: Infinity });
+      fixture.spin.launch(ONE, 100e6);
+      await fixture.gpu.wait();
+      fixture.spin.launch(ONE, 100e6);
+      console.log(`${2 + flood(fixture)}`);
     });
     if (SIMULATED) assert.equal(totals.launches, Number.parseInt(stdout));
   });
@@ -91,18 +91,18 @@ describe('ending', { concurrency: SIMULATED ? 1 : 3 }, () => {
 
   test('an in-process fault fails every call with its cause, and shutdown still returns', () =>
     inChild(async ({ IN_PROCESS, ONE, assert, block, failure, flood, open }) => {
-      const kit = await open(IN_PROCESS);
-      const buffer = await kit.gpu.alloc(4);
-      const release = await block(kit);
-      kit.poke.launch(ONE, 8);
-      flood(kit);
+      const fixture = await open(IN_PROCESS);
+      const buffer = await fixture.gpu.alloc(4);
+      const release = await block(fixture);
+      fixture.poke.launch(ONE, 8);
+      flood(fixture);
       const lost = failure('DEVICE_LOST', /illegal/i);
-      const pending = [kit.gpu.wait(), buffer.read(Int32Array)];
+      const pending = [fixture.gpu.wait(), buffer.read(Int32Array)];
       await Promise.all([release(), ...pending.map((promise) => assert.rejects(promise, lost))]);
-      assert.throws(() => kit.nothing.launch(ONE), lost);
-      await assert.rejects(kit.gpu.alloc(4), lost);
-      await assert.rejects(kit.gpu.restart(), failure('DEVICE_LOST'));
+      assert.throws(() => fixture.nothing.launch(ONE), lost);
+      await assert.rejects(fixture.gpu.alloc(4), lost);
+      await assert.rejects(fixture.gpu.restart(), failure('DEVICE_LOST'));
       buffer.close();
-      assert.equal((await kit.cuda.shutdown()).remaining, 0);
+      assert.equal((await fixture.cuda.shutdown()).remaining, 0);
     }));
 });

@@ -27,70 +27,70 @@ test('calls that are not awaited take effect in order, close included', async (t
 });
 
 test('a launch does not overtake a backlogged read', async (t) => {
-  const kit = await setUp(t);
-  const [large, small] = await Promise.all([kit.gpu.alloc(LARGE), kit.gpu.alloc(4)]);
-  const release = await block(kit);
+  const fixture = await setUp(t);
+  const [large, small] = await Promise.all([fixture.gpu.alloc(LARGE), fixture.gpu.alloc(4)]);
+  const release = await block(fixture);
   const pending = [first(small), large.write(new Uint8Array(LARGE)), first(small)];
-  kit.add.launch(ONE, small, 1, 1);
+  fixture.add.launch(ONE, small, 1, 1);
   await release();
   assert.deepEqual(await Promise.all([...pending, first(small)]), [0, undefined, 0, 1]);
 });
 
 test('a full queue spills to the backlog, and every call runs once, in order', async (t) => {
-  const kit = await setUp(t);
-  const buffer = await kit.gpu.alloc(4);
-  const release = await block(kit);
-  for (let i = 0; i < 5000; i++) kit.add.launch(ONE, buffer, 1000, 1);
+  const fixture = await setUp(t);
+  const buffer = await fixture.gpu.alloc(4);
+  const release = await block(fixture);
+  for (let i = 0; i < 5000; i++) fixture.add.launch(ONE, buffer, 1000, 1);
   const pattern = Int32Array.of(7);
   buffer.fill(pattern);
   pattern[0] = 0;
-  for (let i = 1; i <= 5000; i++) kit.add.launch(ONE, buffer, i, 1);
-  await assert.rejects(kit.gpu.defaultStream.ready({ timeoutMs: 20 }), failure('TIMEOUT'));
+  for (let i = 1; i <= 5000; i++) fixture.add.launch(ONE, buffer, i, 1);
+  await assert.rejects(fixture.gpu.defaultStream.ready({ timeoutMs: 20 }), failure('TIMEOUT'));
   await release();
   assert.equal(await first(buffer), 7 + (5000 * 5001) / 2);
 });
 
 test('past the bound a call throws, and after ready() there is room', async (t) => {
-  const kit = await setUp(t);
-  const buffer = await kit.gpu.alloc(4);
-  const release = await block(kit);
+  const fixture = await setUp(t);
+  const buffer = await fixture.gpu.alloc(4);
+  const release = await block(fixture);
   const full = failure('OUT_OF_MEMORY', /backlog is full.*ready\(\)/);
   let accepted = 0;
   assert.throws(() => {
-    for (; accepted < 100_000; accepted++) kit.add.launch(ONE, buffer, 1, 1);
+    for (; accepted < 100_000; accepted++) fixture.add.launch(ONE, buffer, 1, 1);
   }, full);
   await assert.rejects(buffer.write(Int32Array.of(0)), full);
   await release();
-  await kit.gpu.defaultStream.ready();
-  kit.add.launch(ONE, buffer, 1, 1);
+  await fixture.gpu.defaultStream.ready();
+  fixture.add.launch(ONE, buffer, 1, 1);
   assert.equal(await first(buffer), accepted + 1);
 });
 
 test('a bad call is refused at once even when it would be backlogged', async (t) => {
-  const kit = await setUp(t);
-  const buffer = await kit.gpu.alloc(1024);
+  const fixture = await setUp(t);
+  const buffer = await fixture.gpu.alloc(1024);
   const foreign = await (await setUp(t)).gpu.alloc(4);
-  const release = await block(kit);
-  flood(kit);
+  const release = await block(fixture);
+  flood(fixture);
   const invalid = failure('INVALID_ARGUMENT');
-  assert.throws(() => kit.narrow.launch({ grid: 1, block: 65 }, buffer), invalid);
+  assert.throws(() => fixture.narrow.launch({ grid: 1, block: 65 }, buffer), invalid);
   assert.throws(() => buffer.copyFrom(foreign), invalid);
-  assert.throws(() => kit.scale.launch(ONE, buffer, f64(1), 1), invalid);
+  assert.throws(() => fixture.scale.launch(ONE, buffer, f64(1), 1), invalid);
   assert.throws(() => buffer.fill(i32(1), { byteOffset: 2, byteLength: 4 }), invalid);
   assert.throws(() => buffer.copyFrom(buffer, { byteOffset: 1, byteLength: 2 }), invalid);
   await release();
-  await kit.gpu.wait();
+  await fixture.gpu.wait();
 });
 
 test('work on another stream comes after a backlogged write to its buffer', async (t) => {
-  const kit = await setUp(t);
-  const [buffer, copy] = await Promise.all([kit.gpu.alloc(4), kit.gpu.alloc(4)]);
-  const [stream, third] = await Promise.all([kit.gpu.createStream(), kit.gpu.createStream()]);
-  const release = await block(kit);
-  flood(kit);
+  const fixture = await setUp(t);
+  const [buffer, copy] = await Promise.all([fixture.gpu.alloc(4), fixture.gpu.alloc(4)]);
+  const [stream, third] = await Promise.all([fixture.gpu.createStream(), fixture.gpu.createStream()]);
+  const release = await block(fixture);
+  flood(fixture);
   const written = buffer.write(Int32Array.of(40));
   copy.copyFrom(buffer, { stream: third });
-  kit.add.launch({ ...ONE, stream }, buffer, 2, 1);
+  fixture.add.launch({ ...ONE, stream }, buffer, 2, 1);
   await release();
   await written;
   assert.equal(await first(buffer, { stream }), 42);
@@ -98,13 +98,13 @@ test('work on another stream comes after a backlogged write to its buffer', asyn
 });
 
 test('an event orders streams, whether its record is placed or backlogged', async (t) => {
-  const kit = await setUp(t);
+  const fixture = await setUp(t);
   for (const backlogged of [false, true]) {
-    const [buffer, stream] = await Promise.all([kit.gpu.alloc(4), kit.gpu.createStream()]);
-    const event = kit.gpu.createEvent();
-    const release = await block(kit);
-    if (backlogged) flood(kit);
-    kit.add.launch(ONE, buffer, 3, 1);
+    const [buffer, stream] = await Promise.all([fixture.gpu.alloc(4), fixture.gpu.createStream()]);
+    const event = fixture.gpu.createEvent();
+    const release = await block(fixture);
+    if (backlogged) flood(fixture);
+    fixture.add.launch(ONE, buffer, 3, 1);
     event.record();
     stream.waitEvent(event);
     const read = first(buffer, { stream });
@@ -116,13 +116,13 @@ test('an event orders streams, whether its record is placed or backlogged', asyn
 });
 
 test('recording an event again does not affect a backlogged wait for it', async (t) => {
-  const kit = await setUp(t);
-  const [waiter, idle] = await Promise.all([kit.gpu.createStream(), kit.gpu.createStream()]);
-  const event = kit.gpu.createEvent();
-  const releaseRecorder = await block(kit);
-  const releaseWaiter = await block(kit, waiter);
+  const fixture = await setUp(t);
+  const [waiter, idle] = await Promise.all([fixture.gpu.createStream(), fixture.gpu.createStream()]);
+  const event = fixture.gpu.createEvent();
+  const releaseRecorder = await block(fixture);
+  const releaseWaiter = await block(fixture, waiter);
   event.record();
-  flood(kit, waiter);
+  flood(fixture, waiter);
   waiter.waitEvent(event);
   event.record({ stream: idle });
   await releaseWaiter();
@@ -145,32 +145,32 @@ test('recording an event again does not change a time that was asked for', async
 });
 
 test('waiting for the GPU covers a backlog, and a backlog holds up no other stream', async (t) => {
-  const kit = await setUp(t);
-  const [buffer, stream] = await Promise.all([kit.gpu.alloc(LARGE), kit.gpu.createStream()]);
+  const fixture = await setUp(t);
+  const [buffer, stream] = await Promise.all([fixture.gpu.alloc(LARGE), fixture.gpu.createStream()]);
   let written = false;
   buffer.write(new Uint8Array(LARGE), { stream }).then(() => (written = true));
-  await kit.gpu.wait();
+  await fixture.gpu.wait();
   assert(written);
 
-  const release = await block(kit, stream);
-  flood(kit, stream);
-  await stillWaiting(kit.gpu);
-  kit.add.launch(ONE, buffer, 1, 1);
-  await kit.gpu.wait({ stream: kit.gpu.defaultStream });
+  const release = await block(fixture, stream);
+  flood(fixture, stream);
+  await stillWaiting(fixture.gpu);
+  fixture.add.launch(ONE, buffer, 1, 1);
+  await fixture.gpu.wait({ stream: fixture.gpu.defaultStream });
   await release();
 });
 
 test('a copy that is aborted in the backlog does not let later calls jump ahead', async (t) => {
-  const kit = await setUp(t);
-  const buffer = await kit.gpu.alloc(4);
-  const release = await block(kit);
-  flood(kit);
+  const fixture = await setUp(t);
+  const buffer = await fixture.gpu.alloc(4);
+  const release = await block(fixture);
+  flood(fixture);
   buffer.fill(i32(1));
   const controller = new AbortController();
   const aborted = buffer.write(Int32Array.of(100), { signal: controller.signal });
   controller.abort();
   await assert.rejects(aborted, { name: 'AbortError' });
-  const stream = await kit.gpu.createStream();
+  const stream = await fixture.gpu.createStream();
   buffer.accept({ stream });
   const read = first(buffer, { stream });
   await release();
@@ -178,18 +178,18 @@ test('a copy that is aborted in the backlog does not let later calls jump ahead'
 });
 
 test('shutdown lets backlogged calls and copies finish first', async (t) => {
-  const kit = await setUp(t);
-  const buffer = await kit.gpu.alloc(4);
-  kit.spin.launch(ONE, 100e6);
-  flood(kit);
-  kit.add.launch(ONE, buffer, 9, 1);
-  const [value, { remaining }] = await Promise.all([first(buffer), kit.cuda.shutdown()]);
+  const fixture = await setUp(t);
+  const buffer = await fixture.gpu.alloc(4);
+  fixture.spin.launch(ONE, 100e6);
+  flood(fixture);
+  fixture.add.launch(ONE, buffer, 9, 1);
+  const [value, { remaining }] = await Promise.all([first(buffer), fixture.cuda.shutdown()]);
   assert.deepEqual([value, remaining], [9, 0]);
 });
 
 test('a call that fails in the backlog is reported once, by the next wait or else at shutdown', async (t) => {
-  const kit = await setUp(t);
-  const buffer = await kit.gpu.alloc(4);
+  const fixture = await setUp(t);
+  const buffer = await fixture.gpu.alloc(4);
   // The library accepts whatever has passed its checks, so only a stand-in can refuse this late.
   const refusal = new CuholdError('CUHOLD_ERR_DRIVER', 'refused');
   const failLater = () => {
@@ -200,17 +200,17 @@ test('a call that fails in the backlog is reported once, by the next wait or els
     fill.mock.mockImplementationOnce(() => false);
     buffer.fill(0);
   };
-  for (const wait of [() => kit.gpu.defaultStream.wait(), () => kit.gpu.defaultStream.ready()]) {
+  for (const wait of [() => fixture.gpu.defaultStream.wait(), () => fixture.gpu.defaultStream.ready()]) {
     failLater();
     await assert.rejects(wait(), refusal);
     await wait();
   }
   failLater();
   await new Promise(setImmediate);
-  await assert.rejects(kit.gpu.wait(), refusal);
+  await assert.rejects(fixture.gpu.wait(), refusal);
 
   const warn = t.mock.method(process, 'emitWarning', () => {});
   failLater();
-  await kit.cuda.shutdown();
+  await fixture.cuda.shutdown();
   assert.deepEqual(warn.mock.calls.map((call) => call.arguments), [[refusal]]);
 });

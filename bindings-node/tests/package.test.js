@@ -16,6 +16,19 @@ test('import and require give the same exports', async () => {
   assert.deepEqual(Object.keys(all).sort(), declared.match(/(?<=^export (function|class) )\w+/gm).sort());
 });
 
+test("each of the package's folders requires only those below it", () => {
+  const lib = path.join(ROOT, 'bindings-node/lib');
+  const layers = 'paths.js base addon order state arguments device pool instance.js index.js'.split(' ');
+  const layerOf = (file) => layers.indexOf(path.relative(lib, file).split(path.sep)[0]);
+  require(ROOT);
+  const modules = Object.values(require.cache).filter(({ filename }) => filename.startsWith(lib + path.sep));
+  assert(modules.length > layers.length);
+  for (const { filename, children } of modules) {
+    assert.notEqual(layerOf(filename), -1, `${filename} is in no layer`);
+    for (const child of children) assert(layerOf(child.filename) <= layerOf(filename), `${filename} uses ${child.id}`);
+  }
+});
+
 test("the manual's first example runs, as an ES module", async () => {
   const manual = fs.readFileSync(path.join(ROOT, 'docs/node.md'), 'utf8');
   const { code, stdout, stderr } = await node(['--input-type=module', '--eval', manual.match(/```js\n(.*?)```/s)[1]]);

@@ -19,8 +19,8 @@ const SUM = `${HEADER} .visible .entry sum(.param .u64 to, .param .u64 from, .pa
   ld.param.u64 %a, [to]; st.global.u32 [%a], %r0; ret; }`;
 
 async function setUp(t, poolOptions, options) {
-  const kit = await pooled(poolOptions, { mode: 'isolated', ...options });
-  const { cuda, pool } = kit;
+  const fixture = await pooled(poolOptions, { mode: 'isolated', ...options });
+  const { cuda, pool } = fixture;
   t.after(() => (pool.cancel(), cuda.shutdown({ timeoutMs: 0 }).catch(() => cuda.shutdown())));
   const word = async (job, more) => (await job.run({ outputs: [new Int32Array(1)], ...more }))[0][0];
   const reader = async (kernel, words) => {
@@ -37,10 +37,10 @@ async function setUp(t, poolOptions, options) {
     const { workerPid } = pool.health()[0];
     process.kill(workerPid, 'SIGSTOP');
     await until(() => hasStopped(workerPid), 'the worker has stopped');
-    const run = kit.echo(0);
+    const run = fixture.echo(0);
     return () => (process.kill(workerPid, 'SIGCONT'), run);
   };
-  return { ...kit, gain: await reader('a'), reader, set, summing, sum, pause };
+  return { ...fixture, gain: await reader('a'), reader, set, summing, sum, pause };
 }
 
 function hasStopped(pid) {
@@ -116,6 +116,26 @@ test('a set in the backlog outlasts cancel(), close() and the start of a shutdow
   await cuda.shutdown();
   assert.deepEqual(await Promise.all(calls), [undefined, 2, undefined]);
   await Promise.all(cancelled);
+});
+
+test('runs that are aborted anywhere in the backlog leave the others in order', async (t) => {
+  const { pool, gain, set, pause } = await setUp(t, { queueLimit: 1 });
+  await set(1);
+  const resume = await pause();
+  const controller = new AbortController();
+  const [kept, aborted] = [[], []];
+  const addAborted = () => aborted.push(assert.rejects(gain({ signal: controller.signal }), { name: 'AbortError' }));
+  for (const value of [2, 3]) {
+    addAborted();
+    addAborted();
+    kept.push(set(value), gain());
+  }
+  addAborted();
+  controller.abort();
+  assert.equal(pool.describe().backlog, 2);
+  kept.push(gain(), set(4), gain());
+  await Promise.all([resume(), pool.ready(), ...aborted]);
+  assert.deepEqual(await Promise.all(kept), [undefined, 2, undefined, 3, 3, undefined, 4]);
 });
 
 for (const bytes of [4, 64 << 10, (64 << 10) + 4, 1 << 20]) {

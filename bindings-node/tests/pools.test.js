@@ -17,9 +17,9 @@ const invalid = (message) => failure('INVALID_ARGUMENT', message);
 const cancelled = failure('CANCELLED');
 
 async function setUp(t, poolOptions, options) {
-  const kit = await pooled(poolOptions, options);
-  t.after(() => (kit.pool.cancel(), kit.cuda.shutdown({ timeoutMs: 0 }).catch(() => kit.cuda.shutdown())));
-  return kit;
+  const fixture = await pooled(poolOptions, options);
+  t.after(() => (fixture.pool.cancel(), fixture.cuda.shutdown({ timeoutMs: 0 }).catch(() => fixture.cuda.shutdown())));
+  return fixture;
 }
 
 for (const mode of ['in-process', 'isolated']) {

@@ -33,8 +33,8 @@ test('bad recovery options and listeners are refused by name', async (t) => {
 });
 
 test('health shows the work in flight; abort ends it, and fails everything that was waiting', async (t) => {
-  const kit = await isolated(t);
-  const { gpu } = kit;
+  const fixture = await isolated(t);
+  const { gpu } = fixture;
   const buffer = await gpu.alloc(1000);
   await gpu.wait();
   const { workerPid, ...idle } = gpu.health();
@@ -42,8 +42,8 @@ test('health shows the work in flight; abort ends it, and fails everything that 
   assert.deepEqual(idle, { state: 'healthy', mode: 'isolated', ...counts });
   assert(isRunning(workerPid));
 
-  await block(kit);
-  flood(kit);
+  await block(fixture);
+  flood(fixture);
   assert(gpu.health().busyStreams > 0 && gpu.health().unfinishedCommands > 1000);
   const pending = [gpu.wait(), gpu.defaultStream.wait(), buffer.read(Int32Array)];
   // The backlog then drains by one call a turn, and so outlasts the library's restart.
@@ -64,7 +64,7 @@ test('health shows the work in flight; abort ends it, and fails everything that 
   assert.deepEqual([health.state, health.restarts, isRunning(workerPid)], ['healthy', 1, false]);
   assert.match(health.cause, /abort/);
   await assertComputes(gpu);
-  await kit.cuda.shutdown();
+  await fixture.cuda.shutdown();
   await until(() => !isRunning(health.workerPid), 'the worker ends');
 });
 

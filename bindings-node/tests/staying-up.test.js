@@ -47,7 +47,8 @@ test("a loss's suspects are fields of its errors and of the health", async (t) =
   poke.launch({ ...ONE, stream }, 8);
   const error = await stream.wait().catch((error) => error);
   const [{ runningMs, ...suspect }, ...others] = error.suspects;
-  assert.deepEqual([suspect, others], [{ stream: `0x${stream.id.toString(16)}`, label: 'decoder', kernel: 'poke' }, []]);
+  assert.deepEqual(suspect, { stream: `0x${stream.id.toString(16)}`, label: 'decoder', kernel: 'poke' });
+  assert.deepEqual(others, []);
   assert(runningMs >= 0);
   assert.deepEqual((await lost)[0].suspects, error.suspects);
   assert.deepEqual(JSON.parse(JSON.stringify(gpu.health())).suspects, error.suspects);

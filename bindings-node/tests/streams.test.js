@@ -21,10 +21,10 @@ const first = async (buffer, options) => (await buffer.read(Uint32Array, { byteL
 const stillWaiting = (stream) => assert.rejects(stream.wait({ timeoutMs: 50 }), failure('TIMEOUT'));
 
 test("a read through one open of a GPU follows another's launch", async (t) => {
-  const kit = await setUp(t);
-  const buffer = await (await kit.cuda.open(0)).alloc(4);
-  kit.spin.launch(ONE, 50e6);
-  kit.add.launch(ONE, buffer, 7, 1);
+  const fixture = await setUp(t);
+  const buffer = await (await fixture.cuda.open(0)).alloc(4);
+  fixture.spin.launch(ONE, 50e6);
+  fixture.add.launch(ONE, buffer, 7, 1);
   assert.equal(await first(buffer), 7);
 });
 
@@ -40,13 +40,13 @@ test('a read that names no stream follows a launch that names one, even one that
 });
 
 test("the launches of a GPU's only stream are ordered with streams that have gone, and are yet to come", async (t) => {
-  const kit = await setUp(t);
-  const { gpu, add, spin } = kit;
+  const fixture = await setUp(t);
+  const { gpu, add, spin } = fixture;
   const [buffer, other, gone] = await Promise.all([gpu.alloc(4), gpu.alloc(4), gpu.createStream()]);
   spin.launch({ ...ONE, stream: gone }, 50e6);
   buffer.fill(i32(1), { stream: gone });
   spin.launch({ ...ONE, stream: gone }, 50e6);
-  kit.scale.launch({ ...ONE, stream: gone }, buffer.at(0), 0, 1);
+  fixture.scale.launch({ ...ONE, stream: gone }, buffer.at(0), 0, 1);
   gone.close();
   add.launch(ONE, other, 1, 1);
   add.launch(ONE, buffer, 7, 1);
@@ -58,9 +58,9 @@ test("the launches of a GPU's only stream are ordered with streams that have gon
 });
 
 test('any two calls on a buffer keep their order if either names no stream, placed or backlogged', async (t) => {
-  const kit = await setUp(t);
-  const { gpu, add } = kit;
-  const [stream, twin] = await Promise.all([gpu.createStream(), kit.cuda.open(0)]);
+  const fixture = await setUp(t);
+  const { gpu, add } = fixture;
+  const [stream, twin] = await Promise.all([gpu.createStream(), fixture.cuda.open(0)]);
   const [x, other] = await Promise.all([gpu.alloc(4), twin.alloc(4)]);
   const calls = {
     launch: (options) => add.launch({ ...ONE, ...options }, x.at(0), 1, 1),
@@ -79,8 +79,8 @@ test('any two calls on a buffer keep their order if either names no stream, plac
   ];
   const defaultOf = (name) => (name === 'copyOutOf' ? twin : gpu).defaultStream;
   const check = async (earlier, later, [held = defaultOf(earlier), a, waiter = defaultOf(later), b], isBacklogged) => {
-    const release = await block(kit, held);
-    if (isBacklogged) flood(kit, held);
+    const release = await block(fixture, held);
+    if (isBacklogged) flood(fixture, held);
     const pending = [calls[earlier](a), calls[later](b)];
     await assert.rejects(waiter.wait({ timeoutMs: 10 }), failure('TIMEOUT'), `${later} overtook ${earlier}`);
     await release();
@@ -97,8 +97,8 @@ test('any two calls on a buffer keep their order if either names no stream, plac
 });
 
 test('named streams wait neither for each other nor for unnamed work on other buffers', async (t) => {
-  const kit = await setUp(t);
-  const { gpu, add, await_flag, set_flag } = kit;
+  const fixture = await setUp(t);
+  const { gpu, add, await_flag, set_flag } = fixture;
   const [busy, free] = await Promise.all([gpu.createStream(), gpu.createStream()]);
   const [shared, flags, unrelated] = await Promise.all([gpu.alloc(4), gpu.alloc(8), gpu.alloc(4)]);
 
@@ -110,9 +110,9 @@ test('named streams wait neither for each other nor for unnamed work on other bu
   set_flag.launch({ ...ONE, stream: free }, flags);
   assert.deepEqual([...(await flags.read(Int32Array)), await first(shared)], [1, 1, 2]);
 
-  const release = await block(kit, busy);
+  const release = await block(fixture, busy);
   add.launch({ ...ONE, stream: busy }, shared, 0, 1);
-  flood(kit, busy);
+  flood(fixture, busy);
   add.launch({ ...ONE, stream: busy }, shared, 0, 1);
   shared.fill(i32(9), { stream: free });
   assert.deepEqual([await first(shared, { stream: free }), await first(unrelated)], [9, 1]);
@@ -120,8 +120,8 @@ test('named streams wait neither for each other nor for unnamed work on other bu
 });
 
 test('a call does not wait for what a stream was given after its buffer had been waited for', async (t) => {
-  const kit = await setUp(t);
-  const { gpu, add } = kit;
+  const fixture = await setUp(t);
+  const { gpu, add } = fixture;
   const [buffer, stream, event] = [await gpu.alloc(4), await gpu.createStream(), gpu.createEvent()];
   const whenIdle = () => until(() => gpu.health().busyStreams === 0, 'the GPU is idle');
   const waits = [
@@ -133,22 +133,22 @@ test('a call does not wait for what a stream was given after its buffer had been
   for (const [index, wait] of waits.entries()) {
     add.launch({ ...ONE, stream }, buffer, 1, 1);
     await wait();
-    const release = await block(kit, stream);
+    const release = await block(fixture, stream);
     assert.equal(await first(buffer), index + 1);
     await release();
   }
 });
 
 test("a module's variables are ordered with the launches of its kernels", async (t) => {
-  const kit = await setUp(t);
-  const [module, stream] = await Promise.all([kit.gpu.compile(SOURCE), kit.gpu.createStream()]);
+  const fixture = await setUp(t);
+  const [module, stream] = await Promise.all([fixture.gpu.compile(SOURCE), fixture.gpu.createStream()]);
   const stir = module.kernel('stir');
-  kit.spin.launch({ ...ONE, stream }, 50e6);
+  fixture.spin.launch({ ...ONE, stream }, 50e6);
   stir.launch({ ...ONE, stream });
   const state = await module.global('state');
   assert.equal(await first(state), 1);
 
-  const release = await block(kit);
+  const release = await block(fixture);
   stir.launch(ONE);
   const read = first(state, { stream });
   await stillWaiting(stream);
@@ -157,10 +157,10 @@ test("a module's variables are ordered with the launches of its kernels", async 
 });
 
 test('the order is kept after a restart', async (t) => {
-  const kit = await isolated(t);
-  const { gpu } = kit;
-  const [old, twin] = await Promise.all([gpu.alloc(4), kit.cuda.open(0)]);
-  kit.add.launch(ONE, old, 1, 1);
+  const fixture = await isolated(t);
+  const { gpu } = fixture;
+  const [old, twin] = await Promise.all([gpu.alloc(4), fixture.cuda.open(0)]);
+  fixture.add.launch(ONE, old, 1, 1);
   gpu.abort();
   await gpu.restart();
   await assert.rejects(old.read(Int32Array, { stream: twin.defaultStream }), failure('STALE'));
@@ -172,30 +172,30 @@ test('the order is kept after a restart', async (t) => {
 
 // On a real GPU, one of so many streams may share a hardware queue with the one that is held.
 test('a buffer forgets the streams that have finished with it, and no others', SIMULATED_ONLY, async (t) => {
-  const kit = await setUp(t);
-  const [buffer, held] = await Promise.all([kit.gpu.alloc(4), kit.gpu.createStream()]);
-  const release = await block(kit, held);
-  kit.add.launch({ ...ONE, stream: held }, buffer, 7, 1);
+  const fixture = await setUp(t);
+  const [buffer, held] = await Promise.all([fixture.gpu.alloc(4), fixture.gpu.createStream()]);
+  const release = await block(fixture, held);
+  fixture.add.launch({ ...ONE, stream: held }, buffer, 7, 1);
   held.close();
   const { usage } = resourceOf(buffer, 'buffer');
   let streams = 0;
   await until(async () => {
-    const stream = await kit.gpu.createStream();
+    const stream = await fixture.gpu.createStream();
     await first(buffer, { stream });
     stream.close();
     return usage.named.size < ++streams;
   }, 'some are forgotten');
   const read = first(buffer);
-  await stillWaiting(kit.gpu.defaultStream);
+  await stillWaiting(fixture.gpu.defaultStream);
   await release();
   assert.equal(await read, 7);
 });
 
 /** Makes random calls, none of them awaited, and compares each read with what making them one by one would give. */
-async function compareWithModel(kit, seed) {
+async function compareWithModel(fixture, seed) {
   const random = (count) => ((seed = (Math.imul(seed, 1664525) + 1013904223) >>> 0) >>> 8) % count;
   const pick = (list) => list[random(list.length)];
-  const { gpu, twin, module, named, large } = kit;
+  const { gpu, twin, module, named, large } = fixture;
   const [mix, mixPair, stir] = ['mix', 'mix_pair', 'stir'].map((name) => module.kernel(name));
   const buffers = await Promise.all([gpu.alloc(4), gpu.alloc(4), twin.alloc(4), twin.alloc(4), module.global('state')]);
   // `stream` is the one that has been named for it since its latest unnamed use. To name another would be a race.
@@ -243,7 +243,7 @@ async function compareWithModel(kit, seed) {
   for (let step = 0; step < 400; step++) {
     const to = pick(cells);
     pick(calls)(to, pick(cells.filter((cell) => cell !== to)));
-    if (random(4) === 0) kit.spin.launch({ ...ONE, stream: pick(streams) }, 1e6 * random(3));
+    if (random(4) === 0) fixture.spin.launch({ ...ONE, stream: pick(streams) }, 1e6 * random(3));
     if (random(200) === 0) large.buffer.write(large.array, { stream: pick(streams) });
     if (random(8) === 0) await pick([...streams, gpu.defaultStream]).ready();
   }
@@ -253,12 +253,12 @@ async function compareWithModel(kit, seed) {
 }
 
 test('random calls give what they would if each were awaited', async (t) => {
-  const kit = await setUp(t);
-  const { gpu } = kit;
-  const [twin, module, buffer] = await Promise.all([kit.cuda.open(0), gpu.compile(SOURCE), gpu.alloc(LARGE)]);
+  const fixture = await setUp(t);
+  const { gpu } = fixture;
+  const [twin, module, buffer] = await Promise.all([fixture.cuda.open(0), gpu.compile(SOURCE), gpu.alloc(LARGE)]);
   const named = await Promise.all([gpu.createStream(), gpu.createStream()]);
   const large = { buffer, array: new Uint8Array(LARGE) };
   for (let seed = 1; seed <= 8; seed++) {
-    await t.test(`seed ${seed}`, () => compareWithModel({ ...kit, twin, module, named, large }, seed));
+    await t.test(`seed ${seed}`, () => compareWithModel({ ...fixture, twin, module, named, large }, seed));
   }
 });

@@ -36,12 +36,12 @@ async function open(options) {
   return { cuda, gpu, module, ...Object.fromEntries(KERNELS.map((name) => [name, module.kernel(name)])) };
 }
 
-let keeper;
+let contextHolder;
 
 /** `open`, for the length of one test. */
 async function setUp(t, options) {
   // Holding the context between tests spares a real GPU from making it again for each.
-  if (!ISOLATED) await (keeper ??= cuhold.init().open(0));
+  if (!ISOLATED) await (contextHolder ??= cuhold.init().open(0));
   const opened = await open(options);
   t.after(() => opened.cuda.shutdown());
   return opened;

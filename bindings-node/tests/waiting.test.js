@@ -9,15 +9,15 @@ const { LARGE, ONE, PTX, SIMULATED_ONLY, SPIN_NS } = require('./support');
 const { block, countThreads, failure, flood, inChild, setUp, until } = require('./support');
 
 test('a timeout or an abort ends the wait and loses nothing', async (t) => {
-  const kit = await setUp(t);
-  const buffer = await kit.gpu.alloc(4);
-  const release = await block(kit);
-  kit.add.launch(ONE, buffer, 3, 1);
-  await assert.rejects(kit.gpu.wait({ timeoutMs: 0 }), failure('TIMEOUT'));
+  const fixture = await setUp(t);
+  const buffer = await fixture.gpu.alloc(4);
+  const release = await block(fixture);
+  fixture.add.launch(ONE, buffer, 3, 1);
+  await assert.rejects(fixture.gpu.wait({ timeoutMs: 0 }), failure('TIMEOUT'));
   await assert.rejects(buffer.read(Int32Array, { timeoutMs: 10 }), failure('TIMEOUT', /the read .* 10 ms/));
-  await assert.rejects(kit.gpu.wait({ signal: AbortSignal.abort('early') }), (reason) => reason === 'early');
+  await assert.rejects(fixture.gpu.wait({ signal: AbortSignal.abort('early') }), (reason) => reason === 'early');
   const controller = new AbortController();
-  const waiting = kit.gpu.wait({ signal: controller.signal, timeoutMs: Infinity });
+  const waiting = fixture.gpu.wait({ signal: controller.signal, timeoutMs: Infinity });
   controller.abort('late');
   await assert.rejects(waiting, (reason) => reason === 'late');
 
@@ -29,26 +29,26 @@ test('a timeout or an abort ends the wait and loses nothing', async (t) => {
 });
 
 test('a wait covers only the work before it', async (t) => {
-  const kit = await setUp(t);
-  const flags = await kit.gpu.alloc(8);
-  const side = await kit.gpu.createStream();
-  const release = await block(kit);
-  flood(kit);
-  const waits = [kit.gpu.wait(), kit.gpu.defaultStream.wait()];
-  kit.await_flag.launch({ ...ONE, stream: kit.gpu.defaultStream }, flags, SPIN_NS);
+  const fixture = await setUp(t);
+  const flags = await fixture.gpu.alloc(8);
+  const side = await fixture.gpu.createStream();
+  const release = await block(fixture);
+  flood(fixture);
+  const waits = [fixture.gpu.wait(), fixture.gpu.defaultStream.wait()];
+  fixture.await_flag.launch({ ...ONE, stream: fixture.gpu.defaultStream }, flags, SPIN_NS);
   await release();
   await Promise.all(waits);
-  kit.set_flag.launch({ ...ONE, stream: side }, flags);
+  fixture.set_flag.launch({ ...ONE, stream: side }, flags);
   assert.deepEqual([...(await flags.read(Int32Array))], [1, 1]);
 });
 
 test('many waits and stuck loads hold up neither files nor other calls', async (t) => {
-  const kit = await setUp(t);
-  const release = await block(kit);
-  const waits = Array.from({ length: 1000 }, () => kit.gpu.wait());
-  const loads = Array.from({ length: 12 }, () => kit.gpu.load(PTX));
+  const fixture = await setUp(t);
+  const release = await block(fixture);
+  const waits = Array.from({ length: 1000 }, () => fixture.gpu.wait());
+  const loads = Array.from({ length: 12 }, () => fixture.gpu.load(PTX));
   assert.match(await fs.readFile(__filename, 'utf8'), /stuck loads/);
-  assert.equal((await kit.gpu.alloc(4)).byteLength, 4);
+  assert.equal((await fixture.gpu.alloc(4)).byteLength, 4);
   await release();
   await Promise.all([...waits, ...loads]);
 });
@@ -76,11 +76,11 @@ test('an allocation gives one buffer, whether it ends before, at or after the en
 });
 
 test('an upload that fails frees its buffer', async (t) => {
-  const kit = await setUp(t);
-  const release = await block(kit);
-  await assert.rejects(kit.gpu.upload(new Uint8Array(LARGE), { timeoutMs: 200 }), failure('TIMEOUT'));
+  const fixture = await setUp(t);
+  const release = await block(fixture);
+  await assert.rejects(fixture.gpu.upload(new Uint8Array(LARGE), { timeoutMs: 200 }), failure('TIMEOUT'));
   await release();
-  await until(async () => (await kit.gpu.memory()).bufferBytes === 0, 'the buffer is freed');
+  await until(async () => (await fixture.gpu.memory()).bufferBytes === 0, 'the buffer is freed');
 });
 
 test('a loop of calls that finish at once still lets the event loop turn', async (t) => {
@@ -135,19 +135,19 @@ test('the threads are few, and end when idle', async (t) => {
 });
 
 test('a shutdown that times out says what remains, and settles every promise', async (t) => {
-  const kit = await setUp(t);
-  const buffer = await kit.gpu.alloc(4);
-  kit.spin.launch(ONE, 1.5e9);
+  const fixture = await setUp(t);
+  const buffer = await fixture.gpu.alloc(4);
+  fixture.spin.launch(ONE, 1.5e9);
   const forever = { timeoutMs: Infinity };
-  const pending = [kit.gpu.wait(forever), buffer.read(Int32Array, forever)];
-  flood(kit);
-  pending.push(kit.gpu.wait(forever));
+  const pending = [fixture.gpu.wait(forever), buffer.read(Int32Array, forever)];
+  flood(fixture);
+  pending.push(fixture.gpu.wait(forever));
   const refused = pending.map((promise) => assert.rejects(promise, failure('CLOSED')));
-  const error = await kit.cuda.shutdown({ timeoutMs: 10 }).catch((error) => error);
+  const error = await fixture.cuda.shutdown({ timeoutMs: 10 }).catch((error) => error);
   assert.equal(error.code, 'CUHOLD_ERR_TIMEOUT');
   assert(error.report.remaining > 0);
   await Promise.all(refused);
-  assert.equal((await kit.cuda.shutdown()).remaining, 0);
+  assert.equal((await fixture.cuda.shutdown()).remaining, 0);
 });
 
 test('a call that the driver never answers times out, and the process still ends', SIMULATED_ONLY, () =>
@@ -188,13 +188,13 @@ test('a launch that the driver refuses does not cost a backlogged call its place
 );
 
 test('shutdownSync() drops the backlog, and settles every promise', async (t) => {
-  const kit = await setUp(t);
-  const buffer = await kit.gpu.alloc(4);
-  assert.throws(() => kit.cuda.shutdownSync({ timeoutMs: -1 }), failure('INVALID_ARGUMENT', /timeoutMs/));
-  kit.spin.launch(ONE, 50e6);
-  flood(kit);
-  const pending = [buffer.read(Int32Array), kit.gpu.alloc(4)];
-  assert.equal(kit.cuda.shutdownSync({ timeoutMs: Infinity }).remaining, 0);
+  const fixture = await setUp(t);
+  const buffer = await fixture.gpu.alloc(4);
+  assert.throws(() => fixture.cuda.shutdownSync({ timeoutMs: -1 }), failure('INVALID_ARGUMENT', /timeoutMs/));
+  fixture.spin.launch(ONE, 50e6);
+  flood(fixture);
+  const pending = [buffer.read(Int32Array), fixture.gpu.alloc(4)];
+  assert.equal(fixture.cuda.shutdownSync({ timeoutMs: Infinity }).remaining, 0);
   await Promise.all(pending.map((promise) => assert.rejects(promise, failure('CLOSED'))));
-  assert.equal(kit.cuda.shutdownSync().leftOpen, 0);
+  assert.equal(fixture.cuda.shutdownSync().leftOpen, 0);
 });

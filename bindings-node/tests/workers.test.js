@@ -50,13 +50,13 @@ describe('Workers', { concurrency: SIMULATED ? 1 : 3 }, () => {
   test('a Worker terminated with a kernel running is released once the kernel ends', async () => {
     const result = await inChild(async ({ assert, countThreads, inWorker, once, otherAddon, until }) => {
       const worker = inWorker(async ({ ONE, flood, open, parentPort }) => {
-        const kit = await open();
-        const buffer = await kit.gpu.alloc(4);
-        kit.spin.launch(ONE, 1e9);
-        const pending = [kit.gpu.wait(), buffer.read(Int32Array), kit.gpu.alloc(1000)];
-        flood(kit);
-        parentPort.postMessage(kit.gpu.id);
-        setInterval(() => kit, 1000);
+        const fixture = await open();
+        const buffer = await fixture.gpu.alloc(4);
+        fixture.spin.launch(ONE, 1e9);
+        const pending = [fixture.gpu.wait(), buffer.read(Int32Array), fixture.gpu.alloc(1000)];
+        flood(fixture);
+        parentPort.postMessage(fixture.gpu.id);
+        setInterval(() => fixture, 1000);
         await Promise.all(pending);
       });
       const [device] = await once(worker, 'message');

@@ -17,15 +17,15 @@ async function assertSpoilt(buffer, code, message) {
 }
 
 test('one small array serves for many writes and uploads, however busy the stream', async (t) => {
-  const kit = await setUp(t);
+  const fixture = await setUp(t);
   const [count, array] = [1000, new Int32Array(1)];
-  const all = await kit.gpu.alloc(4 * count);
-  const release = await block(kit);
+  const all = await fixture.gpu.alloc(4 * count);
+  const release = await block(fixture);
   const uploads = [];
   for (let i = 0; i < count; i++) {
     array[0] = i;
     all.write(array, { byteOffset: 4 * i });
-    if (i % 100 === 0) uploads.push(kit.gpu.upload(array));
+    if (i % 100 === 0) uploads.push(fixture.gpu.upload(array));
   }
   array[0] = -1;
   await release();
@@ -34,15 +34,15 @@ test('one small array serves for many writes and uploads, however busy the strea
 });
 
 test('an array is used at the same time whether the stream is idle or busy', async (t) => {
-  const kit = await setUp(t);
-  const buffer = await kit.gpu.alloc(SMALL + 4);
+  const fixture = await setUp(t);
+  const buffer = await fixture.gpu.alloc(SMALL + 4);
   for (const isBusy of [false, true]) {
     for (const [bytes, expected] of [[SMALL, 1], [SMALL + 4, 2]]) {
-      const release = isBusy ? await block(kit) : () => nextTurn();
-      if (isBusy) flood(kit);
+      const release = isBusy ? await block(fixture) : () => nextTurn();
+      if (isBusy) flood(fixture);
       else await release();
       const array = new Int32Array(bytes / 4).fill(1);
-      const pending = [buffer.write(array), kit.gpu.upload(array)];
+      const pending = [buffer.write(array), fixture.gpu.upload(array)];
       array.fill(2);
       await release();
       const [, uploaded] = await Promise.all(pending);
@@ -152,19 +152,19 @@ test('a refused write does no harm if it is awaited, and otherwise spoils its bu
 });
 
 test('writes that nobody awaits past the end of the backlog spoil their buffer', async (t) => {
-  const kit = await setUp(t);
-  const buffer = await kit.gpu.alloc(4);
-  const release = await block(kit);
+  const fixture = await setUp(t);
+  const buffer = await fixture.gpu.alloc(4);
+  const release = await block(fixture);
   for (let i = 0; i < MAX_BACKLOG + 2000; i++) buffer.write(Int32Array.of(i));
   await release();
-  await assert.rejects(kit.gpu.defaultStream.ready(), failure('OUT_OF_MEMORY', /nobody awaited.*backlog is full/));
+  await assert.rejects(fixture.gpu.defaultStream.ready(), failure('OUT_OF_MEMORY', /nobody awaited.*backlog is full/));
   await assertSpoilt(buffer, 'OUT_OF_MEMORY', /backlog is full/);
 });
 
 test('a write that is aborted halfway spoils its buffer until it is overwritten', async (t) => {
-  const kit = await setUp(t);
-  const [buffer, other] = await Promise.all([kit.gpu.alloc(LARGE), kit.gpu.alloc(4)]);
-  const release = await block(kit);
+  const fixture = await setUp(t);
+  const [buffer, other] = await Promise.all([fixture.gpu.alloc(LARGE), fixture.gpu.alloc(4)]);
+  const release = await block(fixture);
   const controller = new AbortController();
   const writing = buffer.write(new Uint8Array(LARGE).fill(1), { signal: controller.signal });
   await nextTurn();
@@ -173,17 +173,17 @@ test('a write that is aborted halfway spoils its buffer until it is overwritten'
   await release();
   await assertSpoilt(buffer, 'CANCELLED', /the client left.*accept/);
   assert.equal(await first(other), 0);
-  await kit.gpu.wait();
+  await fixture.gpu.wait();
   buffer.fill(i32(3));
   assert.equal(await first(buffer), 3);
 });
 
 test('a write that times out in the backlog spoils its buffer in its turn, and what is copied from it', async (t) => {
-  const kit = await setUp(t);
-  const [buffer, copy, other] = await Promise.all([4, 4, 4].map((bytes) => kit.gpu.alloc(bytes)));
+  const fixture = await setUp(t);
+  const [buffer, copy, other] = await Promise.all([4, 4, 4].map((bytes) => fixture.gpu.alloc(bytes)));
   for (const write of [(options) => buffer.write(Int32Array.of(2), options), (o) => buffer.copyAcross(other, o)]) {
-    const release = await block(kit);
-    flood(kit);
+    const release = await block(fixture);
+    flood(fixture);
     buffer.fill(i32(1));
     const before = first(buffer);
     write({ timeoutMs: 1 });
@@ -192,25 +192,25 @@ test('a write that times out in the backlog spoils its buffer in its turn, and w
     await release();
     assert.deepEqual([await before, await first(other)], [1, 0]);
     for (const spoilt of [buffer, copy]) await assertSpoilt(spoilt, 'CANCELLED', /did not finish within 1 ms/);
-    await assert.rejects(kit.gpu.wait(), failure('CANCELLED', /nobody awaited/));
-    await kit.gpu.wait();
+    await assert.rejects(fixture.gpu.wait(), failure('CANCELLED', /nobody awaited/));
+    await fixture.gpu.wait();
   }
 });
 
 test('a failed write that is awaited late is not also reported by a wait', async (t) => {
-  const kit = await setUp(t);
-  const buffer = await kit.gpu.alloc(4);
+  const fixture = await setUp(t);
+  const buffer = await fixture.gpu.alloc(4);
   const writing = buffer.write(new Int32Array(2));
   await assertSpoilt(buffer, 'INVALID_ARGUMENT');
   await assert.rejects(writing, failure('INVALID_ARGUMENT'));
-  await kit.gpu.wait();
+  await fixture.gpu.wait();
 });
 
 test('a launch, fill or copy that fails in the backlog spoils only what it was to write', async (t) => {
-  const kit = await setUp(t);
-  const [buffer, source] = await Promise.all([kit.gpu.alloc(4), kit.gpu.alloc(4)]);
+  const fixture = await setUp(t);
+  const [buffer, source] = await Promise.all([fixture.gpu.alloc(4), fixture.gpu.alloc(4)]);
   const calls = {
-    launch: () => kit.add.launch(ONE, buffer, 1, 1),
+    launch: () => fixture.add.launch(ONE, buffer, 1, 1),
     fill: () => buffer.fill(0),
     copy: () => buffer.copyFrom(source),
   };
@@ -224,7 +224,7 @@ test('a launch, fill or copy that fails in the backlog spoils only what it was t
     call();
     assert.equal(await first(source), 0);
     await assertSpoilt(buffer, 'DRIVER', new RegExp(refusal.message));
-    await assert.rejects(kit.gpu.wait(), refusal);
+    await assert.rejects(fixture.gpu.wait(), refusal);
     mock.restore();
     buffer.accept();
     assert.equal(await first(buffer), 0);

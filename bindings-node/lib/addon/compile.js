@@ -11,7 +11,13 @@ const { callWithLog } = require('./calls');
 /** @import { CompileRequest } from './exports' */
 
 const OPTIONS = [
-  ...['name', 'architecture', 'options', 'headers', 'includePaths', 'instantiations', 'cache'],
+  'name',
+  'architecture',
+  'options',
+  'headers',
+  'includePaths',
+  'instantiations',
+  'cache',
   ...DEADLINE_OPTIONS,
 ];
 

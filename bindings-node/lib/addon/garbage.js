@@ -1,5 +1,6 @@
 'use strict';
-// Has handles that the host has dropped closed now, for a limit that the collector knows nothing of.
+// Forces a garbage collection, which closes the handles that the program has dropped. V8 does not know of the limit on
+// streams, and so would not collect them in time.
 
 const { sleep } = require('../base/builtins');
 const { native } = require('./native');
@@ -15,7 +16,8 @@ const probes = new FinalizationRegistry((notify) => notify());
 let collection;
 
 async function collect() {
-  let [isCollected, steps] = [false, 0];
+  let isCollected = false;
+  let steps = 0;
   probes.register({}, () => (isCollected = true));
   for (let turn = 0; turn < MAX_TURNS && !isCollected; turn++) {
     if (steps < MAX_STEPS) {
@@ -25,7 +27,7 @@ async function collect() {
     await sleep(1);
   }
   native.adjustExternalMemory(-steps * STEP_BYTES);
-  // Each registry is served in a turn of its own.
+  // Each FinalizationRegistry runs in its own turn of the event loop, so the handles' may come after the probe's.
   await sleep(1);
   collection = undefined;
 }
@@ -40,7 +42,8 @@ async function retryAfterCollection(attempt) {
     return await attempt();
   } catch (error) {
     if (Object(error).code !== 'CUHOLD_ERR_OUT_OF_MEMORY') throw error;
-    await (collection ??= collect());
+    collection ??= collect();
+    await collection;
     return attempt();
   }
 }

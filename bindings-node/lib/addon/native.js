@@ -7,20 +7,21 @@ const paths = require('../paths');
 
 const ARCHITECTURES = ['x64', 'arm64'];
 /** What the package calls as it is imported, or as a thread ends. With no addon they have nothing to do. */
-const HOUSEKEEPING = ['createCompletionQueue', 'shutDownAtEnd', 'noteExit'];
+const OPTIONAL_CALLS = ['createCompletionQueue', 'shutDownAtEnd', 'noteExit'];
 
 /**
+ * A stand-in whose every function throws.
  * @param {string} message
  * @param {ErrorOptions} [options]
  */
-function unavailable(message, options) {
+function unavailableAddon(message, options) {
   const refuse = () => {
     throw new CuholdError('CUHOLD_ERR_UNSUPPORTED', message, options);
   };
-  return new Proxy({}, { get: (_, name) => (HOUSEKEEPING.includes(String(name)) ? () => {} : refuse) });
+  return new Proxy({}, { get: (_, name) => (OPTIONAL_CALLS.includes(String(name)) ? () => {} : refuse) });
 }
 
-/** @type {Set<bigint>} The open devices. */
+/** @type {Set<bigint>} Where `failureOf` looks for a loss's suspects. */
 const openDevices = new Set();
 
 /**
@@ -32,7 +33,10 @@ const openDevices = new Set();
 function failureOf(code, message) {
   const error = new CuholdError(code, message);
   if (code !== 'CUHOLD_ERR_DEVICE_LOST') return error;
-  const open = [...openDevices].filter((id) => (native.checkHandle(id)?.code ?? code) === code);
+  const open = [...openDevices].filter((id) => {
+    const failure = native.checkHandle(id);
+    return failure === null || failure.code === 'CUHOLD_ERR_DEVICE_LOST';
+  });
   const source = open
     .map((id) => native.health(id))
     .find(({ cause }) => cause !== undefined && message.includes(cause));
@@ -40,7 +44,7 @@ function failureOf(code, message) {
 }
 
 /** @param {(...args: unknown[]) => unknown} call */
-function translating(call) {
+function translatingErrors(call) {
   return (/** @type {unknown[]} */ ...args) => {
     try {
       return call(...args);
@@ -52,7 +56,7 @@ function translating(call) {
 }
 
 /** @param {string} reason The loader's message. */
-function cure(reason) {
+function adviceFor(reason) {
   if (/undefined symbol: cuhold_/.test(reason)) {
     return 'an older libcuhold.so was loaded first; keep one version (`npm ls cuhold`), or load this one first';
   }
@@ -62,15 +66,17 @@ function cure(reason) {
 function load() {
   const { platform, arch } = process;
   if (platform !== 'linux' || !ARCHITECTURES.includes(arch)) {
-    return unavailable(`cuhold runs on Linux for ${ARCHITECTURES.join(' and ')}, not on ${platform} for ${arch}`);
+    return unavailableAddon(`cuhold runs on Linux for ${ARCHITECTURES.join(' and ')}, not on ${platform} for ${arch}`);
   }
   const file = `${paths.lib}/cuhold.node`;
   try {
     const entries = Object.entries(require(file));
-    return Object.fromEntries(entries.map(([name, it]) => [name, typeof it === 'function' ? translating(it) : it]));
+    return Object.fromEntries(
+      entries.map(([name, it]) => [name, typeof it === 'function' ? translatingErrors(it) : it]),
+    );
   } catch (cause) {
     const [reason] = /** @type {Error} */ (cause).message.split('\n');
-    return unavailable(`cannot load ${file} (${reason}); ${cure(reason)}`, { cause });
+    return unavailableAddon(`cannot load ${file} (${reason}); ${adviceFor(reason)}`, { cause });
   }
 }
 

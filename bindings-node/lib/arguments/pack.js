@@ -25,15 +25,15 @@ const halves = new Uint32Array(memory);
 const floats = new Float32Array(memory);
 const doubles = new Float64Array(memory);
 const bytes = new Uint8Array(memory);
-/** The next word. */
+/** The index of the next word to write. */
 let at = 0;
 let isInUse = false;
 
 /** @typedef {{ at: number, saved: BigUint64Array }} Interrupted */
 
 /**
- * Takes the memory, until `release`. Packing runs the caller's getters, and one may launch a kernel of its own: this
- * then gives what the interrupted call has packed, with the shape or the value that it may be in the middle of.
+ * Starts packing, until `release`. Packing runs the caller's getters, and one of them may launch a kernel of its own.
+ * This then saves what the interrupted call has packed, including any shape or value that is half written.
  * @returns {Interrupted | undefined}
  */
 function begin() {
@@ -53,9 +53,14 @@ function release(interrupted) {
   }
 }
 
-/** Gives the words. Any that did not fit were dropped. */
-function end() {
+/** A typed array ignores writes past its end, so one check after them is enough. */
+function checkFits() {
   if (at > words.length) throw invalid('there are too many arguments');
+}
+
+/** Gives what was packed, which is valid until `release`. */
+function end() {
+  checkFits();
   return memory;
 }
 
@@ -71,7 +76,8 @@ function putId(id) {
 /** @param {number} value A safe integer that is not negative. */
 function putNumber(value) {
   halves[2 * at] = value;
-  halves[2 * at++ + 1] = value > MAX_U32 ? value / 2 ** 32 : 0;
+  halves[2 * at + 1] = value > MAX_U32 ? value / 2 ** 32 : 0;
+  at++;
 }
 
 /** @param {Shape} shape */
@@ -88,7 +94,7 @@ function putShape({ grid, block, sharedBytes = 0, cooperative, cluster }) {
 }
 
 /**
- * Three words.
+ * Packs a run's grid for one step, in three words.
  * @param {unknown} grid
  */
 function putGrid(grid) {
@@ -98,6 +104,7 @@ function putGrid(grid) {
 }
 
 /**
+ * Writes x, y and z, `stride` halves apart.
  * @param {number} half
  * @param {number} stride
  * @param {unknown} extent
@@ -128,10 +135,14 @@ function putValue(type, value, element = CUHOLD_ELEMENT_ANY) {
   halves[half + 1] = element;
   if (typeof value === 'bigint') words[at + 1] = value;
   else if (type === ArgumentType.f64) doubles[at + 1] = value;
-  else if (type === ArgumentType.f32 || type === ArgumentType.f16 || type === ArgumentType.bf16)
-    floats[half + 2] = value;
+  else if (isPassedAsFloat(type)) floats[half + 2] = value;
   else halves[half + 2] = value;
   at += 2;
+}
+
+/** @param {number} type */
+function isPassedAsFloat(type) {
+  return type === ArgumentType.f32 || type === ArgumentType.f16 || type === ArgumentType.bf16;
 }
 
 /**
@@ -146,38 +157,38 @@ function putPlainNumber(value) {
 
 /**
  * @param {unknown} value
- * @param {Resource} user The kernel that is launched, or the job's pool.
+ * @param {Resource} consumer The kernel that is launched, or the job's pool.
  */
-function putArgument(value, user) {
+function putArgument(value, consumer) {
   if (typeof value === 'number') return putPlainNumber(value);
   const resource = peekResource(value);
   if (resource !== undefined) {
-    // The user has passed the checks that concern its GPU.
-    if (resource.kind !== 'buffer' || resource.closed || resource.gpu !== user.gpu) bufferOf(value, user);
+    // The kernel's GPU has been checked, so a buffer needs no more checks than these. `bufferOf` throws the error.
+    if (resource.kind !== 'buffer' || resource.closed || resource.gpu !== consumer.gpu) bufferOf(value, consumer);
     putValue(ArgumentType.buffer, resource.id, resource.element);
   } else if (value instanceof Scalar) {
     putValue(ArgumentType[value.type], value.value);
   } else {
-    putRareArgument(value, user);
+    putRareArgument(value, consumer);
   }
 }
 
 /**
  * @param {unknown} value
- * @param {Resource} user
+ * @param {Resource} consumer
  */
-function putRareArgument(value, user) {
+function putRareArgument(value, consumer) {
   if (value instanceof BufferPart) {
-    putValue(ArgumentType.part, bufferOf(value.buffer, user).id);
+    putValue(ArgumentType.part, bufferOf(value.buffer, consumer).id);
     putNumber(value.byteOffset);
   } else if (value instanceof Struct) {
-    putStruct(value, user);
+    putStruct(value, consumer);
   } else if (value instanceof ArrayField) {
     putValue(ArgumentType.array, value.bytes.length, value.element);
     putBytes(value.bytes);
   } else if (value instanceof Placeholder) {
-    if (user.kind !== 'pool') throw invalid(`a job's ${value.role} is only for the steps of a job`);
-    if (!Placeholder.suits(value, user)) throw invalid('the constant belongs to another pool');
+    if (consumer.kind !== 'pool') throw invalid(`a job's ${value.role} is only for the steps of a job`);
+    if (!Placeholder.isUsableIn(value, consumer)) throw invalid('the constant belongs to another pool');
     putValue(ArgumentType[value.role], value.index);
   } else if (value === null || typeof value === 'boolean') {
     putValue(value === null ? ArgumentType.null : ArgumentType.bool, Number(value));
@@ -185,56 +196,56 @@ function putRareArgument(value, user) {
     if (!isIntegerIn(value, -(2 ** 63), 2 ** 64)) throw invalid(`no integer of 64 bits can hold ${show(value)}`);
     putValue(value < 0 ? ArgumentType.integer : ArgumentType.unsigned, value);
   } else {
-    const cure = user.kind === 'pool' ? 'make it an input or a pool.constant()' : 'upload it first';
-    const advice = ArrayBuffer.isView(value) ? `; ${cure}` : '';
+    const remedy = consumer.kind === 'pool' ? 'make it an input or a pool.constant()' : 'upload it first';
+    const advice = ArrayBuffer.isView(value) ? `; ${remedy}` : '';
     throw invalid(`expected a number, a boolean, a pointer or a struct(), not ${show(value)}${advice}`);
   }
 }
 
 /**
  * @param {unknown} value
- * @param {Resource} user
+ * @param {Resource} consumer
  */
-function bufferOf(value, user) {
-  if (user.kind === 'pool') throw invalid("a job cannot use a device's buffer; use an input or pool.constant()");
-  return resourceOf(value, 'buffer', user);
+function bufferOf(value, consumer) {
+  if (consumer.kind === 'pool') throw invalid("a job cannot use a device's buffer; use an input or pool.constant()");
+  return resourceOf(value, 'buffer', consumer);
 }
 
 /** @param {Uint8Array} source It is put in whole words. */
 function putBytes(source) {
   const start = 8 * at;
   at += Math.ceil(source.length / 8);
-  end();
+  checkFits();
   bytes.set(source, start);
 }
 
 /**
  * @param {InstanceType<typeof Struct>} struct
- * @param {Resource} user
+ * @param {Resource} consumer
  */
-function putStruct(struct, user) {
+function putStruct(struct, consumer) {
   const fields = Struct.fields(struct);
   putValue(ArgumentType.structure, fields.length);
   for (const { name, value } of fields) {
     putNumber(Math.ceil(name.length / 8));
     if (name.length > 0) putBytes(name);
-    putArgument(value, user);
+    putArgument(value, consumer);
   }
 }
 
 /**
  * Packs the arguments of a launch or a step, after their number.
- * @param {readonly unknown[]} args It runs no code of the caller's when it is read.
- * @param {Resource} user
+ * @param {readonly unknown[]} args Our own array, so reading it runs no getter.
+ * @param {Resource} consumer
  * @param {string} kernel Its name.
  */
-function putArguments(args, user, kernel) {
+function putArguments(args, consumer, kernel) {
   putNumber(args.length);
   let index = 0;
   try {
-    for (; index < args.length; index++) putArgument(args[index], user);
+    for (; index < args.length; index++) putArgument(args[index], consumer);
   } catch (error) {
-    const name = native.parameterName(user.id, user.kind === 'pool' ? kernel : null, index);
+    const name = native.parameterName(consumer.id, consumer.kind === 'pool' ? kernel : null, index);
     throw within(`argument ${index + 1} (index ${index}${name && `, "${name}"`}) to the kernel "${kernel}"`, error);
   }
 }

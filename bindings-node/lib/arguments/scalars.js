@@ -5,13 +5,19 @@ const { invalid, show } = require('../base/errors');
 
 /** @import { ScalarType } from '../cuhold' */
 
-/** The least that rounds to a half's infinity. */
+/** The least number that rounds to infinity as a half. */
 const HALF_LIMIT = 65520;
 /** The same for a bfloat16. */
 const BFLOAT_LIMIT = 2 ** 128 - 2 ** 119;
 const ARRAYS = {
-  ...{ i8: Int8Array, u8: Uint8Array, i16: Int16Array, u16: Uint16Array, i32: Int32Array, u32: Uint32Array },
-  ...{ f32: Float32Array, f64: Float64Array },
+  i8: Int8Array,
+  u8: Uint8Array,
+  i16: Int16Array,
+  u16: Uint16Array,
+  i32: Int32Array,
+  u32: Uint32Array,
+  f32: Float32Array,
+  f64: Float64Array,
 };
 
 /**
@@ -92,7 +98,7 @@ function shortFloats(type, name, limit, leastExponent, fractionBits) {
       throw invalid(`${type}() takes a number in the range of a ${name}, not ${show(value)}`);
     }
     if (!Number.isFinite(value)) return new Scalar(type, value);
-    // In a sum with this, a double's last place is the short float's, so the addition rounds to nearest or even.
+    // Adding this makes the double's last bit worth as much as the short float's, so the sum rounds to nearest or even.
     const shift = 2 ** (exponentOf(value, leastExponent) + 52 - fractionBits);
     return new Scalar(type, Math.sign(value) * (Math.abs(value) + shift - shift));
   };

@@ -29,7 +29,7 @@ class BufferPart {
   }
 }
 
-/** In a job, it stands for something of each run's, or of the pool's. */
+/** An argument of a job that stands for a buffer or a scalar of each run, or for one of the pool's constants. */
 class Placeholder {
   #pool;
   #element;
@@ -37,7 +37,7 @@ class Placeholder {
   /**
    * @param {api.Placeholder['role']} role
    * @param {number} index
-   * @param {Resource} [pool] A constant's.
+   * @param {Resource} [pool] The pool that a constant belongs to.
    * @param {number} [element] The `CUHOLD_ELEMENT_*` of the array that a constant was made from.
    */
   constructor(role, index, pool, element = CUHOLD_ELEMENT_ANY) {
@@ -49,7 +49,7 @@ class Placeholder {
   }
 
   /** @type {(value: Placeholder, pool: Resource) => boolean} */
-  static suits = (value, pool) => value.#pool === undefined || value.#pool === pool;
+  static isUsableIn = (value, pool) => value.#pool === undefined || value.#pool === pool;
 
   /** @type {(value: Placeholder) => number} */
   static element = (value) => value.#element;
@@ -70,7 +70,7 @@ class ArrayField {
 }
 
 /**
- * A field's size and alignment are those that it would have if it were no vector. They serve only for `byteLength`.
+ * `bytes` and `alignment` serve only for a struct's `byteLength`. A typed array counts as a C array, and not a vector.
  * @typedef {object} Field
  * @property {Uint8Array} name With a final NUL, or empty in a list.
  * @property {unknown} value
@@ -79,7 +79,7 @@ class ArrayField {
  * @property {number} depth How many structs deep it is.
  */
 
-/** The library lays it out, for the kernel that it is passed to. */
+/** A struct's fields. The library lays them out, to suit the kernel that the struct is passed to. */
 class Struct {
   #fields;
   #byteLength;
@@ -106,7 +106,7 @@ class Struct {
  * @param {Field[]} fields
  * @param {'alignment' | 'depth'} property
  */
-function most(fields, property) {
+function largest(fields, property) {
   return fields.reduce((found, field) => Math.max(found, field[property]), 0);
 }
 
@@ -122,7 +122,7 @@ function fieldOf(value, key) {
   const field = (bytes, alignment = bytes, depth = 0) => ({ name, value, bytes, alignment, depth });
   if (value instanceof Struct) {
     const inner = Struct.fields(value);
-    return field(value.byteLength, most(inner, 'alignment'), most(inner, 'depth') + 1);
+    return field(value.byteLength, largest(inner, 'alignment'), largest(inner, 'depth') + 1);
   }
   if (value instanceof Scalar) return field(bytesOf(value).length);
   if (typeof value === 'boolean') return field(1);
@@ -147,9 +147,9 @@ function struct(given) {
     throw invalid(`struct() takes an object or an array of fields, not ${show(given)}`);
   }
   const fields = (isList ? [...given.entries()] : Object.entries(Object(given))).map(([key, it]) => fieldOf(it, key));
-  if (most(fields, 'depth') >= MAX_DEPTH) throw invalid(`structs may nest at most ${MAX_DEPTH} deep`);
+  if (largest(fields, 'depth') >= MAX_DEPTH) throw invalid(`structs may nest at most ${MAX_DEPTH} deep`);
   const end = fields.reduce((start, { bytes, alignment }) => roundUp(start, alignment) + bytes, 0);
-  const bytes = roundUp(end, Math.max(most(fields, 'alignment'), 1));
+  const bytes = roundUp(end, Math.max(largest(fields, 'alignment'), 1));
   return new Struct(fields, checkInteger(bytes, "a struct's size", 1, MAX_STRUCT_BYTES));
 }
 

@@ -1,5 +1,5 @@
 'use strict';
-// What a test framework may replace later, with fake timers or a spy, as it was when the package was loaded.
+// The clock and the timers, saved as the package loads, so that a test framework's fake ones do not affect cuhold.
 
 const { performance } = require('node:perf_hooks');
 const { clearTimeout, setImmediate, setTimeout } = require('node:timers');
@@ -19,12 +19,13 @@ function sleep(ms) {
  * @param {() => void} action
  */
 function soon(action) {
-  const rethrow = (/** @type {unknown} */ error) => () => {
-    throw error;
-  };
   Promise.resolve()
     .then(action)
-    .catch((error) => setImmediate(rethrow(error)));
+    .catch((error) => {
+      setImmediate(() => {
+        throw error;
+      });
+    });
 }
 
 module.exports = { clearTimeout, clockMs, setImmediate, setTimeout, sleep, soon };

@@ -15,7 +15,7 @@ function checkOptions(options, names) {
     throw invalid(`the options must be an object, not ${show(options)}`);
   }
   // A stream, a signal or an array in place of the options would otherwise pass for none.
-  // Asking for the constructor is much quicker than for the prototype.
+  // Looking at the constructor first spares most calls `getPrototypeOf`, which is much slower.
   const prototype = options.constructor === Object ? null : Object.getPrototypeOf(options);
   if (prototype !== null && Object.getPrototypeOf(prototype) !== null) {
     throw invalid(`the options must be a plain object with any of ${names.join(', ')}; not ${show(options)}`);
@@ -96,7 +96,7 @@ function checkBytes(data, name) {
 }
 
 /**
- * The same, without a new view of an array that the addon can copy as it is.
+ * As `checkBytes`, but faster: it makes no new view of an array that the addon can use as it is.
  * @param {unknown} data
  * @param {string} name
  * @returns {ArrayBufferView}

@@ -15,7 +15,7 @@ function renew() {
   const woken = waiting;
   waiting = [];
   end = undefined;
-  // The first to wake may use the whole slice, so they take turns at being first.
+  // The first to wake may use the whole slice, so the order is rotated by one each time.
   for (let i = 1; i <= woken.length; i++) woken[i % woken.length]();
 }
 

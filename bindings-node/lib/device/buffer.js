@@ -12,7 +12,7 @@ const { checkHandles, submit } = require('../order/submit');
 const { Work } = require('../order/work');
 const { Handle, resourceOf, streamFor } = require('../state/handle');
 const { Transfer, transferAcross } = require('./transfer');
-const { promiseOf, refuse } = require('./unawaited');
+const { promiseOfWrite, refuseWrite } = require('./unawaited');
 
 /** @import * as api from '../cuhold' */
 /** @import { Resource } from '../state/resource' */
@@ -22,7 +22,7 @@ const READ_OPTIONS = ['byteLength', ...TRANSFER_OPTIONS];
 const ACROSS_OPTIONS = ['sourceByteOffset', 'sourceStream', ...READ_OPTIONS];
 
 /**
- * Each call reads its options once, before it looks at anything that a getter among them could close or detach.
+ * A getter among a call's options could close a handle or detach an array. So each call reads its options first, once.
  * @implements {api.DeviceBuffer}
  */
 class DeviceBuffer extends Handle {
@@ -58,11 +58,11 @@ class DeviceBuffer extends Handle {
       const range = checkRange(buffer.bytes, byteOffset, array.byteLength);
       const work = workOn(stream, [buffer], range);
       const deadline = buffer.gpu.instance.deadline('the write', { timeoutMs, signal });
-      checkAccepts(work);
+      checkStreamAccepts(work);
       noteElement(buffer, range.bytes, elementOf(data));
       return new Transfer(work, range, array, deadline).write();
     } catch (error) {
-      return refuse(this, stream, error);
+      return refuseWrite(this, stream, error);
     }
   }
 
@@ -75,7 +75,7 @@ class DeviceBuffer extends Handle {
     checkOptions(options, TRANSFER_OPTIONS);
     const { byteOffset, stream, timeoutMs, signal } = options;
     const buffer = resourceOf(this, 'buffer');
-    await reading(buffer, checkView(target, 'the target'), { byteOffset, stream, timeoutMs, signal }).run(false);
+    await newRead(buffer, checkView(target, 'the target'), { byteOffset, stream, timeoutMs, signal }).run(false);
     return target;
   }
 
@@ -89,7 +89,7 @@ class DeviceBuffer extends Handle {
     const { byteOffset, byteLength, stream, timeoutMs, signal } = options;
     const buffer = resourceOf(this, 'buffer');
     const array = newArray(Type, checkRange(buffer.bytes, byteOffset, byteLength).bytes);
-    await reading(buffer, checkBytes(array, 'the result'), { byteOffset, stream, timeoutMs, signal }).run(true);
+    await newRead(buffer, checkBytes(array, 'the result'), { byteOffset, stream, timeoutMs, signal }).run(true);
     return array;
   }
 
@@ -151,18 +151,19 @@ class DeviceBuffer extends Handle {
       checkOptions(options, ACROSS_OPTIONS);
       const { byteOffset, sourceByteOffset, byteLength, sourceStream, timeoutMs, signal } = options;
       stream = options.stream;
-      const [to, from] = [resourceOf(this, 'buffer'), resourceOf(source, 'buffer')];
+      const to = resourceOf(this, 'buffer');
+      const from = resourceOf(source, 'buffer');
       if (from === to) throw invalid('both ends are in one buffer; use copyFrom()');
       const { offset: fromOffset, bytes } = checkRange(from.bytes, sourceByteOffset, byteLength);
       const into = workOn(stream, [to], checkRange(to.bytes, byteOffset, bytes));
       const outOf = workOn(sourceStream, [from]);
       const deadline = to.gpu.instance.deadline('the copy', { timeoutMs, signal });
-      checkAccepts(into);
-      checkAccepts(outOf);
+      checkStreamAccepts(into);
+      checkStreamAccepts(outOf);
       noteElement(to, bytes, from.element);
-      return promiseOf(into, transferAcross(into, outOf, fromOffset, deadline));
+      return promiseOfWrite(into, transferAcross(into, outOf, fromOffset, deadline));
     } catch (error) {
-      return refuse(this, stream, error);
+      return refuseWrite(this, stream, error);
     }
   }
 }
@@ -170,7 +171,7 @@ class DeviceBuffer extends Handle {
 /**
  * @param {unknown} stream The `stream` option.
  * @param {Resource[]} buffers
- * @param {{ offset: number, bytes: number }} [range] What it replaces of the first.
+ * @param {{ offset: number, bytes: number }} [range] What it replaces of the first buffer.
  */
 function workOn(stream, buffers, range) {
   const [buffer] = buffers;
@@ -179,10 +180,11 @@ function workOn(stream, buffers, range) {
 }
 
 /**
- * Throws unless the stream takes a call. One from before a restart could not even spoil a newer buffer.
+ * Throws unless the stream can take a call. A stream from before a restart must be refused here, because a later
+ * failure could not spoil the buffer through it.
  * @param {Work} work
  */
-function checkAccepts({ stream, isNamed }) {
+function checkStreamAccepts({ stream, isNamed }) {
   if (isNamed) checkHandles([stream]);
   checkBacklog(stream);
 }
@@ -192,7 +194,7 @@ function checkAccepts({ stream, isNamed }) {
  * @param {ArrayBufferView} array
  * @param {api.TransferOptions} options
  */
-function reading(buffer, array, options) {
+function newRead(buffer, array, options) {
   const work = workOn(options.stream, [buffer]);
   const range = checkRange(buffer.bytes, options.byteOffset, array.byteLength);
   const deadline = buffer.gpu.instance.deadline('the read', options);

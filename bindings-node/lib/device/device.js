@@ -19,7 +19,7 @@ const { DeviceBuffer } = require('./buffer');
 const { Event } = require('./event');
 const { Module } = require('./module');
 const { Stream } = require('./stream');
-const { Transfer, takeIfSmall } = require('./transfer');
+const { Transfer, copyIfSmall } = require('./transfer');
 
 /** @import { Deadline } from '../base/deadline' */
 /** @import * as api from '../cuhold' */
@@ -185,7 +185,7 @@ class Device extends Handle {
     checkOptions(options, STREAM_OPTIONS);
     const { stream: named, timeoutMs, signal } = options;
     const device = resourceOf(this, 'device');
-    const array = takeIfSmall(checkBytes(data, 'the data'));
+    const array = copyIfSmall(checkBytes(data, 'the data'));
     const stream = streamFor(device, named);
     const deadline = device.gpu.instance.deadline('the upload', { timeoutMs, signal });
     return holding([device, stream], async () => {
@@ -262,9 +262,9 @@ function checkListener(name, listener) {
  */
 async function allocate({ id, gpu, stream }, bytes, zeroed, deadline) {
   // A signal that is aborted right after the call must still stop it.
-  const us = deadline.signal ? 0 : pollUs();
+  const mayPollUs = deadline.signal ? 0 : pollUs();
   const buffer = await callForHandle(gpu.instance, deadline, (queue, callId) =>
-    native.alloc(queue, callId, id, bytes, zeroed, us),
+    native.alloc(queue, callId, id, bytes, zeroed, mayPollUs),
   );
   return new Resource('buffer', buffer, gpu, stream, bytes);
 }

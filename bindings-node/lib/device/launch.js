@@ -47,8 +47,8 @@ function launch(kernel, name, options, args) {
  * @param {unknown[]} args
  */
 function needsNoOrdering({ span, lastEntry, gpu }, kernel, args) {
-  if (span === undefined || lastEntry !== undefined || kernel.usage.unnamed !== span || gpu.streams.size > 1)
-    return false;
+  if (span === undefined || lastEntry !== undefined || gpu.streams.size > 1) return false;
+  if (kernel.usage.unnamed !== span) return false;
   for (let index = 0; index < args.length; index++) {
     const arg = args[index];
     if (typeof arg === 'object' && peekResource(arg)?.usage.unnamed !== span && !(arg instanceof Scalar)) return false;
@@ -78,7 +78,10 @@ function resourcesOf(kernel, args) {
  * @param {ArrayBuffer} packed
  */
 function launchInOrder(work, packed) {
-  if (!work.followsBacklog() && work.addWaits() && native.launch(packed)) return work.recordUses();
+  if (!work.followsBacklog() && work.addWaits() && native.launch(packed)) {
+    work.recordUses();
+    return;
+  }
   const copy = pack.copyOfPacked();
   native.checkLaunch(copy);
   defer(work, () => native.launch(copy));

@@ -10,24 +10,24 @@ const { nextSlice, sliceLeftUs } = require('../base/slice');
 const { BacklogEntry } = require('../order/backlog');
 const { spoil } = require('../order/spoil');
 const { spoilInOrder } = require('../order/submit');
-const { promiseOf } = require('./unawaited');
+const { promiseOfWrite } = require('./unawaited');
 
 /** @import { Deadline } from '../base/deadline' */
 /** @import { Work } from '../order/work' */
 
-/** The most that a call takes from its array before it returns. */
+/** An array of up to this size is read before its call returns. */
 const SMALL_BYTES = 64 << 10;
 
 /**
- * A copy of a small array, which the caller may then change. A large one is given back.
+ * A copy of a small array, so that the caller may change its own. A large one is returned as it is.
  * @param {ArrayBufferView} array
  */
-function takeIfSmall(array) {
+function copyIfSmall(array) {
   const { buffer, byteOffset, byteLength } = array;
   return byteLength > SMALL_BYTES ? array : new Uint8Array(buffer, byteOffset, byteLength).slice();
 }
 
-/** A copy between an array and a buffer, in slices on this thread: no other may touch what a script can take away. */
+/** A copy between an array and a buffer. It runs in slices on this thread, since a script can detach the array. */
 class Transfer {
   #work;
   #offset;
@@ -61,18 +61,20 @@ class Transfer {
     const isSmall = this.#bytes <= SMALL_BYTES;
     const writing = this.run(isSmall);
     if (this.#flags & CUHOLD_TRANSFER_DONE) return writing;
-    if (isSmall) this.#array = takeIfSmall(this.#array);
-    return promiseOf(this.#work, writing);
+    if (isSmall) this.#array = copyIfSmall(this.#array);
+    return promiseOfWrite(this.#work, writing);
   }
 
   /** @param {boolean} mayBeginNow Whether it may touch the array before it returns. */
   async run(mayBeginNow) {
-    const [work, entry, deadline] = [this.#work, this.#entry, this.#deadline];
+    const work = this.#work;
+    const entry = this.#entry;
+    const deadline = this.#deadline;
     const { stream, resources, target } = work;
     let endsEntry = true;
     try {
       if (entry.earlier) await deadline.race(entry.earlier);
-      else if (!mayBeginNow) await undefined;
+      else if (!mayBeginNow) await Promise.resolve();
       while (!work.addWaits()) await waitUntil(stream, stream.id, 'room', deadline);
       this.#id = native.beginTransfer(stream.id, resources[0].id, this.#offset, this.#bytes, target !== undefined);
       while (!(this.#flags & CUHOLD_TRANSFER_DONE)) {
@@ -85,10 +87,13 @@ class Transfer {
       }
     } catch (error) {
       if (target !== undefined && !(this.#flags & CUHOLD_TRANSFER_QUEUED)) {
-        // Closing a transfer spoils its range too, but cannot say why.
-        endsEntry = this.#id !== 0n;
-        if (endsEntry) spoil(work, error);
-        else spoilInOrder(entry, work, error);
+        if (this.#id !== 0n) {
+          // Closing the transfer would spoil its range too, but without the cause.
+          spoil(work, error);
+        } else {
+          endsEntry = false;
+          spoilInOrder(entry, work, error);
+        }
       }
       throw error;
     } finally {
@@ -101,7 +106,8 @@ class Transfer {
   #step() {
     const before = this.#flags;
     this.#flags = native.stepTransfer(this.#id, this.#array, this.#bytes, sliceLeftUs());
-    if (this.#flags & ~before & CUHOLD_TRANSFER_QUEUED) {
+    const newFlags = this.#flags & ~before;
+    if (newFlags & CUHOLD_TRANSFER_QUEUED) {
       this.#work.recordUses();
       this.#entry.markPlaced();
     }
@@ -144,4 +150,4 @@ async function transferAcross(to, from, fromOffset, deadline) {
   if (failure) throw failure;
 }
 
-module.exports = { Transfer, takeIfSmall, transferAcross };
+module.exports = { Transfer, copyIfSmall, transferAcross };

@@ -56,7 +56,7 @@ class WritePromise extends Promise {
  * @param {unknown} error
  */
 function keepUnlessHandled(outcome, { stream, resources: [buffer] }, error) {
-  // A wait says by itself that the device is lost, and a restore hook's wait is not the one to tell.
+  // A loss needs no report, because waits meet it anyway. During a restart, the report would fail the restore hook.
   if (outcome.isHandled || !stream.gpu.recovery.admits() || native.checkHandle(stream.id) !== null) return;
   if (native.checkHandle(buffer.id)?.code === 'CUHOLD_ERR_DEVICE_LOST') return;
   const report = reportOf('a write that nobody awaited', error);
@@ -70,18 +70,19 @@ function keepUnlessHandled(outcome, { stream, resources: [buffer] }, error) {
  * @param {Promise<void>} writing If it fails, it spoils its range.
  * @returns {Promise<void>}
  */
-function promiseOf(work, writing) {
+function promiseOfWrite(work, writing) {
   const outcome = WritePromise.of(writing);
   writing.catch((error) => keepUnlessHandled(outcome, work, error));
   return outcome;
 }
 
 /**
+ * Refused writes to one buffer, which share a backlog entry.
  * @typedef {object} Refusal
  * @property {BacklogEntry} entry
  * @property {Work} work
  * @property {Map<WritePromise, unknown>} unhandled Each with its error.
- * @property {() => void} decide
+ * @property {() => void} decide Spoils the buffer if any is unhandled, and ends the entry.
  */
 
 /** @type {WeakMap<Resource, Refusal>} By buffer, the latest whose entry may still be joined. */
@@ -95,11 +96,11 @@ const refusals = new WeakMap();
  * @param {unknown} error
  * @returns {Promise<void>}
  */
-function refuse(target, named, error) {
+function refuseWrite(target, named, error) {
   const buffer = peekResource(target);
+  if (buffer?.kind !== 'buffer') return Promise.reject(error);
   // A closed variable is still read by its module's kernels, and there is no handle to spoil it through.
-  if (buffer?.kind !== 'buffer' || (buffer.closed && buffer.usage.sameMemory !== undefined))
-    return Promise.reject(error);
+  if (buffer.closed && buffer.usage.sameMemory !== undefined) return Promise.reject(error);
   const outcome = WritePromise.of(Promise.reject(error));
   // Nothing can be read from it any more.
   if (buffer.closed || buffer.gpu.instance.closed || native.checkHandle(buffer.id) !== null) return outcome;
@@ -123,8 +124,8 @@ function usableStream(buffer, named) {
 }
 
 /**
- * Holds the place of refused writes until it is known whether they are handled. A full backlog does not stop this, so
- * those that come one after another share a place.
+ * Gives refused writes a backlog entry until it is known whether they are handled. The backlog's limit does not apply
+ * here, so those that come one after another share an entry.
  * @param {Resource} buffer
  * @param {Resource | undefined} named
  * @returns {Refusal}
@@ -144,10 +145,13 @@ function refusalFor(buffer, named) {
     if (isDecided || entry.earlier) return;
     isDecided = true;
     if (refusals.get(buffer)?.entry === entry) refusals.delete(buffer);
-    const [first] = unhandled;
-    if (first === undefined) return entry.end();
-    keepUnlessHandled(first[0], work, first[1]);
-    spoilInOrder(entry, work, first[1]);
+    if (unhandled.size === 0) {
+      entry.end();
+      return;
+    }
+    const [[outcome, error]] = unhandled;
+    keepUnlessHandled(outcome, work, error);
+    spoilInOrder(entry, work, error);
   };
   Promise.resolve(entry.earlier).then(() => setImmediate(decide));
   const refusal = { entry, work, unhandled, decide };
@@ -155,4 +159,4 @@ function refusalFor(buffer, named) {
   return refusal;
 }
 
-module.exports = { promiseOf, refuse };
+module.exports = { promiseOfWrite, refuseWrite };

@@ -7,7 +7,7 @@ const { CuholdError, messageOf } = require('../base/errors');
 
 /** @import { Work } from './work' */
 
-/** Any other code would say something false of the read or the wait that reports it. */
+/** A later read or wait reports these as they are. Any other, such as TIMEOUT, would seem to be its own failure. */
 const PASSED_ON = [
   'CUHOLD_ERR_INVALID_ARGUMENT',
   'CUHOLD_ERR_OUT_OF_MEMORY',
@@ -26,7 +26,7 @@ function reportOf(what, cause) {
 }
 
 /**
- * Call it in the work's entry.
+ * Spoils what the work was to write. Call it when the work's entry has no earlier ones left.
  * @param {Work} work
  * @param {unknown} error
  */

@@ -14,7 +14,7 @@ const MANY_STREAMS = 32;
  * The stream's `span` is the one that calls still join.
  */
 class Span {
-  /** @type {{ id: bigint, position: number } | undefined} Once it has ended, unless its work has gone. */
+  /** @type {{ id: bigint, position: number } | undefined} Set when it ends, unless its device was lost. */
   end = undefined;
   /** How many buffers have had their latest unnamed use in it. */
   buffers = 0;
@@ -31,14 +31,14 @@ class Span {
 class Usage {
   /** @type {Span | undefined} The latest by a call that named no stream. */
   unnamed = undefined;
-  /** @type {Map<Resource, Span> | undefined} The latest on each stream by a call that named it, which none has followed. */
+  /** @type {Map<Resource, Span> | undefined} Since then, the latest on each stream by a call that named it. */
   named = undefined;
   pruneAt = MANY_STREAMS;
   /** @type {BacklogEntry | undefined} The backlogged call that every later one must follow. */
   lastEntry = undefined;
   /** @type {Map<Resource, BacklogEntry> | undefined} The latest backlogged call that names each stream. */
   namedEntries = undefined;
-  /** @type {Usage | undefined} Another kind of use of the same memory, which these follow too. */
+  /** @type {Usage | undefined} Links a module's variables with its launches. Each kind of use follows the other. */
   sameMemory = undefined;
 
   /** @param {boolean} isExclusive Whether these uses follow each other. */
@@ -52,14 +52,15 @@ class Usage {
  * that alone, or no two of one module's could run side by side.
  */
 function usagesOfModule() {
-  const [variables, launches] = [new Usage(), new Usage(false)];
+  const variables = new Usage();
+  const launches = new Usage(false);
   variables.sameMemory = launches;
   launches.sameMemory = variables;
   return { variables, launches };
 }
 
 /**
- * Makes later calls on the stream no part of what the calls so far are waited for by.
+ * Fixes the end of the stream's span here, so that whoever waits for its calls does not also wait for later ones.
  * @param {Resource} stream
  */
 function endSpan(stream) {
@@ -71,7 +72,7 @@ function endSpan(stream) {
 }
 
 /**
- * Gives false if the stream has no room.
+ * Makes the stream wait for the span's end. False if the stream has no room.
  * @param {Resource} stream
  * @param {Span} span
  */
@@ -89,10 +90,11 @@ function followSpan(stream, span) {
  * @param {Span} span
  */
 function noteNamedUse(usage, stream, span) {
-  const named = (usage.named ??= new Map()).set(stream, span);
+  const named = (usage.named ??= new Map());
+  named.set(stream, span);
   if (named.size < usage.pruneAt) return;
   for (const [other, { end }] of named) {
-    // This comes after the call was placed, and so must not fail it. The next call will meet a loss.
+    // The call has been placed, so this must not throw. If the device is lost, the next call will say so.
     try {
       if (end !== undefined && native.hasReached(end.id, end.position)) named.delete(other);
     } catch {

@@ -14,15 +14,16 @@ const { endSpan } = require('./usage');
 /**
  * @param {BacklogEntry} entry
  * @param {Resource} resource
- * @param {((id: bigint) => boolean) | undefined} isDone Undefined if it has just been polled.
+ * @param {((id: bigint) => boolean) | undefined} isDone Polls the handle. Undefined if that has just been done.
  * @param {Deadline} deadline
  */
 async function wait(entry, resource, isDone, deadline) {
   try {
     if (entry.earlier) await deadline.race(entry.earlier);
     endSpan(resource);
-    const done =
-      isDone && poll(() => isDone(resource.id)) ? undefined : waitUntil(resource, resource.id, 'done', deadline);
+    const hasFinished = isDone !== undefined && poll(() => isDone(resource.id));
+    // The watch is made before later calls may be placed, so that it covers none of them.
+    const done = hasFinished ? undefined : waitUntil(resource, resource.id, 'done', deadline);
     entry.markPlaced();
     if (done) await done;
     else if (sliceLeftUs() === 0) await nextSlice();
@@ -40,8 +41,8 @@ async function waitForStream(stream, deadline) {
   if (stream.lastEntry !== undefined) return wait(new BacklogEntry([stream], []), stream, native.pollStream, deadline);
   endSpan(stream);
   // Short work is over before any later call can be made, and so needs no entry.
-  if (!poll(() => native.pollStream(stream.id)))
-    return wait(new BacklogEntry([stream], []), stream, undefined, deadline);
+  const hasFinished = poll(() => native.pollStream(stream.id));
+  if (!hasFinished) return wait(new BacklogEntry([stream], []), stream, undefined, deadline);
   if (sliceLeftUs() === 0) await nextSlice();
   stream.reportFailure();
 }
@@ -61,20 +62,32 @@ function waitForEvent(event, deadline) {
 async function waitForDevice(device, deadline) {
   const { backlogged, failures } = device.gpu;
   for (const stream of device.gpu.streams) endSpan(stream);
-  const placed = wait(new BacklogEntry([], [device]), device, native.pollDevice, deadline);
+  const placedWork = wait(new BacklogEntry([], [device]), device, native.pollDevice, deadline);
   if (backlogged.size === 0) {
-    await placed;
+    await placedWork;
   } else {
     const streams = [...backlogged];
-    const results = await Promise.allSettled([placed, ...streams.map((stream) => waitForStream(stream, deadline))]);
-    const failed = results.flatMap((result, i) =>
-      result.status === 'rejected' ? [{ resource: streams[i - 1] ?? device, error: result.reason }] : [],
-    );
-    // One failure is thrown. The others are kept, unless they only say that this call gave up.
-    for (const { resource, error } of failed.slice(1)) if (!deadline.caused(error)) resource.keepFailure(error);
-    if (failed.length > 0) throw failed[0].error;
+    const results = await Promise.allSettled([placedWork, ...streams.map((stream) => waitForStream(stream, deadline))]);
+    throwFirstFailure([device, ...streams], results, deadline);
   }
-  if (failures.size > 0) [...failures.keys()][0].reportFailure();
+  const [failed] = failures.keys();
+  failed?.reportFailure();
+}
+
+/**
+ * Keeps the other failures for later waits, unless they only say that this call gave up.
+ * @param {Resource[]} resources
+ * @param {PromiseSettledResult<void>[]} results One for each resource.
+ * @param {Deadline} deadline
+ */
+function throwFirstFailure(resources, results, deadline) {
+  let first;
+  for (const [index, result] of results.entries()) {
+    if (result.status === 'fulfilled') continue;
+    if (first === undefined) first = result;
+    else if (!deadline.caused(result.reason)) resources[index].keepFailure(result.reason);
+  }
+  if (first !== undefined) throw first.reason;
 }
 
 module.exports = { waitForDevice, waitForEvent, waitForStream };

@@ -9,7 +9,7 @@ const { Span, endSpan, followSpan, noteNamedUse } = require('./usage');
 /** @import { Resource } from '../state/resource' */
 /** @import { Usage } from './usage' */
 
-/** What one call does on one stream. */
+/** What one call does on one stream. A launch runs its loops, which are indexed because `for...of` costs more. */
 class Work {
   /**
    * @param {Resource} stream
@@ -27,9 +27,8 @@ class Work {
   /** Whether it must follow a call that is still in a backlog. */
   followsBacklog() {
     if (this.stream.gpu.backlogged.size === 0) return false;
-    return (
-      this.stream.lastEntry !== undefined || this.resources.some((resource) => this.entriesUsing(resource).length > 0)
-    );
+    if (this.stream.lastEntry !== undefined) return true;
+    return this.resources.some((resource) => this.entriesUsing(resource).length > 0);
   }
 
   /**
@@ -67,7 +66,8 @@ class Work {
   }
 
   /**
-   * Whether those who will wait for the span's buffers would have to wait for this call anyway.
+   * Whether this call uses every buffer that the span does. Whoever waits for one of them must then wait for this call
+   * anyway, so it can join the span.
    * @param {Span} span
    */
   #usesAllOf(span) {
@@ -76,8 +76,8 @@ class Work {
     let count = 0;
     for (let index = 0; index < this.resources.length; index++) {
       const resource = this.resources[index];
-      if (resource.usage.isExclusive && resource.usage.unnamed === span && this.resources.indexOf(resource) === index)
-        count++;
+      const { isExclusive, unnamed } = resource.usage;
+      if (isExclusive && unnamed === span && this.resources.indexOf(resource) === index) count++;
     }
     return count === span.buffers;
   }

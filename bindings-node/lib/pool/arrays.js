@@ -35,7 +35,9 @@ function checkOutput(given) {
  */
 function makeArray(output) {
   try {
-    return (output.given = output.view = new Uint8Array(output.bytes));
+    output.view = new Uint8Array(output.bytes);
+    output.given = output.view;
+    return output.view;
   } catch (cause) {
     throw new CuholdError('CUHOLD_ERR_OUT_OF_MEMORY', `cannot make an output of ${output.bytes} bytes`, { cause });
   }
@@ -98,9 +100,12 @@ function* readInPieces(ticket, outputs) {
  */
 function freeOutputs(ticket, outputs) {
   try {
-    if (totalBytes(outputs) > SLOW_TO_FREE_BYTES) return native.closeTicket(queue, newCallId(), ticket);
+    if (totalBytes(outputs) > SLOW_TO_FREE_BYTES) {
+      native.closeTicket(queue, newCallId(), ticket);
+      return;
+    }
   } catch {
-    // No thread could be started.
+    // No thread could be started, so this one does it.
   }
   native.close(ticket);
 }

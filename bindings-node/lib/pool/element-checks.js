@@ -8,7 +8,7 @@ const { checkInput, checkOutput } = require('./arrays');
 
 const { ArgumentType } = native;
 
-/** Checks each array that a job's runs give, unless the run before gave the same class of array there. */
+/** Checks each array of a job's runs, unless the previous run gave the same class of array at that index. */
 class ElementChecker {
   /** @type {(string | undefined)[]} */
   #inputs = [];

@@ -8,7 +8,7 @@ const { CuholdError, invalid, show } = require('../base/errors');
 /** @type {FinalizationRegistry<Resource>} */
 const collected = new FinalizationRegistry((resource) => resource.close());
 
-/** @type {(value: unknown) => Resource | undefined} */
+/** @type {(value: unknown) => Resource | undefined} The resource behind a public object, with no checks. */
 let peekResource;
 
 /** The base of every public object but an instance. */
@@ -53,7 +53,7 @@ class Handle {
 }
 
 /**
- * The state of an object that is open and of this kind, whatever has become of its GPU.
+ * The resource behind an object that is open and of this kind, whatever has become of its GPU.
  * @param {unknown} value
  * @param {Kind} kind
  */

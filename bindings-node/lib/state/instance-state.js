@@ -13,11 +13,11 @@ const { Recovery } = require('./recovery');
  * @property {InstanceState} instance
  * @property {Set<Resource>} streams Those whose C handles are open.
  * @property {Set<Resource>} backlogged The streams that have a backlog.
- * @property {Map<Resource, unknown>} failures Those that no call has reported yet.
+ * @property {Map<Resource, unknown>} failures Failures that no call has reported yet.
  * @property {Recovery} recovery
  */
 
-/** What everything that an instance made shares. It is reachable for as long as any of them is. */
+/** The state behind an Instance. Everything that the instance made refers to it, and so keeps it alive. */
 class InstanceState {
   closed = false;
   /** @type {Map<number, Gpu>} */
@@ -50,12 +50,15 @@ class InstanceState {
   /** @param {number} ordinal */
   gpu(ordinal) {
     let gpu = this.gpus.get(ordinal);
-    if (gpu === undefined) this.gpus.set(ordinal, (gpu = this.newGpu()));
+    if (gpu === undefined) {
+      gpu = this.newGpu();
+      this.gpus.set(ordinal, gpu);
+    }
     return gpu;
   }
 
   /**
-   * One that is shared with no device, as a pool needs.
+   * A pool's resources have one of these to themselves.
    * @returns {Gpu}
    */
   newGpu() {
@@ -77,7 +80,8 @@ class InstanceState {
   }
 
   endCall() {
-    if (--this.#calls === 0 && this.closed) this.#onCallsEnded.splice(0).forEach((resolve) => resolve());
+    if (--this.#calls > 0 || !this.closed) return;
+    for (const resolve of this.#onCallsEnded.splice(0)) resolve();
   }
 
   /** For a closed instance: resolves once no counted call is left. */

@@ -10,9 +10,9 @@ const { Usage, endSpan } = require('../order/usage');
 /** @import { Gpu } from './instance-state' */
 /** @typedef {'device' | 'stream' | 'event' | 'buffer' | 'module' | 'kernel' | 'pool' | 'job'} Kind */
 
-/** Every later call reports these by itself. */
+/** Failures that need not be kept, because every later call meets them too. */
 const PERMANENT = ['CUHOLD_ERR_DEVICE_LOST', 'CUHOLD_ERR_CLOSED', 'CUHOLD_ERR_STALE'];
-/** The most of a buffer that the collector is told of. Some releases of V8 abort the process at 32 GiB. */
+/** The most of a buffer that the garbage collector is told of. Some releases of V8 abort the process at 32 GiB. */
 const MAX_REPORTED_BYTES = 512 << 20;
 
 /**
@@ -25,7 +25,7 @@ class Resource {
   #isReleased = false;
   /** @type {BacklogEntry | undefined} For a stream, a pool or an event: the backlogged call that later ones follow. */
   lastEntry = undefined;
-  /** @type {Set<BacklogEntry> | undefined} For an event: the backlogged calls that need it to stay where it is. */
+  /** @type {Set<BacklogEntry> | undefined} For an event: the backlogged calls that a later record must follow. */
   readers = undefined;
   /** For a stream: how many calls are in its backlog. */
   backlogLength = 0;
@@ -55,6 +55,7 @@ class Resource {
     if (bytes > 0) native.adjustExternalMemory(Math.min(bytes, MAX_REPORTED_BYTES));
   }
 
+  /** Keeps the C handle open until `release`. */
   hold() {
     this.#holds++;
   }
@@ -63,18 +64,21 @@ class Resource {
     // A caller's getter may close it between a call's check and that call's hold.
     if (--this.#holds > 0 || this.#isReleased) return;
     this.#isReleased = true;
-    if (this.kind === 'stream') {
-      endSpan(this);
-      const { streams, failures } = this.gpu;
-      streams.delete(this);
-      // Only a wait on the device can report it now, and one for all the closed streams is enough.
-      const isOtherClosed = (/** @type {Resource} */ resource) =>
-        resource !== this && resource.kind === 'stream' && !streams.has(resource);
-      if (failures.has(this) && [...failures.keys()].some(isOtherClosed)) failures.delete(this);
-    }
+    if (this.kind === 'stream') this.#removeStream();
     native.close(this.id);
     if (this.bytes > 0) native.adjustExternalMemory(-Math.min(this.bytes, MAX_REPORTED_BYTES));
     if (this.stream !== this) this.stream.release();
+  }
+
+  #removeStream() {
+    endSpan(this);
+    const { streams, failures } = this.gpu;
+    streams.delete(this);
+    if (!failures.has(this)) return;
+    // Only a wait on the device can report a closed stream's failure. So that they cannot pile up, just one is kept.
+    for (const other of failures.keys()) {
+      if (other !== this && other.kind === 'stream' && !streams.has(other)) failures.delete(this);
+    }
   }
 
   close() {
@@ -109,15 +113,15 @@ class Resource {
 }
 
 /**
- * Keeps handles open while `work` runs.
+ * Keeps handles open while `action` runs.
  * @template T
  * @param {Resource[]} resources
- * @param {() => Promise<T>} work
+ * @param {() => Promise<T>} action
  */
-async function holding(resources, work) {
+async function holding(resources, action) {
   for (const resource of resources) resource.hold();
   try {
-    return await work();
+    return await action();
   } finally {
     for (const resource of resources) resource.release();
   }

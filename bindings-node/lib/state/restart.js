@@ -26,8 +26,9 @@ async function renewStream(device) {
     // What was backlogged before the loss must fail on the old stream. A wait would succeed on the new one.
     await stream.lastEntry?.whenPlaced();
     endSpan(stream);
-    for (const resource of gpu.failures.keys())
+    for (const resource of gpu.failures.keys()) {
       if (resource === device || isStale(resource)) gpu.failures.delete(resource);
+    }
     const id = await call(NO_DEADLINE, (queue, callId) => native.createStream(queue, callId, device.id));
     native.close(stream.id);
     stream.id = id;

@@ -3,7 +3,7 @@
 //!
 //! | Item | Its 64-bit words |
 //! |---|---|
-//! | a shape | six, as 32-bit values: the grid, the block, the shared bytes, whether it is cooperative, the cluster, 0 |
+//! | a shape | six, in 32-bit halves: grid, block, shared bytes, whether it is cooperative, cluster, 0 |
 //! | arguments | their number, then each one |
 //! | an argument | its `ArgumentType` and its `CUHOLD_ELEMENT_*`, in 32 bits each; then its value's bits |
 //! | part of a buffer | as an argument, then the offset in the buffer |
