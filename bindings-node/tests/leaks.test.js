@@ -35,15 +35,15 @@ test("ten times the GPU's memory can be allocated with close(); without, running
 
 test('the collector closes what was dropped, but not what pending work needs', async () => {
   const result = await inChild(async ({ ONE, assert, block, cuhold, flood, open, until }) => {
-    const kit = await open();
+    const fixture = await open();
     const collect = (condition, what) => until(() => (globalThis.gc(), condition()), what);
-    const release = await block(kit);
+    const release = await block(fixture);
     let collected = 0;
     const registry = new FinalizationRegistry(() => collected++);
     const start = async () => {
-      const [buffer, add] = [await kit.gpu.alloc(1000), kit.module.kernel('add')];
-      for (const object of [buffer, add, await kit.gpu.alloc(1 << 20)]) registry.register(object);
-      flood(kit);
+      const [buffer, add] = [await fixture.gpu.alloc(1000), fixture.module.kernel('add')];
+      for (const object of [buffer, add, await fixture.gpu.alloc(1 << 20)]) registry.register(object);
+      flood(fixture);
       add.launch(ONE, buffer, 6, 1);
       return { read: buffer.read(Int32Array) };
     };
@@ -52,7 +52,7 @@ test('the collector closes what was dropped, but not what pending work needs', a
     await new Promise(setImmediate);
     await release();
     assert.equal((await read)[0], 6);
-    await collect(async () => (await kit.gpu.memory()).bufferBytes === 0, 'the buffers are freed');
+    await collect(async () => (await fixture.gpu.memory()).bufferBytes === 0, 'the buffers are freed');
 
     // An instance lasts for as long as anything that it made.
     const orphan = await (await cuhold.init().open(0)).upload(Int32Array.of(8));
@@ -73,7 +73,7 @@ test('an instance that is dropped is shut down', () =>
 
 test('the collector is told of device memory until it is closed', async (t) => {
   const { gpu } = await setUp(t);
-  const { native } = require('../lib/native');
+  const { native } = require('../lib/addon/native');
   const adjust = t.mock.method(native, 'adjustExternalMemory');
   const buffer = await gpu.alloc(12345);
   buffer.close();
@@ -83,7 +83,7 @@ test('the collector is told of device memory until it is closed', async (t) => {
 
 test('a huge buffer is not reported in full to V8, some releases of which abort at 32 GiB', async () => {
   const main = async ({ assert, cuhold }) => {
-    const { native } = Object.values(require.cache).find(({ id }) => id.endsWith('lib/native.js')).exports;
+    const { native } = Object.values(require.cache).find(({ id }) => id.endsWith('lib/addon/native.js')).exports;
     const [adjust, told] = [native.adjustExternalMemory, []];
     native.adjustExternalMemory = (bytes) => told.push(bytes) && adjust(bytes);
     const gpu = await cuhold.init().open(0);

@@ -7,7 +7,7 @@ const { on, once } = require('node:events');
 const path = require('node:path');
 const { test } = require('node:test');
 const { init } = require('../..');
-const { native } = require('../lib/native');
+const { native } = require('../lib/addon/native');
 const { ONE, PTX, ROOT, SPIN_NS } = require('./support');
 const { assertComputes, block, failure, flood, inChild, isRunning, isolated, until } = require('./support');
 
@@ -33,8 +33,8 @@ test('bad recovery options and listeners are refused by name', async (t) => {
 });
 
 test('health shows the work in flight; abort ends it, and fails everything that was waiting', async (t) => {
-  const kit = await isolated(t);
-  const { gpu } = kit;
+  const fixture = await isolated(t);
+  const { gpu } = fixture;
   const buffer = await gpu.alloc(1000);
   await gpu.wait();
   const { workerPid, ...idle } = gpu.health();
@@ -42,15 +42,15 @@ test('health shows the work in flight; abort ends it, and fails everything that 
   assert.deepEqual(idle, { state: 'healthy', mode: 'isolated', ...counts });
   assert(isRunning(workerPid));
 
-  await block(kit);
-  flood(kit);
+  await block(fixture);
+  flood(fixture);
   assert(gpu.health().busyStreams > 0 && gpu.health().unfinishedCommands > 1000);
   const pending = [gpu.wait(), gpu.defaultStream.wait(), buffer.read(Int32Array)];
   // The backlog then drains by one call a turn, and so outlasts the library's restart.
   const { launch } = native;
-  const slow = t.mock.method(native, 'launch', (words) => {
+  const slow = t.mock.method(native, 'launch', (packed) => {
     for (const end = performance.now() + 2.1; performance.now() < end; );
-    return launch(words);
+    return launch(packed);
   });
   gpu.abort();
   assert.equal(gpu.health().state, 'lost');
@@ -64,7 +64,7 @@ test('health shows the work in flight; abort ends it, and fails everything that 
   assert.deepEqual([health.state, health.restarts, isRunning(workerPid)], ['healthy', 1, false]);
   assert.match(health.cause, /abort/);
   await assertComputes(gpu);
-  await kit.cuda.shutdown();
+  await fixture.cuda.shutdown();
   await until(() => !isRunning(health.workerPid), 'the worker ends');
 });
 

@@ -11,7 +11,7 @@ const { text } = require('node:stream/consumers');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { Worker, parentPort, workerData } = require('node:worker_threads');
 const cuhold = require('../..');
-const { slotOf } = require('../lib/handle');
+const { resourceOf } = require('../lib/state/handle');
 
 const ROOT = path.join(__dirname, '../..');
 const SIMULATED = process.env.CUHOLD_DRIVER === 'sim';
@@ -36,12 +36,12 @@ async function open(options) {
   return { cuda, gpu, module, ...Object.fromEntries(KERNELS.map((name) => [name, module.kernel(name)])) };
 }
 
-let keeper;
+let contextHolder;
 
 /** `open`, for the length of one test. */
 async function setUp(t, options) {
   // Holding the context between tests spares a real GPU from making it again for each.
-  if (!ISOLATED) await (keeper ??= cuhold.init().open(0));
+  if (!ISOLATED) await (contextHolder ??= cuhold.init().open(0));
   const opened = await open(options);
   t.after(() => opened.cuda.shutdown());
   return opened;
@@ -90,7 +90,8 @@ async function block({ gpu, await_flag, set_flag }, stream = gpu.defaultStream) 
 /** Launches until a busy stream has a backlog, and gives the number of launches. */
 function flood({ gpu, nothing }, stream = gpu.defaultStream) {
   let launches = 0;
-  for (const slot = slotOf(stream, 'stream'); slot.backlog < 100; launches++) nothing.launch({ ...ONE, stream });
+  const resource = resourceOf(stream, 'stream');
+  for (; resource.backlogLength < 100; launches++) nothing.launch({ ...ONE, stream });
   return launches;
 }
 

@@ -1,0 +1,62 @@
+'use strict';
+// Finds a pool's finished runs. A watch costs several times what the rest of a short run does, and its wake-up passes
+// through two threads. So while results keep coming, the oldest run is polled in each turn of the event loop.
+
+const { POLL_MS } = require('../addon/poll');
+const { clockMs, setImmediate } = require('../base/builtins');
+const { List } = require('../base/list');
+const { nextSlice, sliceLeftUs } = require('../base/slice');
+
+/** @import { Run } from './run' */
+
+/** After this many results their callers get to run, and so to refill the pool before it is empty. */
+const BATCH = 8;
+
+class Poller {
+  /** @type {List<Run>} The runs that have no watch, oldest first. */
+  #runs = new List();
+  /** @type {number | undefined} When polling ends, once a poll has found nothing. */
+  #end;
+
+  /** @param {Run} run */
+  add(run) {
+    const wasIdle = this.#runs.first === undefined;
+    this.#runs.append(run);
+    if (!wasIdle) return;
+    this.#end = undefined;
+    setImmediate(this.#poll);
+  }
+
+  /** A watch has delivered a result, so polling is worthwhile again. */
+  noteResult() {
+    this.#end = undefined;
+  }
+
+  #poll = async () => {
+    for (let count = 1; this.#runs.first !== undefined; count++) {
+      // The run stays in the list until it has been dealt with, so that `add` starts no second loop.
+      const node = this.#runs.first;
+      if (count % BATCH === 0) {
+        if (sliceLeftUs() === 0) await nextSlice();
+        else await Promise.resolve();
+      }
+      if (node.value.takeResult()) {
+        this.#end = undefined;
+      } else if (this.#mayGoOnPolling()) {
+        setImmediate(this.#poll);
+        return;
+      } else {
+        node.value.watch();
+      }
+      this.#runs.remove(node);
+    }
+  };
+
+  #mayGoOnPolling() {
+    const now = clockMs();
+    this.#end ??= now + POLL_MS;
+    return now < this.#end;
+  }
+}
+
+module.exports = { Poller };
