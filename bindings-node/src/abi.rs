@@ -29,6 +29,7 @@ pub const CUHOLD_WHEN_DONE: u32 = 1;
 pub const CUHOLD_WHEN_ROOM: u32 = 2;
 pub const CUHOLD_WHEN_LOST: u32 = 3;
 pub const CUHOLD_WHEN_RESTARTED: u32 = 4;
+pub const CUHOLD_WHEN_RESTORING: u32 = 5;
 pub const CUHOLD_STATE_HEALTHY: u32 = 1;
 pub const CUHOLD_STATE_LOST: u32 = 2;
 pub const CUHOLD_STATE_RESTARTING: u32 = 3;
@@ -626,6 +627,7 @@ unsafe extern "C" {
         out_descriptor: *mut ::std::os::raw::c_int,
         out: *mut cuhold_watch,
     ) -> cuhold_status;
+    pub fn cuhold_watch_restored(watch: cuhold_watch, failure_or_null: *const ::std::os::raw::c_char) -> cuhold_status;
     pub fn cuhold_device_health(device: cuhold_device, out: *mut cuhold_health) -> cuhold_status;
     pub safe fn cuhold_device_abort(device: cuhold_device) -> cuhold_status;
     pub safe fn cuhold_device_restart(device: cuhold_device, timeout_ms: u32) -> cuhold_status;

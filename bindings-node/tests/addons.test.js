@@ -48,7 +48,7 @@ test('the report counts adopted objects that were destroyed, and those that were
     assert(late.cuda.shutdownSync({ timeoutMs: 0 }).remaining > 0);
     const report = await late.cuda.shutdown();
     assert.deepEqual([report.adopted, report.abandoned, report.remaining], [0, 1, 0]);
-    await until(() => countThreads('cuhold-keeper') === 0, "cuhold's threads end");
+    await until(() => countThreads('cuhold-link') === 0, "cuhold's threads end");
   });
   assert.equal(result.stdout, 'destroyed 2: CUHOLD_OK\ndestroyed 1: CUHOLD_OK\nfinished\n');
   assertReleased(result);

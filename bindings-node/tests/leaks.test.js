@@ -66,9 +66,9 @@ test('an instance that is dropped is shut down', () =>
   inChild(async ({ assert, countThreads, cuhold, until }) => {
     await (async () => {
       const gpu = await cuhold.init().open(0);
-      assert(gpu.valid && countThreads('cuhold-keeper') === 1);
+      assert(gpu.valid && countThreads('cuhold-link') === 1);
     })();
-    await until(() => (globalThis.gc(), countThreads('cuhold-keeper') === 0), "the instance's threads end");
+    await until(() => (globalThis.gc(), countThreads('cuhold-link') === 0), "the instance's threads end");
   }));
 
 test('the collector is told of device memory until it is closed', async (t) => {

@@ -5,7 +5,7 @@
 const assert = require('node:assert/strict');
 const { once } = require('node:events');
 const { test } = require('node:test');
-const { ONE, PTX, assertComputes, failure, inChild, isolated, otherAddon, until } = require('./support');
+const { ONE, PTX, SIMULATED, assertComputes, failure, inChild, isolated, otherAddon, until } = require('./support');
 
 test('the device restarts by itself, and takes no other work until the hook and its kernels finish', async (t) => {
   let proceed, table, add;
@@ -33,9 +33,11 @@ test('the device restarts by itself, and takes no other work until the hook and 
   assert.deepEqual([...(await table.read(Int32Array))], [42]);
 });
 
-test('a hook that throws, or loses the device again, is tried again', async (t) => {
+test('a hook that throws, or loses the device again, is tried again on a fresh worker', async (t) => {
   let tries = 0;
+  const workers = new Set();
   const restore = async (gpu) => {
+    workers.add(gpu.health().workerPid);
     if (++tries === 1) throw new Error('not yet');
     if (tries === 2) (await gpu.load(PTX)).kernel('poke').launch(ONE, 8);
   };
@@ -45,7 +47,7 @@ test('a hook that throws, or loses the device again, is tried again', async (t) 
   gpu.abort();
   assert.equal(gpu.health().state, 'lost', 'a hook alone does not restart');
   await Promise.all([gpu.restart(), once(gpu, 'restart')]);
-  assert.deepEqual([tries, gpu.health().restarts, heard], [3, 2, ['lost', 'restart']]);
+  assert.deepEqual([workers.size, gpu.health().restarts, heard], [3, 1, ['lost', 'restart']]);
   await assertComputes(gpu);
 });
 
@@ -61,7 +63,7 @@ test('a hook that keeps failing leaves the device refusing work, until restart()
   await until(() => warn.mock.callCount() > 0, 'the restart gives up');
   assert.equal(warn.mock.calls[0].arguments[0].cause.message, 'no table');
   assert.deepEqual([gpu.health().state, tries], ['failed', 5]);
-  assert.match(gpu.health().failure, /5 tries: no table/);
+  assert.match(gpu.health().failure, /5 tries: .*no table/);
   await assert.rejects(gpu.alloc(4), failure('DEVICE_LOST', /abort.*no table/s));
   isBroken = false;
   await gpu.restart();
@@ -72,15 +74,10 @@ test('a hook that keeps failing leaves the device refusing work, until restart()
 test('a hook that never finishes is given up on, and cannot use the device afterwards', async (t) => {
   let proceed, late;
   const restore = (gpu) => (late = new Promise((resolve) => (proceed = resolve)).then(() => gpu.alloc(4)));
-  const { gpu } = await isolated(t, { restore });
-  // Only the hook's deadline is short. A real GPU may take seconds to open.
-  const { InstanceState } = require('../lib/state/instance-state');
-  const { deadline } = InstanceState.prototype;
-  t.mock.method(InstanceState.prototype, 'deadline', function (what, options) {
-    return deadline.call(this, what, what === 'the restore hook' ? { timeoutMs: 50 } : options);
-  });
+  // A real GPU may take seconds to open.
+  const { gpu } = await isolated(t, { restore, callTimeoutMs: SIMULATED ? 3000 : 15000 });
   gpu.abort();
-  await assert.rejects(gpu.restart(), failure('TIMEOUT', /the restore hook/));
+  await assert.rejects(gpu.restart({ timeoutMs: 60_000 }), failure('TIMEOUT', /the restore hook/));
   assert.equal(gpu.health().state, 'failed');
   proceed();
   await assert.rejects(late, failure('DEVICE_LOST'));

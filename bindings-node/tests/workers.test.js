@@ -60,10 +60,10 @@ describe('Workers', { concurrency: SIMULATED ? 1 : 3 }, () => {
         await Promise.all(pending);
       });
       const [device] = await once(worker, 'message');
-      assert.equal(countThreads('cuhold-keeper'), 1);
+      assert.equal(countThreads('cuhold-link'), 1);
       await worker.terminate();
       assert.equal(otherAddon().check(device), 'CUHOLD_ERR_CLOSED');
-      await until(() => countThreads('cuhold-keeper') + countThreads('cuhold-node') === 0, "cuhold's threads end");
+      await until(() => countThreads('cuhold-link') + countThreads('cuhold-node') === 0, "cuhold's threads end");
     });
     assertReleased(result, { mayKill: true });
   });
@@ -90,7 +90,7 @@ describe('Workers', { concurrency: SIMULATED ? 1 : 3 }, () => {
         assert.deepEqual(await once(worker, 'exit'), [1]);
       };
       for (const ms of [0, 2, 8, 25]) await Promise.all([round(ms), round(ms * (SIMULATED ? 4 : 40))]);
-      await until(() => countThreads('cuhold-keeper') === 1, "only the main thread's instance is left");
+      await until(() => countThreads('cuhold-link') === 1, "only the main thread's instance is left");
       assert.deepEqual([...(await buffer.read(Int32Array))], [5]);
     });
     assertReleased(result, { mayKill: true });
@@ -101,9 +101,9 @@ describe('Workers', { concurrency: SIMULATED ? 1 : 3 }, () => {
       const worker = inWorker(({ IN_PROCESS, open }) => open(IN_PROCESS));
       await until(otherAddon().isHanging, 'the Worker is opening the GPU');
       await worker.terminate();
-      assert.equal(countThreads('cuhold-keeper'), 1);
+      assert.equal(countThreads('cuhold-link'), 1);
       otherAddon().endHang();
-      await until(() => countThreads('cuhold-keeper') + countThreads('cuhold-node') === 0, "cuhold's threads end");
+      await until(() => countThreads('cuhold-link') + countThreads('cuhold-node') === 0, "cuhold's threads end");
     };
     assertReleased(await inChild(main, { env: { CUHOLD_SIM_INJECT: 'cuDevicePrimaryCtxRetain:1:0:hang' } }));
   });

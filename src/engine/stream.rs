@@ -25,7 +25,7 @@ pub struct Stream {
     driver: &'static Driver,
     handle: usize,
     launcher: Launcher,
-    progress: Lock<Progress>,
+    progress: Lock<Progress, { rank::CHECKPOINTS }>,
     graphs: Lock<Graphs, { rank::GRAPHS }>,
     timeline: Option<Box<Lock<Timeline, { rank::TIMELINE }>>>,
 }

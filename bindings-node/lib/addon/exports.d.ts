@@ -219,6 +219,7 @@ export function poolTrim(queue: number, callId: number, pool: Id): void
 export function readOutput(ticket: Id, index: number, to: Memory, bytes: number, isLast: boolean): boolean
 export function readOutputPart(ticket: Id, index: number, to: Memory, total: number, offset: number, bytes: number): void
 export function recordEvent(stream: Id, event: Id): boolean
+export function reportRestored(watch: Id, failure?: string | undefined | null): void
 export function restartDevice(queue: number, callId: number, device: Id, timeoutMs: number): void
 export function shutDownAtEnd(): void
 export function shutdown(queue: number, callId: number, instance: Id, timeoutMs: number): void

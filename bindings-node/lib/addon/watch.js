@@ -15,7 +15,7 @@ const CONDITIONS = {
   done: abi.CUHOLD_WHEN_DONE,
   room: abi.CUHOLD_WHEN_ROOM,
   lost: abi.CUHOLD_WHEN_LOST,
-  restarted: abi.CUHOLD_WHEN_RESTARTED,
+  restoring: abi.CUHOLD_WHEN_RESTORING,
 };
 
 /** Calls its listener once. It does not keep Node.js alive. */
@@ -37,6 +37,14 @@ class Watch {
   /** The listener is not called after this, even if the watch has fired. */
   close() {
     if (stopListening(this.#callId)) native.close(this.#handle);
+  }
+
+  /**
+   * For a watch for 'restoring' that has fired: lets the restart go on, or fails this try of it.
+   * @param {string} [failure]
+   */
+  reportRestored(failure) {
+    native.reportRestored(this.#handle, failure);
   }
 
   /** False if the watch has fired, and then the listener still gets its completion. */

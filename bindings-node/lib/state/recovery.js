@@ -1,13 +1,17 @@
 'use strict';
 // Follows one instance's use of one GPU through losses and restarts.
+//
+// The library makes the tries of a restart, and decides when to give up. What is left for JavaScript is to emit events,
+// to restore when a watch says so, and to hold other calls back meanwhile. An automatic restart is also begun from
+// here, so that no call can reach the new device before JavaScript has seen the loss.
 
 const { call } = require('../addon/calls');
 const { failureOf, native, openDevices } = require('../addon/native');
 const { Watch } = require('../addon/watch');
-const { sleep, soon } = require('../base/builtins');
+const { soon } = require('../base/builtins');
 const { NO_DEADLINE } = require('../base/deadline');
 const { CuholdError, messageOf } = require('../base/errors');
-const { Hook, renewStream } = require('./restart');
+const { Hook, isStale, renewStream } = require('./restore');
 
 /** @import { EventEmitter } from 'node:events' */
 /** @import { Deadline } from '../base/deadline' */
@@ -15,8 +19,6 @@ const { Hook, renewStream } = require('./restart');
 /** @import { InstanceState } from './instance-state' */
 /** @import { Resource } from './resource' */
 
-/** The pauses after the failed tries at restoring. There is one try more than there are pauses. */
-const PAUSES_MS = [50, 100, 200, 400];
 const LOST = 'CUHOLD_ERR_DEVICE_LOST';
 const RESTORING_ADVICE =
   "It is being restarted, and takes only the restore hook's calls. If this is one, made from an event's listener, " +
@@ -29,16 +31,18 @@ class Recovery {
   #devices = new Set();
   /** @type {Map<Resource, { device: api.Device, events: EventEmitter }>} Those that need to hear of a loss. */
   #followed = new Map();
-  /** @type {(() => void) | undefined} */
-  #unwatch;
-  /** How many of the library's restarts have been followed up. Another addon may make one too. */
-  #restarts = 0;
+  /** @type {Watch | undefined} */
+  #lossWatch;
+  /** @type {Watch | undefined} While there is one, every restart waits for JavaScript, even another addon's. */
+  #restoringWatch;
   /** @type {string | undefined} From when a loss is noticed until a restart has succeeded. */
   #cause;
   /** @type {Promise<Error | undefined> | undefined} The restart under way. It resolves to its failure. */
   #attempt;
   /** @type {Error | undefined} Why the latest restart gave up. */
   #failure;
+  /** @type {ErrorOptions | undefined} What the latest try at restoring threw, as its `cause`. */
+  #thrown;
 
   /** @param {InstanceState} instance */
   constructor(instance) {
@@ -48,7 +52,6 @@ class Recovery {
 
   /** @param {Resource} resource */
   add(resource) {
-    if (this.#devices.size === 0) this.#restarts = native.health(resource.id).restarts;
     this.#devices.add(resource);
     openDevices.add(resource.id);
   }
@@ -99,7 +102,8 @@ class Recovery {
     const health = native.health(resource.id);
     if (this.#attempt) return { ...health, state: 'restarting' };
     if (this.#failure) return { ...health, state: 'failed', failure: this.#failure.message };
-    return health.state === 'healthy' && health.restarts > this.#restarts ? { ...health, state: 'lost' } : health;
+    // Another addon has restarted it while nobody here was listening, and it has no default stream yet.
+    return health.state === 'healthy' && isStale(resource.stream) ? { ...health, state: 'lost' } : health;
   }
 
   /** @param {Resource} resource */
@@ -118,10 +122,8 @@ class Recovery {
     }
     const { state, mode } = this.health(resource);
     if (state === 'healthy' && mode === 'in-process') {
-      // That another library has destroyed the context comes to light only when the driver is asked something.
-      await call(deadline, (queue, callId) => native.deviceMemory(queue, callId, resource.id)).catch((error) => {
-        if (deadline.caused(error)) throw error;
-      });
+      // The library may yet find it lost, if another library has destroyed the context.
+      await restartDevice(resource, deadline);
     }
     if (this.health(resource).state === 'healthy') return;
     const failure = await deadline.race(this.#attempt ?? this.#begin(resource));
@@ -130,26 +132,37 @@ class Recovery {
 
   /** Acts on what has happened, and asks to be called at the next change. */
   #watch() {
-    this.#unwatch?.();
-    this.#unwatch = undefined;
+    this.#lossWatch?.close();
+    this.#lossWatch = undefined;
+    this.#watchRestoring();
     if (this.#attempt) return;
     // With no device left, the next open restarts the GPU.
     if (this.#devices.size === 0) this.#cause = this.#failure = undefined;
-    const resource = [...this.#followed.keys()].find(({ id }) =>
-      [undefined, LOST].includes(native.checkHandle(id)?.code),
-    );
+    const resource = [...this.#followed.keys()].find(isOpen);
     if (resource === undefined) return;
-    // Asking comes before looking, so that no change can fall between them.
-    const watch = new Watch(resource.id, this.#cause === undefined ? 'lost' : 'restarted', () => this.#watch());
-    this.#unwatch = () => watch.close();
-    const { state, restarts } = native.health(resource.id);
-    const wasRestarted = restarts > this.#restarts;
-    if (this.#cause === undefined) {
-      if (state === 'healthy' && !wasRestarted) return;
-      this.#noteLoss(resource);
-      this.#watch();
-    } else if (wasRestarted || (this.#instance.policy.autoRestart && !this.#failure)) {
-      this.#begin(resource).then((failure) => failure && !this.#instance.closed && process.emitWarning(failure));
+    // Asking comes before looking, so that no loss can fall between them.
+    if (this.#cause === undefined) this.#lossWatch = new Watch(resource.id, 'lost', () => this.#watch());
+    if (this.health(resource).state === 'healthy') return;
+    this.#noteLoss(resource);
+    const wasRestarted = native.health(resource.id).state === 'healthy';
+    if (!this.#failure && (wasRestarted || this.#instance.policy.autoRestart)) this.#beginUnasked(resource);
+  }
+
+  /** Keeps a watch for restoring while a restart is under way, or anyone here would hear of one. */
+  #watchRestoring() {
+    const candidates = this.#attempt ? [...this.#devices] : [...this.#followed.keys()];
+    const resource = this.#instance.closed ? undefined : candidates.find(isOpen);
+    if (resource === undefined) {
+      this.#restoringWatch?.close();
+      // It may have fired already.
+      this.#restoringWatch?.reportRestored();
+      this.#restoringWatch = undefined;
+    } else if (this.#restoringWatch === undefined) {
+      const watch = new Watch(resource.id, 'restoring', ({ failure }) => {
+        this.#restoringWatch = undefined;
+        if (!failure) this.#restore(watch);
+      });
+      this.#restoringWatch = watch;
     }
   }
 
@@ -169,61 +182,97 @@ class Recovery {
     for (const { events } of this.#followed.values()) soon(() => events.emit(name, ...args));
   }
 
-  /** @param {Resource} resource */
+  /**
+   * Begins a restart, or joins the one that the library is making.
+   * @param {Resource} resource
+   */
   #begin(resource) {
     this.#noteLoss(resource);
     resource.hold();
+    // The restart comes after this call, so that it finds the watch for restoring.
+    const restarted = Promise.resolve().then(() => this.#awaitRestart(resource));
     const end = (/** @type {Error | undefined} */ failure) => {
       resource.release();
-      this.#attempt = undefined;
-      this.#failure = failure;
-      if (!failure) {
-        this.#cause = undefined;
-        this.#emit('restart');
-      }
-      this.#watch();
-      return failure;
+      this.#end(failure);
+      return this.#failure;
     };
-    const attempt = (this.#attempt = this.#tryRepeatedly(resource).then(end, end));
+    const attempt = restarted.then(() => end(undefined), end);
+    this.#attempt = attempt;
     this.#watch();
     return attempt;
   }
 
-  /**
-   * The library makes its own tries at restarting, so only what follows that is tried again here.
-   * @param {Resource} resource
-   * @returns {Promise<undefined>}
-   */
-  async #tryRepeatedly(resource) {
-    const instance = this.#instance;
-    for (let tries = 1; ; tries++) {
-      const { leftMs } = instance.deadline('the restart', {});
-      await call(NO_DEADLINE, (queue, callId) => native.restartDevice(queue, callId, resource.id, leftMs));
-      this.#restarts = native.health(resource.id).restarts;
-      const failure = await this.#restore();
-      instance.checkOpen();
-      if (!failure) return;
-      if (tries > PAUSES_MS.length) {
-        const { error } = failure;
-        const why = messageOf(error);
-        throw new CuholdError(LOST, `the device could not be restored in ${tries} tries: ${why}`, { cause: error });
-      }
-      await sleep(PAUSES_MS[tries - 1]);
-    }
+  /** @param {Resource} resource */
+  async #beginUnasked(resource) {
+    const failure = await this.#begin(resource);
+    if (failure && !this.#instance.closed) process.emitWarning(failure);
   }
 
-  /** Gives a failure that another try could cure, and throws any other. */
-  async #restore() {
-    try {
-      for (const resource of this.#devices) await renewStream(resource);
-    } catch (error) {
-      return { error };
+  /** @param {Resource} resource */
+  async #awaitRestart(resource) {
+    this.#instance.checkOpen();
+    await restartDevice(resource, NO_DEADLINE);
+    // This is left to do only after another addon's restart that did not wait for JavaScript.
+    for (const device of this.#devices) await renewStream(device);
+    this.#instance.checkOpen();
+  }
+
+  /** @param {Error | undefined} failure */
+  #end(failure) {
+    if (failure instanceof CuholdError && failure.code === LOST) {
+      // The library gives up on a hook that is still running only at its deadline.
+      if (this.#hook?.isRunning) failure = new CuholdError('CUHOLD_ERR_TIMEOUT', failure.message);
+      else if (this.#thrown) failure = new CuholdError(LOST, failure.message, this.#thrown);
     }
-    for (const [resource, { device }] of [...this.#followed]) {
-      const failure = !resource.closed && (await this.#hook?.run(resource, device));
-      if (failure) return failure;
+    this.#hook?.abandon();
+    this.#attempt = undefined;
+    this.#thrown = undefined;
+    this.#failure = failure;
+    if (!failure) {
+      this.#cause = undefined;
+      this.#emit('restart');
+    }
+    this.#watch();
+  }
+
+  /**
+   * JavaScript's part in one try of a restart.
+   * @param {Watch} watch The one that has fired.
+   */
+  async #restore(watch) {
+    const resource = [...this.#devices].find(isOpen);
+    if (resource && !this.#attempt) this.#beginUnasked(resource);
+    const attempt = this.#attempt;
+    this.#thrown = undefined;
+    try {
+      // For the next try, should this one fail.
+      this.#watchRestoring();
+      for (const device of this.#devices) await renewStream(device);
+      for (const [followed, { device }] of [...this.#followed]) {
+        if (!followed.closed && this.#attempt === attempt) await this.#hook?.run(followed, device);
+      }
+      watch.reportRestored();
+    } catch (error) {
+      if (this.#attempt === attempt) this.#thrown = { cause: error };
+      watch.reportRestored(messageOf(error));
     }
   }
+}
+
+/**
+ * @param {Resource} device
+ * @param {Deadline} deadline
+ */
+function restartDevice({ id }, deadline) {
+  return call(deadline, (queue, callId) => native.restartDevice(queue, callId, id, deadline.leftMs));
+}
+
+/**
+ * Lost or not.
+ * @param {Resource} device
+ */
+function isOpen({ id }) {
+  return [undefined, LOST].includes(native.checkHandle(id)?.code);
 }
 
 module.exports = { Recovery };

@@ -1,6 +1,6 @@
 //! Watches, which post a completion when a condition holds for a handle.
 
-use std::ffi::c_void;
+use std::ffi::{CStr, CString, c_void};
 
 use napi_derive::napi;
 
@@ -19,6 +19,15 @@ pub fn watch(queue: u32, call_id: u32, handle: Id, when: u32) -> Result<Id> {
     // SAFETY: `fired` never reads through its context, and the addon is never unloaded.
     check(unsafe { cuhold_watch_callback(handle.0, when, Some(fired), context, &mut watch) })?;
     Ok(Id(watch.id))
+}
+
+/// Answers a watch for `CUHOLD_WHEN_RESTORING`. It does nothing if no restart is waiting for that any more.
+#[napi(catch_unwind)]
+pub fn report_restored(watch: Id, failure: Option<String>) {
+    let failure = failure.map(|text| CString::new(text.replace('\0', "")).unwrap_or_default());
+    let text = failure.as_deref().map_or(std::ptr::null(), CStr::as_ptr);
+    // SAFETY: the text is null, or ends with a NUL.
+    unsafe { cuhold_watch_restored(cuhold_watch { id: watch.0 }, text) };
 }
 
 extern "C" fn fired(context: *mut c_void, status: cuhold_status) {

@@ -1,5 +1,5 @@
 'use strict';
-// The steps of a restart that follow the library's own: new default streams, and the restore hook.
+// What a restart waits for JavaScript to do: make new default streams, and run the restore hook.
 
 const { AsyncLocalStorage } = require('node:async_hooks');
 const { call } = require('../addon/calls');
@@ -57,27 +57,29 @@ class Hook {
   }
 
   /**
-   * Resolves once the hook and the work that it submitted have finished, to its failure if any. Rejects at the
-   * deadline, after which the hook's calls are like any others.
+   * Resolves once the hook and the work that it submitted have finished.
    * @param {Resource} resource
    * @param {Device} device
-   * @returns {Promise<{ error: unknown } | void>}
    */
   async run(resource, device) {
-    const deadline = resource.gpu.instance.deadline('the restore hook', {});
     const restore = this.#restore;
-    const work = async () => {
-      await restore(device);
-      if (!resource.closed) await waitForDevice(resource, deadline);
-    };
-    const inside = (this.#inside = new AsyncLocalStorage());
+    const inside = new AsyncLocalStorage();
+    this.#inside = inside;
     try {
-      return await deadline.race(inside.run(true, work).catch((error) => ({ error })));
+      await inside.run(true, async () => {
+        await restore(device);
+        if (!resource.closed) await waitForDevice(resource, NO_DEADLINE);
+      });
     } finally {
-      this.#inside = undefined;
-      inside.disable();
+      if (this.#inside === inside) this.abandon();
     }
+  }
+
+  /** From now on, the calls of a hook that is still running are like any others. */
+  abandon() {
+    this.#inside?.disable();
+    this.#inside = undefined;
   }
 }
 
-module.exports = { Hook, renewStream };
+module.exports = { Hook, isStale, renewStream };
