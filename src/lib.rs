@@ -24,10 +24,12 @@ mod os;
 
 mod model;
 
-/// The helper roles of the `cuhold` program. Not an interface: the program and the library are built together.
+/// What the `cuhold` program needs beyond the C ABI. Not an interface: the program and the library are built together.
 #[doc(hidden)]
 pub mod roles {
     pub use crate::compiler::{serve as serve_nvrtc, which_nvrtc};
     pub use crate::executor::serve_worker;
+    pub use crate::os::held::is_same_file;
+    pub use crate::os::machine::Machine;
     pub use crate::runtime::ops::listing::{identify_driver, serve_probe};
 }

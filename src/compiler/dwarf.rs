@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use gimli::constants as dw;
 
 use super::entries::{self, Entry, children};
-use crate::model::ctype::{MAX_DEPTH, common, element_of};
-use crate::model::element::Element;
-use crate::model::mangled::demangled;
-use crate::model::note::Declared;
-use crate::model::parameter::{Access, Class};
-use crate::model::ptx;
-use crate::model::types::{StoredMember, StoredType};
+use crate::model::image::mangled::demangled;
+use crate::model::image::note::Declared;
+use crate::model::image::ptx;
+use crate::model::image::types::{StoredMember, StoredType};
+use crate::model::kernel::ctype::{MAX_DEPTH, common, element_of};
+use crate::model::kernel::element::Element;
+use crate::model::kernel::parameter::{Access, Class};
 
 /// Typedefs and qualifiers count here, as well as structs and arrays.
 const MAX_STEPS: usize = 8 * MAX_DEPTH;

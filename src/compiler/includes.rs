@@ -6,20 +6,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CString, OsStr, OsString};
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
-use memchr::{memchr, memmem, memrchr};
+use memchr::{memmem, memrchr};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Program;
-use crate::model::error::{Result, fail};
+use crate::os::file::{Stamp, name_from};
 
-/// A file's times can be this coarse, so one changed more recently could change again and keep its stamp.
-const SETTLING: Duration = Duration::from_secs(3);
 const CLOCK_MACROS: [&str; 3] = ["__TIME__", "__DATE__", "__TIMESTAMP__"];
 /// These could hide a directive. NVRTC takes the first two for spaces, and up to C++14 the others for `#` and `\`.
 const ODDITIES: [&str; 4] = ["\0", "\x0b", "??=", "??/"];
@@ -35,25 +30,6 @@ struct Contents {
     stamp: Stamp,
     is_settled: bool,
     hash: [u8; 32],
-}
-
-#[derive(PartialEq, Serialize, Deserialize)]
-struct Stamp {
-    identity: (u64, u64),
-    bytes: u64,
-    changed: (i64, i64),
-}
-
-impl Stamp {
-    fn of(path: &OsStr) -> Option<Self> {
-        let file = fs::metadata(path).ok().filter(|file| !file.is_dir())?;
-        Some(Self { identity: (file.dev(), file.ino()), bytes: file.len(), changed: (file.ctime(), file.ctime_nsec()) })
-    }
-
-    fn is_settled(&self) -> bool {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        self.changed.0 < now.saturating_sub(SETTLING).as_secs() as i64
-    }
 }
 
 /// Reading a pipe or a device could take for ever.
@@ -85,11 +61,11 @@ pub struct Survey {
 
 impl Survey {
     /// `options` are all those that NVRTC is given.
-    pub fn take(program: &Program, options: &[CString], cuda_folders: &[OsString]) -> Result<Self> {
+    pub fn take(program: &Program, options: &[CString], cuda_folders: &[OsString]) -> Self {
         let trusted = cuda_folders.iter().filter_map(|folder| fs::canonicalize(folder).ok()).collect();
         let folders = values(options, "-I", "--include-path").map(PathBuf::from).collect();
         let mut survey = Self { folders, trusted, ..Self::default() };
-        let folder_of = |name: &CString| parent(Path::new(OsStr::from_bytes(name.as_bytes()))).to_owned();
+        let folder_of = |name: &CString| parent(Path::new(name_from(name.as_bytes()))).to_owned();
         for name in values(options, "-include", "--pre-include") {
             survey.look_for(name, Some(Path::new("")));
             survey.look_for(name, Some(&folder_of(&program.source.name)));
@@ -99,9 +75,9 @@ impl Survey {
         }
         options.iter().for_each(|option| survey.scan(option.as_bytes(), Path::new(""), false));
         while let Some(path) = survey.unread.pop() {
-            survey.probe(&path)?;
+            survey.probe(&path);
         }
-        Ok(survey)
+        survey
     }
 
     /// After the compile. `None` if more may matter than was found, or a file changed meanwhile.
@@ -116,9 +92,9 @@ impl Survey {
         self.unread.extend(folders.map(|folder| folder.join(name)));
     }
 
-    fn probe(&mut self, path: &Path) -> Result<()> {
+    fn probe(&mut self, path: &Path) {
         if self.probed.contains_key(path.as_os_str()) {
-            return Ok(());
+            return;
         }
         let stamp = Stamp::of(path.as_os_str());
         let exists = stamp.is_some();
@@ -126,18 +102,13 @@ impl Survey {
         let Some((stamp, text)) = stamp.and_then(|stamp| Some((stamp, read(path.as_os_str())?))) else {
             self.is_incomplete |= exists;
             self.probed.insert(path.into(), None);
-            return Ok(());
+            return;
         };
-        // NVRTC would take the file for one line, and silently lose all that follows a `//`.
-        if memchr(b'\n', &text).is_none() && memchr(b'\r', text.trim_ascii()).is_some() {
-            fail!(Compile, "the lines of {} end with CR alone; save it with LF or CRLF", path.display());
-        }
         self.probed.insert(path.into(), Some(Contents { stamp, is_settled, hash: Sha256::digest(&text).into() }));
         let real = Path::new(".").join(parent(path)).canonicalize().unwrap_or_default();
         if self.followed.insert(real.join(path.file_name().unwrap_or_default())) {
             self.scan(&text, parent(path), self.trusted.iter().any(|folder| real.starts_with(folder)));
         }
-        Ok(())
     }
 
     fn scan(&mut self, text: &[u8], folder: &Path, is_trusted: bool) {
@@ -146,8 +117,8 @@ impl Survey {
         self.is_incomplete |= !is_trusted && CLOCK_MACROS.iter().chain(&ODDITIES).any(has);
         for mention in mentions(&text) {
             match mention {
-                Mention::Quoted(name) => self.look_for(OsStr::from_bytes(name), Some(folder)),
-                Mention::Angled(name) => self.look_for(OsStr::from_bytes(name), None),
+                Mention::Quoted(name) => self.look_for(name_from(name), Some(folder)),
+                Mention::Angled(name) => self.look_for(name_from(name), None),
                 Mention::Computed => self.is_incomplete |= !is_trusted,
             }
         }
@@ -167,7 +138,7 @@ fn values<'a>(options: &'a [CString], short: &'a str, long: &'a str) -> impl Ite
             [b'=', value @ ..] | value => Some(value),
         }
     };
-    let forms = |value: &'a [u8]| [value, value.trim_ascii()].map(OsStr::from_bytes);
+    let forms = |value: &'a [u8]| [value, value.trim_ascii()].map(name_from);
     options.iter().enumerate().filter_map(value).flat_map(forms)
 }
 

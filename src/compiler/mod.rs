@@ -22,9 +22,9 @@ use self::includes::Dependency;
 use self::search::Installation;
 use crate::diagnostics::log::log;
 use crate::diagnostics::trace;
+use crate::model::allocation::copy_of;
 use crate::model::device::DeviceInfo;
 use crate::model::error::{Result, error, fail};
-use crate::model::room::copy_of;
 use crate::model::text;
 use crate::os::clock::Time;
 use crate::os::environment::Environment;
@@ -51,8 +51,8 @@ pub struct Source {
 
 impl Source {
     pub fn new(name: CString, bytes: &[u8]) -> Result<Self> {
-        let text = text::plain(bytes, |why| error!(Compile, "{} {why}", name.to_string_lossy()))?;
-        Ok(Self { text: CString::new(copy_of(&text)?).expect("plain text has no NUL"), name })
+        let text = text::trimmed(bytes).map_err(|why| error!(Compile, "{} {why}", name.to_string_lossy()))?;
+        Ok(Self { text: CString::new(copy_of(text)?).expect("trimmed text has no NUL"), name })
     }
 }
 

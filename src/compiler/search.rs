@@ -1,28 +1,26 @@
 //! Finding NVRTC, and the CUDA headers near it, without loading it.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs;
 use std::iter::once_with;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
 use super::Target;
 use crate::model::error::{Result, error, fail};
-use crate::os::{library, path_variable};
+use crate::os::{library, path_variable, places};
 
 const NAME: &str = "libnvrtc.so.";
 /// Newest first, with room for releases to come.
 const MAJOR_VERSIONS: [u32; 4] = [15, 14, 13, 12];
-const LOADER_CACHE: &str = "/etc/ld.so.cache";
 
 #[derive(Serialize, Deserialize)]
 pub struct Installation {
     library: OsString,
     /// The library's size and time, which tell it from another that was later put in its place.
-    stamp: (u64, i64, i64),
+    stamp: (u64, Duration),
     pub header_folders: Vec<OsString>,
 }
 
@@ -34,8 +32,9 @@ impl Installation {
     fn at(path: &Path) -> std::io::Result<Self> {
         let library = path.canonicalize()?;
         let file = library.metadata()?;
+        let modified = file.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
         let header_folders = header_folders(&library).into_iter().map(Into::into).collect();
-        Ok(Self { library: library.into(), stamp: (file.len(), file.mtime(), file.mtime_nsec()), header_folders })
+        Ok(Self { library: library.into(), stamp: (file.len(), modified), header_folders })
     }
 }
 
@@ -82,7 +81,7 @@ fn listed(variable: &str) -> Vec<PathBuf> {
 /// What is in `folder` and has a name that starts with `prefix`, last name first.
 fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    let named = entries.filter(|entry| entry.file_name().as_bytes().starts_with(prefix.as_bytes()));
+    let named = entries.filter(|entry| entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()));
     let mut paths: Vec<_> = named.map(|entry| entry.path()).collect();
     paths.sort_by(|a, b| b.cmp(a));
     paths
@@ -99,13 +98,14 @@ fn folders() -> impl Iterator<Item = PathBuf> {
             prefix => prefix.into_iter().map(Path::to_owned).collect(),
         });
         let user = listed("HOME").into_iter().map(|home| home.join(".local"));
-        let system = ["/usr/local/cuda", "/opt/cuda", "/usr/local", "/usr"].map(PathBuf::from);
-        prefixes.chain(user).chain(system).chain(once_with(|| children(Path::new("/usr/local"), "cuda-")).flatten())
+        let system = places::TOOLKITS.map(PathBuf::from);
+        let versioned = once_with(|| children(Path::new(places::VERSIONED_TOOLKITS), "cuda-")).flatten();
+        prefixes.chain(user).chain(system).chain(versioned)
     });
     (listed("LD_LIBRARY_PATH").into_iter().chain([library::home().to_owned()]))
         .chain(chosen.flat_map(under_prefix))
         .chain(listed("PYTHONPATH").into_iter().flat_map(in_wheels))
-        .chain(once_with(known_to_loader).flatten())
+        .chain(once_with(|| places::known_to_loader(NAME)).flatten())
         .chain(others.flatten().flat_map(under_prefix))
 }
 
@@ -123,13 +123,6 @@ fn in_wheels(packages: PathBuf) -> impl Iterator<Item = PathBuf> {
     let nvidia = packages.join("nvidia");
     let names = nvidia.is_dir().then_some(names).into_iter().flatten();
     names.map(move |name| nvidia.join(name).join("lib"))
-}
-
-/// Every format of the loader's cache keeps its paths as text that ends with a NUL.
-fn known_to_loader() -> Vec<PathBuf> {
-    let cache = fs::read(LOADER_CACHE).unwrap_or_default();
-    let folder = |end| cache[..end].rsplit(|&byte| byte == 0).next().map(|path| OsStr::from_bytes(path).into());
-    memchr::memmem::find_iter(&cache, &format!("/{NAME}")).filter_map(folder).collect()
 }
 
 fn header_folders(library: &Path) -> Vec<PathBuf> {

@@ -1,15 +1,14 @@
 //! The helper process's side of a compile.
 
 use std::ffi::CString;
-use std::os::unix::ffi::OsStrExt;
 
 use super::includes::Survey;
 use super::nvrtc::{Nvrtc, Output};
 use super::types::Types;
 use super::{Answer, Outcome, Request, log};
 use crate::model::error::{Result, error, fail};
-use crate::model::note::{Declared, Note};
-use crate::model::ptx::{self, Entry};
+use crate::model::image::note::{Declared, Note};
+use crate::model::image::ptx::{self, Entry};
 use crate::os::helper;
 
 /// From this version NVRTC initialises the driver to use the driver's cache, unless it is told not to.
@@ -27,14 +26,14 @@ fn compile(Request { nvrtc: installation, target, program }: &Request<'_>) -> Re
     let mut options = vec![option(&[b"--gpu-architecture=", architecture.as_bytes()])?];
     options.extend((nvrtc.version >= OWN_CACHE_SINCE).then(|| c"--no-cache".to_owned()));
     for folder in &program.include_paths {
-        options.push(option(&[b"--include-path=", folder.as_bytes()])?);
+        options.push(option(&[b"--include-path=", folder.as_encoded_bytes()])?);
     }
     options.extend(program.options.iter().cloned());
     for folder in &installation.header_folders {
-        options.push(option(&[b"--include-path=", folder.as_bytes()])?);
+        options.push(option(&[b"--include-path=", folder.as_encoded_bytes()])?);
     }
 
-    let survey = Survey::take(program, &options, &installation.header_folders)?;
+    let survey = Survey::take(program, &options, &installation.header_folders);
     let types = Types::start(&nvrtc, program, &options);
     let output = nvrtc.compile(program, &options)?;
     let mut text = String::from_utf8_lossy(&output.log).into_owned();

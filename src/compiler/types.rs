@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::nvrtc::Nvrtc;
 use super::{Program, dwarf};
-use crate::model::note::Declared;
+use crate::model::image::note::Declared;
 use crate::os::clock::Time;
 use crate::os::twin::Twin;
 

@@ -10,26 +10,16 @@ use crate::diagnostics::log::log;
 use crate::model::device::version_name;
 use crate::model::error::{Result, fail};
 use crate::os::library::Library;
+use crate::os::places::{DRIVER, DRIVER_FOLDERS, UNVERSIONED_DRIVER};
 use crate::os::{environment, path_variable, variable};
 
-const NAME: &str = "libcuda.so.1";
 const OLDEST: u32 = 12_000;
 const REFLECTION_SINCE: u32 = 12_040;
 
-/// Where drivers are put that the loader may not know of, or that a stub may hide.
-const FOLDERS: [&str; 6] = [
-    "/usr/lib/wsl/lib",
-    "/usr/local/nvidia/lib64",
-    "/run/opengl-driver/lib",
-    if cfg!(target_arch = "aarch64") { "/usr/lib/aarch64-linux-gnu" } else { "/usr/lib/x86_64-linux-gnu" },
-    "/usr/lib64",
-    "/usr/lib",
-];
-
 /// The process's driver, loaded but not initialised. A failure is not remembered.
 pub fn load() -> Result<&'static Driver> {
-    static DRIVER: OnceBox<Driver> = OnceBox::new();
-    DRIVER.get_or_try_init(|| search().map(Box::new))
+    static LOADED: OnceBox<Driver> = OnceBox::new();
+    LOADED.get_or_try_init(|| search().map(Box::new))
 }
 
 fn search() -> Result<Driver> {
@@ -42,10 +32,9 @@ fn search() -> Result<Driver> {
     }
 
     let listed = path_variable("LD_LIBRARY_PATH").unwrap_or_default();
-    let listed = std::env::split_paths(&listed).map(|folder| folder.join(NAME)).filter(|path| path.exists());
-    let known = FOLDERS.iter().map(|folder| Path::new(folder).join(NAME));
-    // The unversioned name comes last, because it is often the toolkit's stub.
-    let candidates = [NAME.into()].into_iter().chain(listed).chain(known).chain(["libcuda.so".into()]);
+    let listed = std::env::split_paths(&listed).map(|folder| folder.join(DRIVER)).filter(|path| path.exists());
+    let known = DRIVER_FOLDERS.iter().map(|folder| Path::new(folder).join(DRIVER));
+    let candidates = [DRIVER.into()].into_iter().chain(listed).chain(known).chain([UNVERSIONED_DRIVER.into()]);
     let mut tried = Vec::new();
     for candidate in candidates {
         match open(&candidate) {

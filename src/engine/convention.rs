@@ -9,9 +9,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::driver::Driver;
 use crate::driver::sys::*;
-use crate::model::command::Launch;
-use crate::model::shape::Shape;
-use crate::model::signature::Kernel;
+use crate::model::kernel::Kernel;
+use crate::model::kernel::shape::Shape;
+use crate::model::work::command::Launch;
 use crate::os::lock::Lock;
 
 /// `CU_LAUNCH_KERNEL_REQUIRED_BLOCK_DIM`: the block that a `__block_size__` kernel is documented to be launched with.

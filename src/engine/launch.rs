@@ -6,14 +6,14 @@ use std::sync::Arc;
 use super::call::call;
 use super::context::Context;
 use super::convention::{Call, Conventions};
-use super::module::name_of;
+use super::objects::name_of;
 use crate::diagnostics::log::log;
 use crate::driver::Driver;
 use crate::driver::sys::CUlaunchAttributeID::{CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, CU_LAUNCH_ATTRIBUTE_COOPERATIVE};
 use crate::driver::sys::*;
-use crate::model::command::Launch;
 use crate::model::error::{Error, Result, Status};
-use crate::model::shape::Shape;
+use crate::model::kernel::shape::Shape;
+use crate::model::work::command::Launch;
 
 /// A stream keeps the graphs of this many sequences. A job has one for each size of batch.
 const KEPT_GRAPHS: usize = 96;

@@ -9,6 +9,7 @@ mod device;
 mod launch;
 mod memory;
 mod module;
+mod objects;
 mod printing;
 mod quiet;
 mod residency;

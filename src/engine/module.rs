@@ -12,13 +12,13 @@ use crate::driver::sys::CUjit_option::{CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG
 use crate::driver::sys::{CUfunction, CUfunction_attribute, CUmodule};
 use crate::driver::{Driver, code};
 use crate::gate::{self, Moment};
-use crate::model::declared;
 use crate::model::device::version_name;
 use crate::model::error::{Error, Result, error, fail};
 use crate::model::image::Image;
-use crate::model::parameter::{Class, Parameter};
-use crate::model::ptx::{self, Entry};
-use crate::model::signature::Kernel;
+use crate::model::image::declared;
+use crate::model::image::ptx::{self, Entry};
+use crate::model::kernel::Kernel;
+use crate::model::kernel::parameter::{Class, Parameter};
 use crate::os::variable;
 
 /// Loads a module and all its kernels, so that no launch has to. Waits for every kernel, and stalls launches.
@@ -258,15 +258,4 @@ fn layout(
         parameters.push(Parameter { offset: offset as u32, bytes: bytes as u32, class: Class::Opaque });
     }
     Ok(Some(parameters))
-}
-
-/// The kernel's name for an error message, where the driver can give it.
-pub(super) fn name_of(driver: &'static Driver, function: CUfunction) -> Option<String> {
-    let reflection = driver.reflection.as_ref()?;
-    let mut name = c"".as_ptr();
-    // SAFETY: the function is loaded, the output is writable, and a name ends with a NUL.
-    unsafe {
-        call!(driver, reflection => cuFuncGetName(&mut name, function)).check().ok()?;
-        Some(CStr::from_ptr(name).to_string_lossy().into_owned())
-    }
 }

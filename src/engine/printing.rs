@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::call::call;
 use super::context::Context;
-use super::stream::create_stream;
+use super::objects::create_stream;
 use crate::driver::Driver;
 use crate::driver::sys::CUevent;
 use crate::model::error::Result;

@@ -8,8 +8,8 @@ use crate::driver::code;
 use crate::driver::sys::CUdevice_attribute::*;
 use crate::driver::sys::CUfunction;
 use crate::model::error::Result;
-use crate::model::residency::{MAX_BLOCK_WARPS, Residency};
-use crate::model::signature::Kernel;
+use crate::model::kernel::Kernel;
+use crate::model::kernel::residency::{MAX_BLOCK_WARPS, Residency};
 
 type Row = [u8; MAX_BLOCK_WARPS];
 

@@ -2,22 +2,21 @@
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
-use std::ptr;
 
 use rustc_hash::FxHashMap;
 
 use super::call::{call, fault};
 use super::context::Context;
 use super::launch::{Graphs, Launcher};
+use super::objects::{create_event, create_stream};
 use super::printing;
 use super::timeline::Timeline;
 use crate::diagnostics::trace::Track;
 use crate::driver::sys::CUevent_flags::{CU_EVENT_DEFAULT, CU_EVENT_DISABLE_TIMING};
-use crate::driver::sys::CUstream_flags::CU_STREAM_NON_BLOCKING;
-use crate::driver::sys::{CUevent_flags, *};
+use crate::driver::sys::{CUevent, CUstream};
 use crate::driver::{Driver, code};
-use crate::model::command::Command;
 use crate::model::error::{Result, error, fail};
+use crate::model::work::command::Command;
 use crate::os::lock::{Lock, rank};
 
 /// A driver stream. One thread issues to it; others may make their streams wait for it.
@@ -50,18 +49,6 @@ pub struct Issued {
     pub position: u64,
     pub commands: u64,
     pub entries: u64,
-}
-
-pub(super) fn create_stream(driver: &'static Driver) -> Result<CUstream> {
-    let mut stream = ptr::null_mut();
-    // SAFETY: the output is writable. The flag keeps the stream independent of the host's default stream.
-    unsafe { call!(driver, cuStreamCreate(&mut stream, CU_STREAM_NON_BLOCKING as u32)) }.check().map(|()| stream)
-}
-
-pub(super) fn create_event(driver: &'static Driver, flags: CUevent_flags) -> Result<usize> {
-    let mut event = ptr::null_mut();
-    // SAFETY: the output is writable.
-    unsafe { call!(driver, cuEventCreate(&mut event, flags as u32)) }.check().map(|()| event as usize)
 }
 
 impl Stream {
@@ -194,8 +181,8 @@ impl Stream {
             while filled < bytes {
                 let more = (bytes - filled).min(filled);
                 call!(driver, cuMemcpyDtoDAsync_v2(to + filled, to, more as usize, stream)).check()?;
-                filled = filled + more;
-                entries = entries + 1;
+                filled += more;
+                entries += 1;
             }
             Ok(entries)
         }

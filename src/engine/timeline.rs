@@ -9,14 +9,13 @@ use std::collections::VecDeque;
 use serde_json::{Value, json};
 
 use super::call::call;
-use super::module::name_of;
-use super::stream::create_event;
+use super::objects::{create_event, name_of};
 use crate::diagnostics::trace::{Events, Track};
 use crate::driver::sys::CUevent_flags::CU_EVENT_DEFAULT;
 use crate::driver::sys::{CUevent, CUfunction, CUstream};
 use crate::driver::{Driver, code};
-use crate::model::command::{Command, Launch};
 use crate::model::error::Result;
+use crate::model::work::command::{Command, Launch};
 use crate::os::clock::Time;
 
 pub(super) struct Timeline {
@@ -48,9 +47,9 @@ impl Timeline {
             stream,
             track,
             anchor: (0, Time(0)),
-            unfinished: Default::default(),
-            events: Default::default(),
-            spare_events: Default::default(),
+            unfinished: VecDeque::new(),
+            events: Vec::new(),
+            spare_events: Vec::new(),
         }
     }
 

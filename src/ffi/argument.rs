@@ -5,10 +5,10 @@ pub mod structs;
 use self::structs::Decoder;
 use super::boundary::{input_array, read_element};
 use super::handles::cuhold_buffer;
+use crate::model::argument::value::{Type, Value};
 use crate::model::argument::{Argument, Arguments, Given, MAX_ARGUMENTS, Pointer, Role, Target};
-use crate::model::element::Element;
 use crate::model::error::{Result, fail};
-use crate::model::value::{Type, Value};
+use crate::model::kernel::element::Element;
 
 /// A kernel's argument. Made only by `cuhold_arg_*`.
 #[repr(C)]

@@ -10,8 +10,8 @@ use std::slice;
 
 use super::callback;
 use super::status::{CUHOLD_OK, cuhold_status};
-use crate::model::element::Element;
 use crate::model::error::{Error, Result, error, fail};
+use crate::model::kernel::element::Element;
 use crate::model::text::start_of;
 use crate::os::file;
 use crate::os::thread::uncancelled;

@@ -5,7 +5,7 @@ use super::boundary::{Growable, boundary};
 use super::handles::{cuhold_kernel, cuhold_stream};
 use super::status::cuhold_status;
 use crate::model::error::{Result, fail};
-use crate::model::shape::Shape;
+use crate::model::kernel::shape::Shape;
 use crate::runtime::ops::launch;
 
 /// In a launch's flags: all the blocks run at once, so the grid can synchronise. cuhold_kernel_occupancy says how many

@@ -7,7 +7,7 @@ use super::boundary::{boundary, input_bytes, input_text, non_null, output};
 use super::handles::{cuhold_device, cuhold_kernel, cuhold_module, cuhold_pool};
 use super::status::cuhold_status;
 use crate::model::error::{Result, error};
-use crate::model::parameter::{Class, Parameter};
+use crate::model::kernel::parameter::{Class, Parameter};
 use crate::model::text::start_of;
 use crate::pool::calls::job;
 use crate::runtime::ops::module;

@@ -21,8 +21,10 @@ use crate::model::error::{Result, error};
 pub const TRACE: &str = "CUHOLD_TRACE";
 /// Variables that may hold a path relative to the working directory.
 const PATHS: [&str; 4] = ["CUHOLD_CACHE", "CUHOLD_NVRTC", "CUHOLD_PROGRAM", TRACE];
+/// Set for a worker that is shown only the GPU that it is to open.
+pub(super) const ONLY_GPU: &str = "CUHOLD_HOST_GPU";
 /// All that a setuid host passes on.
-const HARMLESS: [&str; 3] = ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", super::visible::ONLY_GPU];
+const HARMLESS: [&str; 3] = ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", ONLY_GPU];
 /// What a host tells the processes that it starts: its directory, and where it has the simulated driver open.
 const DIRECTORY: &str = "CUHOLD_HOST_DIRECTORY";
 const SIMULATOR: &str = "CUHOLD_HOST_SIMULATOR";

@@ -10,7 +10,6 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use once_cell::race::OnceRef;
 
 use super::lock::{Lock, rank};
-use super::memory::Mapping;
 
 /// Words that are zero again in a forked child.
 #[derive(Default)]
@@ -35,10 +34,16 @@ pub fn wiped() -> &'static Wiped {
     WIPED.get_or_init(|| {
         // SAFETY: the child's handler is async-signal-safe, and this library is never unloaded.
         unsafe { libc::pthread_atfork(Some(before_fork), None, Some(in_child)) };
-        match Mapping::private(size_of::<Wiped>()).inspect(|page| _ = page.advise(libc::MADV_WIPEONFORK)) {
-            // SAFETY: the page is zeroed, aligned and, being leaked, mapped for good.
-            Ok(page) => unsafe { &*ManuallyDrop::new(page).start().cast() },
-            Err(_) => Box::leak(Box::default()),
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+        // SAFETY: the kernel chooses the address. The page is zeroed, aligned and never unmapped.
+        unsafe {
+            let page = libc::mmap(ptr::null_mut(), size_of::<Wiped>(), access, kind, -1, 0);
+            if page == libc::MAP_FAILED {
+                return Box::leak(Box::default());
+            }
+            libc::madvise(page, size_of::<Wiped>(), libc::MADV_WIPEONFORK);
+            &*page.cast()
         }
     })
 }
@@ -181,6 +186,7 @@ extern "C" fn in_child() {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::os::memory::Mapping;
 
     fn mapped_bytes() -> usize {
         let status = std::fs::read_to_string("/proc/self/status").unwrap();

@@ -18,8 +18,8 @@ use super::fork::Uninherited;
 use super::relay::Relay;
 use super::{process, socket, thread};
 use crate::model::VERSION;
+use crate::model::allocation::reserve;
 use crate::model::error::{Result, error, fail};
-use crate::model::room::reserve;
 
 const MAX_ANSWER_BYTES: usize = 3 << 30;
 /// How often the asker is asked whether to go on.

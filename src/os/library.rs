@@ -57,6 +57,12 @@ impl Drop for Library {
     }
 }
 
+/// Whether the process has a library with this file name. It does not take the loader's lock.
+pub fn is_loaded(name: &str) -> bool {
+    let mapped = std::fs::read("/proc/self/maps").unwrap_or_default();
+    memchr::memmem::find(&mapped, format!("/{name}").as_bytes()).is_some()
+}
+
 /// The base address and file name of the loaded object that holds `address`.
 fn object_at(address: *const c_void) -> Option<(*mut c_void, PathBuf)> {
     // SAFETY: all zeros is a valid `Dl_info`; dladdr accepts any address, and gives a null or terminated name.

@@ -105,7 +105,7 @@ impl Mapping {
     }
 
     /// Says whether the kernel took it.
-    pub(super) fn advise(&self, advice: i32) -> bool {
+    fn advise(&self, advice: i32) -> bool {
         // SAFETY: the range is this mapping, and no advice that we give changes its contents in this process.
         unsafe { libc::madvise(self.start().cast(), self.bytes, advice) == 0 }
     }

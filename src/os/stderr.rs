@@ -146,7 +146,7 @@ impl Writer {
                     drop(backlog);
                     write_all(&piece);
                     let mut backlog = self.backlog.lock();
-                    backlog.written = backlog.written + piece.len();
+                    backlog.written += piece.len();
                     backlog.due = None;
                     end = Time::after(LINGER);
                     self.has_written.ring();

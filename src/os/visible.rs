@@ -1,13 +1,11 @@
 //! Which GPUs the driver shows.
 
-use super::environment::{self, Environment};
+use super::environment::{self, Environment, ONLY_GPU};
 use super::variable;
 use crate::model::device::DeviceInfo;
 use crate::model::error::{Error, error};
 
 const VARIABLE: &str = "CUDA_VISIBLE_DEVICES";
-/// Set for a worker that is shown only the GPU that it is to open.
-pub(super) const ONLY_GPU: &str = "CUHOLD_HOST_GPU";
 
 impl Environment {
     /// For a worker that must open this very GPU. Its ordinal could mean another there: the driver in the host may have

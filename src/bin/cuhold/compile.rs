@@ -2,8 +2,6 @@
 
 use std::ffi::{CStr, CString, OsString, c_char, c_void};
 use std::io::{self, Read, Write};
-use std::os::unix::ffi::OsStringExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::{fs, ptr, slice};
@@ -55,7 +53,7 @@ pub fn main(arguments: impl Iterator<Item = OsString>) -> ExitCode {
 }
 
 fn c_text(word: impl Into<OsString>) -> CString {
-    CString::new(word.into().into_vec()).expect("an argument has no NUL")
+    CString::new(word.into().into_encoded_bytes()).expect("an argument has no NUL")
 }
 
 /// `None` asks for help.
@@ -109,8 +107,7 @@ fn run(command: &Command) -> Result<(), String> {
     let extension = if architecture.starts_with("compute_") { "ptx" } else { "cubin" };
     let beside = || Path::new(path.file_name().unwrap_or_default()).with_extension(extension);
     let output = command.output.clone().unwrap_or_else(|| if is_piped { "-".into() } else { beside() });
-    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
-    if !is_piped && identity(&output) == identity(path) {
+    if !is_piped && cuhold::roles::is_same_file(&output, path) {
         return Err(format!("the output would replace the source, {}; name another with --output", path.display()));
     }
     let image = compile(command, (!is_piped).then(|| c_text(path)), &source, &c_text(architecture))?;

@@ -17,6 +17,7 @@ use crate::driver::sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_VIRTUAL_ADDRESS_
 use crate::driver::{Driver, code};
 use crate::model::error::{Error, Result, Status};
 use crate::os::clock::Time;
+use crate::os::library;
 
 pub struct Memory {
     driver: &'static Driver,
@@ -33,10 +34,7 @@ fn is_refusal(error: &Error) -> bool {
 /// Whether the process runs under compute-sanitizer, which knows the bounds only of the driver's own allocations.
 fn is_sanitized() -> bool {
     static IS_SANITIZED: OnceBool = OnceBool::new();
-    IS_SANITIZED.get_or_init(|| {
-        let mapped = std::fs::read("/proc/self/maps").unwrap_or_default();
-        memchr::memmem::find(&mapped, b"/libsanitizer-collection.so").is_some()
-    })
+    IS_SANITIZED.get_or_init(|| library::is_loaded("libsanitizer-collection.so"))
 }
 
 impl Memory {

@@ -8,8 +8,8 @@ use crate::driver::sys::{CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTAB
 use crate::driver::{Driver, code};
 use crate::engine::call::{call, fault};
 use crate::engine::context::Context;
-use crate::model::command::{PAGEABLE, is_pageable};
 use crate::model::error::{Bytes, Result, Status, fail};
+use crate::model::work::command::{PAGEABLE, is_pageable};
 use crate::os::memory::Mapping;
 
 const FOR_ALL_KERNELS: u32 = CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP;

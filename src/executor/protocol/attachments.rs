@@ -8,8 +8,8 @@ use std::io::ErrorKind::{BrokenPipe, ConnectionReset};
 use std::io::{self, Read, Seek, Write};
 use std::sync::Arc;
 
+use crate::model::allocation::reserve;
 use crate::model::error::{Error, Result, error, fail};
-use crate::model::room::reserve;
 use crate::os::Descriptor;
 use crate::os::lock::Lock;
 use crate::os::memory::{Mapping, sealed_file};

@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::error_cell::ErrorCell;
-use crate::model::command::STAGING_BLOCKS;
 use crate::model::error::Result;
+use crate::model::work::command::STAGING_BLOCKS;
 use crate::os::bell::Bell;
 
 /// The most feeder threads of one executor. Each serves the streams of one lane.

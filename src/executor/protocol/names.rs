@@ -10,13 +10,13 @@ use serde_json::json;
 use super::queue::Queue;
 use crate::diagnostics::log::log;
 use crate::diagnostics::trace;
-use crate::model::command::{Command, Launch};
+use crate::model::image::mangled::source_name;
+use crate::model::kernel::Kernel;
+use crate::model::kernel::shape::Shape;
 use crate::model::loss::{MAX_SUSPECTS, Suspect};
-use crate::model::mangled::source_name;
-use crate::model::request::Resource;
-use crate::model::shape::Shape;
-use crate::model::signature::Kernel;
 use crate::model::text::without_middle;
+use crate::model::work::command::{Command, Launch};
+use crate::model::work::request::Resource;
 use crate::os::clock::Time;
 
 /// The most kernels that are named after the first of a stream.

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::command::append;
 use crate::model::error::{Result, error};
+use crate::model::work::command::append;
 
 /// A flag in the prefix: someone is interested in the position just before it.
 pub const MARKED: u32 = 1 << 31;

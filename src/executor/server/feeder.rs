@@ -13,8 +13,8 @@ use crate::diagnostics::log::log;
 use crate::engine::{Busy, Issued, Pause};
 use crate::executor::protocol::queue::Reader;
 use crate::executor::protocol::record::decode;
-use crate::model::command::{Command, Mark, STAGING_BLOCK_BYTES};
 use crate::model::error::Result;
+use crate::model::work::command::{Command, Mark, STAGING_BLOCK_BYTES};
 use crate::os::clock::Time;
 use crate::os::thread;
 

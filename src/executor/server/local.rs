@@ -8,9 +8,9 @@ use super::shared::{Shared, feed_key};
 use crate::engine::{self, Context};
 use crate::executor::protocol::channel::Channel;
 use crate::executor::protocol::queue::Queue;
-use crate::model::argument::Access;
-use crate::model::command::{Mark, ZEROING_STREAM};
 use crate::model::error::{Error, Result, error, fail};
+use crate::model::kernel::parameter::Access;
+use crate::model::work::command::{Mark, ZEROING_STREAM};
 
 pub struct Local(Arc<Shared>);
 

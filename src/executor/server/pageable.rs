@@ -4,8 +4,8 @@
 //! only to a stream that has finished, and a slice at a time, with a turn for its other streams in between.
 
 use crate::engine::{Stamps, Stream};
-use crate::model::command::{Command, PAGEABLE};
 use crate::model::error::Result;
+use crate::model::work::command::{Command, PAGEABLE};
 
 const SLICE_BYTES: u64 = 4 << 20;
 

@@ -10,12 +10,12 @@ use std::sync::Arc;
 use rangemap::RangeMap;
 use rustc_hash::FxHashMap;
 
-use crate::model::argument::Access;
-use crate::model::command::Command;
 use crate::model::error::Error;
-use crate::model::request::Resource;
-use crate::model::signature::Kernel;
+use crate::model::kernel::Kernel;
+use crate::model::kernel::parameter::Access;
 use crate::model::text::start_of;
+use crate::model::work::command::Command;
+use crate::model::work::request::Resource;
 
 /// How the error of reading a spoilt buffer ends.
 pub const SPOILT_ADVICE: &str = ". Overwrite the whole buffer with a copy or a fill, or take its contents as they are \

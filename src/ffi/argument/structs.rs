@@ -6,9 +6,9 @@ use std::ptr::with_exposed_provenance;
 use super::{ARRAY, MEMBERS, STRUCT, cuhold_arg};
 use crate::ffi::boundary::{input_array, input_bytes, input_text, read_element};
 use crate::model::argument::{Argument, MAX_ARGUMENTS};
-use crate::model::ctype::MAX_DEPTH;
 use crate::model::error::{Result, error, fail};
-use crate::model::signature::MAX_PARAMETER_BYTES;
+use crate::model::kernel::MAX_PARAMETER_BYTES;
+use crate::model::kernel::ctype::MAX_DEPTH;
 
 /// A part of a struct that cuhold fills in, such as a pointer to a buffer.
 #[repr(C)]

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use crate::model::allocation::copy_of;
 use crate::model::error::{Result, error};
-use crate::model::room::copy_of;
 use crate::os::lock::Lock;
 use crate::pool::data::asset::{Asset, Recipe};
 use crate::pool::schedule::member_state::Phase;

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use super::job::JobHandle;
 use super::ticket::TicketHandle;
+use crate::model::allocation::reserve;
+use crate::model::argument::uses::{Use, put_scalar};
 use crate::model::argument::{Arguments, Role};
 use crate::model::error::{Bytes, Result, fail};
 use crate::model::id::Kind;
-use crate::model::room::reserve;
-use crate::model::shape::Shape;
-use crate::model::uses::{Use, put_scalar};
+use crate::model::kernel::shape::Shape;
 use crate::os::streaming::{prefetch, prefetch_for_writing};
 use crate::pool::data::job::{Job, in_step};
 use crate::pool::data::run::Run;

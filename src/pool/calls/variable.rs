@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::asset;
+use crate::model::allocation::copy_of;
 use crate::model::error::Result;
-use crate::model::room::copy_of;
 use crate::pool::data::asset::Recipe;
 use crate::pool::data::values::{Known, wrong_size};
 use crate::pool::state::OpenPool;

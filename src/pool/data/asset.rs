@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use crate::model::error::{Error, Result, Status};
-use crate::model::signature::Kernel;
+use crate::model::kernel::Kernel;
 use crate::os::lock::Lock;
 
 pub enum Recipe {

@@ -4,10 +4,10 @@ use std::sync::atomic::AtomicBool;
 
 use crate::model::argument::Role;
 use crate::model::device::DeviceInfo;
-use crate::model::element::Element;
 use crate::model::error::Error;
-use crate::model::shape::Shape;
-use crate::model::signature::Kernel;
+use crate::model::kernel::Kernel;
+use crate::model::kernel::element::Element;
+use crate::model::kernel::shape::Shape;
 
 /// Aligned, to keep it off the cache line of its `Arc`'s count, which every run changes.
 #[repr(align(64))]

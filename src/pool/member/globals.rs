@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ptr::NonNull;
 use std::sync::Weak;
 
+use crate::model::allocation::reserve;
 use crate::model::error::{Error, Result, Status, error, fail};
-use crate::model::room::reserve;
 use crate::pool::data::values::{Era, Value, Values, shown, wrong_size};
 use crate::runtime::ops::{Direction, Place, close, kernel, memory, stream, transfer};
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::globals::{Globals, absent, upload};
 use crate::model::error::{Result, error};
-use crate::model::signature::Kernel;
+use crate::model::kernel::Kernel;
 use crate::pool::data::asset::{Asset, Recipe};
 use crate::runtime::ops::memory::{self, Contents};
 use crate::runtime::ops::{close, device, module, stream};

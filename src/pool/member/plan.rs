@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::install::Installed;
-use crate::model::command::Launch;
 use crate::model::error::{Result, error};
-use crate::model::shape::Shape;
+use crate::model::kernel::shape::Shape;
+use crate::model::work::command::Launch;
 use crate::pool::data::job::{Placeholder, same};
 use crate::pool::data::run::Run;
 

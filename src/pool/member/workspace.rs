@@ -2,10 +2,10 @@
 
 use super::area::{Area, HostArea, Spares};
 use super::plan::{Loaded, Plan};
+use crate::model::allocation::reserve;
 use crate::model::argument::Role;
-use crate::model::command::{Command, Mark, is_pageable};
 use crate::model::error::{Error, Result, Status};
-use crate::model::room::reserve;
+use crate::model::work::command::{Command, Mark, is_pageable};
 use crate::os::clock::Time;
 use crate::pool::data::run::Run;
 use crate::pool::schedule::batch::{self, Batch};

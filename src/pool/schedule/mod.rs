@@ -140,8 +140,8 @@ impl Schedule {
         self.latest_number += 1;
         run.number = self.latest_number;
         run.charge = run.layout.bytes + self.variables.charge(&run.values);
-        self.unfinished = self.unfinished + 1;
-        self.bytes = self.bytes + run.charge;
+        self.unfinished += 1;
+        self.bytes += run.charge;
         self.waiting.push_back(run);
         self.latest_number
     }
@@ -160,8 +160,8 @@ impl Schedule {
 
     /// Stops counting a run against the queue's limits.
     fn discharge(&mut self, run: &Run) {
-        self.unfinished = self.unfinished - 1;
-        self.bytes = self.bytes - run.charge;
+        self.unfinished -= 1;
+        self.bytes -= run.charge;
         self.has_news = true;
     }
 
@@ -234,7 +234,7 @@ impl Schedule {
         member.cache = Cache::Kept;
         member.bytes += batch.iter().map(|run| run.layout.bytes).sum::<u64>();
         member.values = batch[0].values.serial;
-        member.batches = member.batches + 1;
+        member.batches += 1;
         member.has_suspect = batch[0].is_suspect;
         batch[0].leads = true;
         Some(Task::Start(batch))
@@ -244,7 +244,7 @@ impl Schedule {
     fn take_off(&mut self, index: usize, run: &Run) {
         let member = &mut self.members[index];
         member.batches -= usize::from(run.leads);
-        member.bytes = member.bytes - run.layout.bytes;
+        member.bytes -= run.layout.bytes;
         member.has_suspect = false;
     }
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::executor::{KEPT_FAILURES, Queue};
-use crate::model::command::Mark;
 use crate::model::error::Error;
+use crate::model::work::command::Mark;
 use crate::os::lock::Lock;
 
 /// A stream's failures, and how far waits have reported them. Its events and waits keep this after the stream has gone.

@@ -5,12 +5,12 @@ use std::sync::{Arc, OnceLock};
 
 use super::covered::Covered;
 use super::uses::Uses;
-use crate::model::command::Mark;
-use crate::model::element::Element;
 use crate::model::error::Result;
 use crate::model::id::Kind;
-use crate::model::request::Resource;
-use crate::model::signature::Kernel;
+use crate::model::kernel::Kernel;
+use crate::model::kernel::element::Element;
+use crate::model::work::command::Mark;
+use crate::model::work::request::Resource;
 use crate::os::clock::Time;
 use crate::os::lock::Lock;
 use crate::os::memory::Mapping;

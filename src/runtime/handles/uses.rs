@@ -5,7 +5,7 @@
 
 use std::cell::{Cell, OnceCell, RefCell};
 
-use crate::model::command::Mark;
+use crate::model::work::command::Mark;
 
 const NEVER: u64 = u64::MAX;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::settings::Settings;
 use crate::model::error::{Error, Result, error};
 use crate::model::id::Kind;
-use crate::model::signature::Kernel;
+use crate::model::kernel::Kernel;
 use crate::runtime::handles::covered::Covered;
 use crate::runtime::handles::ids::{check_kind, stale};
 use crate::runtime::handles::object::{Buffer, Module, Object, Pinned, Recording, Stream};

@@ -6,7 +6,7 @@ use super::Instance;
 use super::scope::Scope;
 use crate::executor::Channel;
 use crate::model::error::Result;
-use crate::model::request::{Reply, Request};
+use crate::model::work::request::{Reply, Request};
 use crate::os::memory::Mapping;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::link::wait::{Poll, Wait};

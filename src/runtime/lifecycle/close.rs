@@ -3,7 +3,7 @@
 use crate::gate;
 use crate::model::error::{Result, Status, fail};
 use crate::model::id::Kind;
-use crate::model::request::Resource;
+use crate::model::work::request::Resource;
 use crate::runtime::handles::ids::never_issued;
 use crate::runtime::handles::object::{Awaited, Buffer, Object};
 use crate::runtime::handles::table::Entry;

@@ -12,7 +12,7 @@ use crate::diagnostics::log::log;
 use crate::gate;
 use crate::model::error::{Error, Result, Status};
 use crate::model::id::Kind;
-use crate::model::request::Request;
+use crate::model::work::request::Request;
 use crate::os::clock::Time;
 use crate::os::thread;
 use crate::runtime::callback;

@@ -5,7 +5,7 @@
 //! 3. The executor destroys its own objects, and releases the context.
 
 use crate::executor::Intent;
-use crate::model::request::Request;
+use crate::model::work::request::Request;
 use crate::runtime::handles::object::Object;
 use crate::runtime::link::Link;
 

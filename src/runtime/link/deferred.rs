@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::Link;
 use super::staging::Extent;
 use crate::executor::lane_of;
-use crate::model::command::Mark;
-use crate::model::request::Resource;
+use crate::model::work::command::Mark;
+use crate::model::work::request::Resource;
 use crate::runtime::handles::object::Unneeded;
 
 impl Link {

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use crate::executor::{Channel, Queue};
-use crate::model::command::Mark;
 use crate::model::error::Result;
+use crate::model::work::command::Mark;
 use crate::os::thread::Thread;
 use crate::runtime::handles::object::Adopted;
 

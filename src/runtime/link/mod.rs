@@ -37,10 +37,10 @@ use super::callback;
 use super::handles::covered::Covered;
 use super::handles::object::Object;
 use crate::executor::{Channel, LANES};
-use crate::model::command::{Mark, ZEROING_STREAM};
 use crate::model::device::DeviceInfo;
 use crate::model::error::{Result, error};
-use crate::model::request::{Request, Resource};
+use crate::model::work::command::{Mark, ZEROING_STREAM};
+use crate::model::work::request::{Request, Resource};
 use crate::os::clock::Time;
 use crate::os::thread::Thread;
 

@@ -4,7 +4,7 @@ use super::Link;
 use super::requests::unexpected;
 use crate::executor::Intent;
 use crate::model::error::{Result, lost};
-use crate::model::request::{OPEN, Reply};
+use crate::model::work::request::{OPEN, Reply};
 
 /// A link goes through these in order, though it may skip `Open`. A loss is no phase: it can come in any, and a lost
 /// link is closed like another.

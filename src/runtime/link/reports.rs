@@ -5,8 +5,8 @@ use rustc_hash::FxHashMap;
 use super::Link;
 use super::streams::Stream;
 use super::wait::Poll;
-use crate::model::command::{Command, Mark};
 use crate::model::error::{Result, lost};
+use crate::model::work::command::{Command, Mark};
 use crate::runtime::handles::covered::Covered;
 
 /// So many destroyed streams keep their failures for waits on the device, which report one each.

@@ -9,7 +9,7 @@ use super::spares::Spares;
 use super::tally::Tally;
 use crate::executor::{Channel, MAX_CALLS, MAX_DESTROYS, Reader, Writer};
 use crate::model::error::{Error, Result, Status, error, lost};
-use crate::model::request::{OPEN, Reply, Request, Resource};
+use crate::model::work::request::{OPEN, Reply, Request, Resource};
 use crate::os::memory::Mapping;
 
 pub struct Requests {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::request::Resource;
+use crate::model::work::request::Resource;
 use crate::os::clock::Time;
 
 const LIFE: Duration = Duration::from_millis(20);

@@ -8,10 +8,10 @@ use rangemap::RangeMap;
 use super::Link;
 use super::wait::Poll;
 use crate::executor::MAX_CAUSE_BYTES;
-use crate::model::command::{Command, Mark};
 use crate::model::error::{Error, Status};
-use crate::model::request::Resource;
 use crate::model::text::start_of;
+use crate::model::work::command::{Command, Mark};
+use crate::model::work::request::Resource;
 
 #[derive(Default)]
 pub(super) struct Failed {

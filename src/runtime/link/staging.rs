@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::model::command::{STAGING_BLOCK_BYTES as BLOCK, STAGING_BLOCKS};
+use crate::model::work::command::{STAGING_BLOCK_BYTES as BLOCK, STAGING_BLOCKS};
 use crate::os::memory::Mapping;
 
 /// One word of the map, and the most that one extent holds.

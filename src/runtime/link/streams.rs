@@ -8,7 +8,7 @@ use super::Link;
 use super::staging::Extent;
 use super::wait::{Poll, Wait};
 use crate::executor::{LANES, NamedStream, Queue, Writer, encode, lane_of};
-use crate::model::command::{Command, Mark};
+use crate::model::work::command::{Command, Mark};
 use crate::os::lock::Lock;
 use crate::os::thread;
 use crate::runtime::handles::covered::FailureLog;

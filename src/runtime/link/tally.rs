@@ -1,6 +1,6 @@
 //! Counting what an executor holds.
 
-use crate::model::request::Resource;
+use crate::model::work::request::Resource;
 
 #[derive(Clone, Copy, Default)]
 pub struct Tally {

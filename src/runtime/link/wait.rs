@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use crate::executor::{Channel, Counter, Queue};
 use crate::gate;
-use crate::model::command::Mark;
 use crate::model::error::Result;
+use crate::model::work::command::Mark;
 use crate::os::clock::Time;
 use crate::os::thread;
 use crate::runtime::deadline::{Deadline, check_wanted};

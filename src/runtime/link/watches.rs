@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::Link;
-use crate::model::command::Mark;
 use crate::model::error::Result;
+use crate::model::work::command::Mark;
 use crate::os::clock::Time;
 use crate::os::thread::Thread;
 use crate::runtime::handles::covered::Covered;

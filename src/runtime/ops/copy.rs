@@ -1,8 +1,8 @@
 //! Copies and fills that need no memory of the caller's.
 
 use super::stream::submit;
-use crate::model::command::Command;
 use crate::model::error::{Result, fail};
+use crate::model::work::command::Command;
 use crate::runtime::handles::object::Pinned;
 use crate::runtime::handles::place::{Direction, Place};
 use crate::runtime::instance::scope::Scope;

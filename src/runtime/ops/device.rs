@@ -3,7 +3,7 @@
 use crate::model::device::DeviceInfo;
 use crate::model::error::Result;
 use crate::model::id::Kind;
-use crate::model::request::{Reply, Request};
+use crate::model::work::request::{Reply, Request};
 use crate::runtime::instance::wait::RoundTrip;
 use crate::runtime::instance::{Instance, with};
 use crate::runtime::link::requests::unexpected;

@@ -1,10 +1,10 @@
 //! Events. An event is a mark in a stream, and a stamp for its time.
 
 use super::stream::submit;
-use crate::model::command::Command;
 use crate::model::error::{Result, fail};
 use crate::model::id::Kind;
-use crate::model::request::{Reply, Request, Resource};
+use crate::model::work::command::Command;
+use crate::model::work::request::{Reply, Request, Resource};
 use crate::runtime::deadline::Deadline;
 use crate::runtime::handles::object::{Object, Recording};
 use crate::runtime::instance::wait::RoundTrip;

@@ -3,9 +3,9 @@
 use super::copy::note_use;
 use super::stream::submit;
 use crate::executor::Local;
-use crate::model::command::{Command, Mark, ZEROING_STREAM};
 use crate::model::error::{Result, fail};
 use crate::model::id::Kind;
+use crate::model::work::command::{Command, Mark, ZEROING_STREAM};
 use crate::runtime::deadline::Deadline;
 use crate::runtime::handles::object::{Adopted, Destructor, Object};
 use crate::runtime::instance::scope::Scope;

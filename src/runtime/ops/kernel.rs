@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::model::element::Element;
 use crate::model::error::Result;
 use crate::model::id::Kind;
-use crate::model::request::{Reply, Request};
-use crate::model::shape::Shape;
-use crate::model::signature::Kernel;
+use crate::model::kernel::Kernel;
+use crate::model::kernel::element::Element;
+use crate::model::kernel::shape::Shape;
+use crate::model::work::request::{Reply, Request};
 use crate::runtime::handles::object::{Buffer, Object};
 use crate::runtime::instance::wait::RoundTrip;
 use crate::runtime::instance::{Instance, with};

@@ -2,13 +2,14 @@
 
 use super::copy::note_use;
 use super::stream::submit;
-use crate::model::argument::{Arguments, Gap, Target, lay_out};
-use crate::model::command::{Command, Launch, Mark};
+use crate::model::argument::layout::lay_out;
+use crate::model::argument::{Arguments, Gap, Target};
 use crate::model::error::{Result, fail};
 use crate::model::id::Kind;
-use crate::model::pointers::Pointers;
-use crate::model::request::Resource;
-use crate::model::shape::Shape;
+use crate::model::kernel::shape::Shape;
+use crate::model::work::command::{Command, Launch, Mark};
+use crate::model::work::pointers::Pointers;
+use crate::model::work::request::Resource;
 use crate::runtime::handles::object::Object;
 use crate::runtime::handles::place::Place;
 use crate::runtime::instance::scope::Scope;

@@ -3,10 +3,10 @@
 use std::cell::Cell;
 
 use super::copy::write;
-use crate::model::command::{Command, ZEROING_STREAM};
 use crate::model::error::{Bytes, Error, Result, Status, error};
 use crate::model::id::Kind;
-use crate::model::request::{Reply, Request, Resource};
+use crate::model::work::command::{Command, ZEROING_STREAM};
+use crate::model::work::request::{Reply, Request, Resource};
 use crate::runtime::callback::may_wait;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::handles::object::{Buffer, Object};

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use crate::model::error::{Bytes, Result, error, fail};
 use crate::model::id::Kind;
+use crate::model::image::note::Note;
+use crate::model::image::variables;
 use crate::model::image::{Image, entries_beside};
-use crate::model::note::Note;
-use crate::model::parameter::Parameter;
-use crate::model::request::{Reply, Request, Resource};
-use crate::model::signature::Kernel;
-use crate::model::variables;
+use crate::model::kernel::Kernel;
+use crate::model::kernel::parameter::Parameter;
+use crate::model::work::request::{Reply, Request, Resource};
 use crate::runtime::deadline::Deadline;
 use crate::runtime::handles::object::{Module, Object};
 use crate::runtime::instance::wait::RoundTrip;

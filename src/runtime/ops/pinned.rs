@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::model::error::{Bytes, Result, fail};
 use crate::model::id::Kind;
-use crate::model::request::{Reply, Request, Resource};
+use crate::model::work::request::{Reply, Request, Resource};
 use crate::os::memory::{Mapping, physical_bytes};
 use crate::runtime::deadline::Deadline;
 use crate::runtime::handles::ids::stale;

@@ -1,9 +1,9 @@
 //! Positions in streams: marks that the host keeps. Unlike an event, one needs no handle and no command.
 
 use super::stream::submit;
-use crate::model::command::Mark;
 use crate::model::error::{Result, Status, fail};
 use crate::model::id::Kind;
+use crate::model::work::command::Mark;
 use crate::runtime::handles::table::Entry;
 use crate::runtime::instance::scope::Scope;
 use crate::runtime::instance::state::State;

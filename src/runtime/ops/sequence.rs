@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::stream::{self, submit};
 use crate::executor::{Channel, Queue};
-use crate::model::command::{Command, Mark};
 use crate::model::error::{Error, Result};
 use crate::model::id::Kind;
+use crate::model::work::command::{Command, Mark};
 use crate::os::bell::Bell;
 use crate::runtime::instance::{Instance, with};
 use crate::runtime::lifecycle::close::close;

@@ -2,9 +2,9 @@
 
 use super::copy::write;
 use super::stream::submit;
-use crate::model::command::Command;
 use crate::model::error::{Error, Result};
 use crate::model::id::Kind;
+use crate::model::work::command::Command;
 use crate::runtime::handles::place::Place;
 use crate::runtime::instance::with;
 use crate::runtime::link::wait::Poll;

@@ -2,7 +2,7 @@
 
 use crate::model::error::{Result, fail};
 use crate::model::id::Kind;
-use crate::model::request::{Reply, Request, Resource};
+use crate::model::work::request::{Reply, Request, Resource};
 use crate::runtime::callback::may_wait;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::handles::object::{Object, Stream};

@@ -5,9 +5,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use crate::executor::CAPACITY;
-use crate::model::command::Mark;
 use crate::model::error::{Result, fail};
 use crate::model::id::Kind;
+use crate::model::work::command::Mark;
 use crate::os::bell::Bell;
 use crate::os::clock::Time;
 use crate::os::lock::Lock;

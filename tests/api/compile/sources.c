@@ -74,7 +74,7 @@ TEST(an_error_is_shown_however_many_warnings_come_first, ANY) {
 }
 
 TEST(sources_compile_as_editors_save_them, ANY) {
-  const char *saved[] = {"\xef\xbb\xbf#define VALUE \\\r\n 7\r\n", "// old Mac\r#define VALUE 7\r",
+  const char *saved[] = {"\xef\xbb\xbf#define VALUE \\\r\n 7\r\n",
                          "// caf\xc3\xa9, caf\xe9, \xe6\x97\xa5\xe6\x9c\xac\n#define VALUE 7\n"};
   cuhold_compile_options options = for_ptx();
   new_cache();
@@ -97,13 +97,11 @@ TEST(what_cannot_be_compiled_as_saved_is_explained, ANY) {
   new_cache();
   LIST(o, include_path, folder);
   put(folder, "marked.h", "\xef\xbb\xbf#define A\n");
-  put(folder, "mac.h", "// a\r#define A\r");
 #define EXPLAINED(source, ...) \
   FAILS(CUHOLD_ERR_COMPILE, cuhold_compile(instance, source, sizeof source, &o, &image), __VA_ARGS__)
   EXPLAINED("\xff\xfe/\0/\0", "source.cu", "UTF-16");
   EXPLAINED("// one\0two", "NUL at byte 6");
   EXPLAINED("\n\xc2\xa0struct S;", "source.cu(2)", "no-break space");
   EXPLAINED("#include <marked.h>\n", "marked.h(1)", "byte-order mark");
-  EXPLAINED("#include <mac.h>\n", "mac.h", "CR alone");
   EXPLAINED("#include <cuda_absent.h>\n", "cuda_absent.h", "include path");
 }

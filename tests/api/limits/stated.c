@@ -101,8 +101,8 @@ TEST(an_input_within_its_limit_that_there_is_no_memory_to_copy_is_refused, SIM) 
   rig gpu = open_rig();
   cuhold_module module;
   cuhold_image image;
-  // Line ends and comments that need mending cost another copy.
-  for (const char **start = (const char *[]){".version 8.0\n", ".version 8.0\r", ".version 8.0 // é\n", NULL}; *start;
+  // A comment that is not ASCII costs another copy.
+  for (const char **start = (const char *[]){".version 8.0\n", ".version 8.0 // é\n", NULL}; *start;
        start++) {
     memcpy(input, *start, strlen(*start));
     cap_memory(bytes / 2);

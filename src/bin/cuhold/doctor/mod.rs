@@ -13,7 +13,6 @@ use std::time::{Duration, Instant};
 use lexopt::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use self::cures::Machine;
 use super::compile::milliseconds;
 use super::complain;
 
@@ -66,7 +65,7 @@ impl Finding {
     }
 
     fn failed(check: &str, error: String) -> Self {
-        let cure = cures::find(check, &error, &Machine::inspect());
+        let cure = cures::find(check, &error, &cuhold::roles::Machine::inspect());
         Self::new(Status::Failed, error, cure)
     }
 

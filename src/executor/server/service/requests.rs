@@ -11,8 +11,8 @@ use crate::executor::server::shared::{Feed, Shared, feed_key};
 use crate::executor::server::threads::spawn;
 use crate::model::error::{Result, fail};
 use crate::model::image::Image;
-use crate::model::request::{Reply, Request, Resource};
-use crate::model::variables;
+use crate::model::image::variables;
+use crate::model::work::request::{Reply, Request, Resource};
 use crate::os::memory::Mapping;
 
 impl Service {

@@ -18,7 +18,7 @@ use crate::os::helper::{decode, encode, exchange, length_of};
 fn answer() -> Answer {
     fs::write("found", "int x;").unwrap();
     let source = Source::new(c"s".into(), b"#include \"found\"\n#include \"missing\"\n").unwrap();
-    let dependencies = Survey::take(&Program { source, ..Program::default() }, &[], &[]).unwrap().conclude();
+    let dependencies = Survey::take(&Program { source, ..Program::default() }, &[], &[]).conclude();
     Answer { outcome: Outcome { image: Ok(b"image".into()), log: "log".into() }, dependencies }
 }
 

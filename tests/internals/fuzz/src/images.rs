@@ -1,19 +1,18 @@
 //! What a host loads: PTX, cubins, fatbins, and the note that ends a compiled image.
 
-use std::borrow::Cow;
-
-use crate::model::error::{Result, error};
 use crate::model::image::Image;
-use crate::model::note::Note;
-use crate::model::parameter::{Class, Parameter};
-use crate::model::ptx::{self, Entry};
-use crate::model::signature::Kernel;
-use crate::model::{cubin, text, variables};
+use crate::model::image::cubin;
+use crate::model::image::note::Note;
+use crate::model::image::ptx::{self, Entry};
+use crate::model::image::variables;
+use crate::model::kernel::Kernel;
+use crate::model::kernel::parameter::{Class, Parameter};
+use crate::model::text;
 
 const PTX: &[u8] = include_bytes!("../../../../kernels/mean.ptx");
 const CUBIN: &[u8] = include_bytes!("../../../harness/kernels/mean.cubin");
 const HEADS: &[u8] =
-    b"\xef\xbb\xbf.version 8.0\r\n// \xc3\xa9\r/* .entry a { */ .file 1 \"b\"\n.extern .entry c(); .entry d \
+    b"\xef\xbb\xbf.version 8.0\r\n// \xc3\xa9\n/* .entry a { */ .file 1 \"b\"\n.extern .entry c(); .entry d \
     (.param .align 16 .b8 e[0x18], .param .u64 .ptr.global.align 4 f, .param .f16 g) \
     .pragma \"h\"; .reqntid 0b1, 02U {}\0";
 
@@ -31,21 +30,14 @@ pub fn ptx(input: &[u8]) {
         }
     }
     assert_eq!(ptx::entries(&[b"/* .entry a { */ \".entry b {\" // .entry c {\n", input].concat()), entries);
-    if let Ok(lines) = plain(input) {
-        assert!(!lines.contains(&0) && !lines.contains(&b'\r'));
-        assert_eq!(plain(&lines).as_deref(), Ok(&*lines));
-    }
+    assert!(text::trimmed(input).iter().all(|text| !text.contains(&0)));
     // The executor checks again what the host has prepared.
     if let Ok(parts) = Image::for_driver(input)
         && let Image::Ptx(text) = Image::check(&parts).unwrap()
     {
         assert!(text.is_ascii() && text == &*parts);
-        assert_eq!(ptx::entries(text), ptx::entries(&plain(input).unwrap()));
+        assert_eq!(ptx::entries(text), ptx::entries(text::trimmed(input).unwrap()));
     }
-}
-
-fn plain(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
-    text::plain(bytes, |why| error!(Compile, "{why}"))
 }
 
 fn kernel(entry: &Entry) -> Kernel {

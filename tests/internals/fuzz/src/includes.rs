@@ -31,7 +31,7 @@ pub fn includes(input: &[u8]) {
     let _ = fs::remove_file("header");
     fs::write("header", input).unwrap();
     let program = Program { source: Source::new(c"s".into(), b"#include <header>").unwrap(), ..Program::default() };
-    let Some(found) = Survey::take(&program, &[c"-I.".into()], &[]).ok().and_then(Survey::conclude) else { return };
+    let Some(found) = Survey::take(&program, &[c"-I.".into()], &[]).conclude() else { return };
     for name in included(input, false).into_iter().chain(included(input, true)) {
         let path = Path::new(".").join(OsStr::from_bytes(&name));
         assert!(found.iter().any(|dependency| dependency.path == path), "{path:?} was missed");

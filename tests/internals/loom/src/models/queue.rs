@@ -7,9 +7,9 @@ use super::both;
 use crate::executor::protocol::channel::Channel;
 use crate::executor::protocol::queue::Header;
 use crate::executor::{CAPACITY, Executor, Queue, Reader, Writer, encode};
-use crate::model::command::Command;
 use crate::model::error::error;
-use crate::model::request::Request;
+use crate::model::work::command::Command;
+use crate::model::work::request::Request;
 
 pub fn channel() -> Arc<Channel> {
     Executor::in_process(Arc::default(), true).unwrap().channel

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use crate::diagnostics::trace::Track;
 use crate::engine::quiet::Quiet;
-use crate::model::command::Command;
 use crate::model::device::DeviceInfo;
 use crate::model::error::{Error, Result};
-use crate::model::signature::Kernel;
+use crate::model::kernel::Kernel;
+use crate::model::work::command::Command;
 use crate::os::bell::Bell;
 use crate::os::clock::Time;
 use crate::os::memory::Mapping;

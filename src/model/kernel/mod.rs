@@ -1,13 +1,19 @@
 //! Kernels and their limits.
 
+pub mod ctype;
+pub mod element;
+pub mod parameter;
+pub mod residency;
+pub mod shape;
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::ctype::Declaration;
-use super::element::Element;
-use super::parameter::{Class, Parameter};
-use super::residency::Residency;
+use self::ctype::Declaration;
+use self::element::Element;
+use self::parameter::{Class, Parameter};
+use self::residency::Residency;
 
 /// The most bytes of parameters that any driver accepts.
 pub const MAX_PARAMETER_BYTES: u32 = 32_764;
@@ -56,5 +62,21 @@ impl Kernel {
             _ => false,
         };
         self.parameters.as_deref().is_none_or(|parameters| parameters.iter().any(may))
+    }
+
+    /// Takes the declarations of its parameters, unless they disagree with what is known of them. Gives whether it did.
+    pub fn declare(&mut self, declared: Vec<Declaration>) -> bool {
+        let Some(known) = self.parameters.as_deref().filter(|known| known.len() == declared.len()) else {
+            return false;
+        };
+        let refine = |(&known, Declaration { of, .. }): (&Parameter, &Declaration)| match of.class {
+            Class::Opaque => Some(known),
+            _ if of.bytes != known.bytes || ![Class::Opaque, of.class.in_ptx()].contains(&known.class) => None,
+            class => Some(Parameter { class, ..known }),
+        };
+        let Some(refined) = known.iter().zip(&declared).map(refine).collect() else { return false };
+        self.parameters = Some(refined);
+        self.declared = declared.into();
+        true
     }
 }

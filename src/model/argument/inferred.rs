@@ -1,9 +1,9 @@
 //! Laying out a struct of which only the size is known, if its fields can lie in only one way.
 
-use super::argument::Argument;
-use super::error::{Error, Result, error, fail};
+use super::Argument;
 use super::fields::Field;
 use super::place::{Place, Writer};
+use crate::model::error::{Error, Result, error, fail};
 
 /// A struct with more possible layouts than this is refused as ambiguous.
 const MAX_LAYOUTS: usize = 256;

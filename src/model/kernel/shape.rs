@@ -1,8 +1,8 @@
 //! The shape of a launch, and its limits.
 
-use super::device::DeviceInfo;
-use super::error::{Result, fail};
-use super::signature::Kernel;
+use super::Kernel;
+use crate::model::device::DeviceInfo;
+use crate::model::error::{Result, fail};
 
 /// The most blocks in a cluster that every GPU with clusters allows. A queue gives each side one byte.
 const MAX_CLUSTER_BLOCKS: u32 = 8;

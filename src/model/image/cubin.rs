@@ -9,10 +9,10 @@ use object::elf::FileHeader64;
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian as LE, read};
 
-use super::image::Image;
-use super::parameter::{Class, Parameter};
+use super::Image;
 use super::ptx::Entry;
-use super::signature::MAX_PARAMETER_BYTES;
+use crate::model::kernel::MAX_PARAMETER_BYTES;
+use crate::model::kernel::parameter::{Class, Parameter};
 
 const REQNTID: u8 = 0x10;
 const KPARAM_INFO: u8 = 0x17;
@@ -97,9 +97,9 @@ fn is_whole(parameters: &BTreeMap<u32, Parameter>, bytes: u32) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::ptx;
+    use crate::model::image::ptx;
 
-    const CUBIN: &[u8] = include_bytes!("../../tests/api/arguments/bounds.cubin");
+    const CUBIN: &[u8] = include_bytes!("../../../tests/api/arguments/bounds.cubin");
 
     fn places(cubin: &[u8], name: &str) -> Option<Vec<(u32, u32)>> {
         let entry = entries(cubin).into_iter().find(|entry| entry.name == name).unwrap();
@@ -113,7 +113,7 @@ mod tests {
             BTreeMap::from_iter(all.into_iter().map(shape))
         };
         let declared = shapes(entries(CUBIN));
-        assert_eq!(declared, shapes(ptx::entries(include_bytes!("../../tests/api/arguments/bounds.ptx"))));
+        assert_eq!(declared, shapes(ptx::entries(include_bytes!("../../../tests/api/arguments/bounds.ptx"))));
         assert_eq!(declared["sized_in_fours"], (Some([32, 2, 1]), None, true));
         assert_eq!(declared["bounded"], (None, Some(4), false));
     }

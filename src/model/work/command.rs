@@ -6,9 +6,10 @@
 use serde::ser::SerializeTuple;
 use serde::{Deserialize, Serialize};
 
-use super::error::Status;
+use super::as_block;
 use super::pointers::Pointers;
-use super::shape::Shape;
+use crate::model::error::Status;
+use crate::model::kernel::shape::Shape;
 
 /// A point in a stream: everything before `position`, which counts bytes through its queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -190,14 +191,8 @@ pub fn append(bytes: &mut Vec<u8>, value: &impl Serialize) {
     postcard::serialize_with_flavor(value, End(bytes)).expect("plain data can be written to a vector");
 }
 
-/// Serde would otherwise write a slice one element at a time.
 #[derive(Serialize)]
 struct Block<'a>(#[serde(serialize_with = "as_block")] &'a [u8]);
-
-#[inline(always)]
-pub(super) fn as_block<S: serde::Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_bytes(bytes)
-}
 
 #[cfg(test)]
 mod tests {

@@ -4,8 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::element::Element;
-use super::parameter::{Class, Parameter};
-use super::signature::Kernel;
+use super::parameter::Class;
 
 /// How deeply structs and arrays may nest, in a type and in an argument.
 pub const MAX_DEPTH: usize = 32;
@@ -79,22 +78,4 @@ pub fn element_of(class: Class, bytes: u32) -> Element {
 /// What a struct of these is made of.
 pub fn common(elements: impl Iterator<Item = Element>) -> Element {
     elements.reduce(|all, next| if all == next { all } else { Element::Any }).unwrap_or_default()
-}
-
-impl Kernel {
-    /// Takes the declarations of its parameters, unless they disagree with what is known of them. Gives whether it did.
-    pub fn declare(&mut self, declared: Vec<Declaration>) -> bool {
-        let Some(known) = self.parameters.as_deref().filter(|known| known.len() == declared.len()) else {
-            return false;
-        };
-        let refine = |(&known, Declaration { of, .. }): (&Parameter, &Declaration)| match of.class {
-            Class::Opaque => Some(known),
-            _ if of.bytes != known.bytes || ![Class::Opaque, of.class.in_ptx()].contains(&known.class) => None,
-            class => Some(Parameter { class, ..known }),
-        };
-        let Some(refined) = known.iter().zip(&declared).map(refine).collect() else { return false };
-        self.parameters = Some(refined);
-        self.declared = declared.into();
-        true
-    }
 }

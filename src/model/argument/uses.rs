@@ -1,11 +1,12 @@
 //! The parameters that take what a job's runs give, and checking each run against them.
 
-use super::argument::{Argument, Given, Role, in_argument};
-use super::element::Element;
-use super::error::{Error, Result, error, fail};
-use super::parameter::Class;
+use super::layout::in_argument;
 use super::place::{Place, Writer, after_colon};
-use super::signature::Kernel;
+use super::{Argument, Given, Role};
+use crate::model::error::{Error, Result, error, fail};
+use crate::model::kernel::Kernel;
+use crate::model::kernel::element::Element;
+use crate::model::kernel::parameter::Class;
 
 /// The parameter of a step's kernel that has a gap in it.
 #[derive(Clone, Copy)]

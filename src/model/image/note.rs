@@ -7,13 +7,13 @@ use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
 
-use super::ctype::Declaration;
-use super::error::{Result, error, fail};
 use super::mangled;
-use super::parameter::{Class, Parameter};
 use super::ptx::Entry;
-use super::signature::Kernel;
 use super::types::{StoredType, Table, class_of, kind_of};
+use crate::model::error::{Result, error, fail};
+use crate::model::kernel::Kernel;
+use crate::model::kernel::ctype::Declaration;
+use crate::model::kernel::parameter::{Class, Parameter};
 
 const START: &str = "// cuhold-note ";
 /// Added fields leave it as it is, since readers ignore them.
@@ -70,7 +70,7 @@ impl Note {
     /// The image without its note, and the note, which is empty if there is none.
     pub fn split(image: &[u8]) -> Result<(&[u8], Self)> {
         let text = &image[..image.iter().rposition(u8::is_ascii_graphic).map_or(0, |last| last + 1)];
-        let (code, last) = text.split_at(memchr::memrchr2(b'\n', b'\r', text).map_or(0, |end| end + 1));
+        let (code, last) = text.split_at(memchr::memrchr(b'\n', text).map_or(0, |end| end + 1));
         let Some(line) = last.strip_prefix(START.as_bytes()) else { return Ok((image, Self::default())) };
         let line = String::from_utf8_lossy(line);
         let (version, json) = line.split_once(' ').unwrap_or((VERSION, ""));
@@ -143,10 +143,11 @@ mod tests {
     use super::*;
 
     fn kinds_after(parameters: &str, measured: Option<u32>) -> Option<Vec<Class>> {
-        let image =
-            format!("code\r// cuhold-note 1 {{\"kernels\":{{\"k\":{{\"parameters\":{parameters}}}}},\"new\":1}}\r\0");
+        let image = format!(
+            "code\r\n// cuhold-note 1 {{\"kernels\":{{\"k\":{{\"parameters\":{parameters}}}}},\"new\":1}}\r\n\0"
+        );
         let (code, note) = Note::split(image.as_bytes()).unwrap();
-        assert_eq!(code, b"code\r");
+        assert_eq!(code, b"code\r\n");
         let parameters = measured.map(|bytes| vec![Parameter { offset: 0, bytes, class: Class::Opaque }].into());
         let mut kernels = vec![Kernel { name: "k".into(), parameters, ..Kernel::default() }];
         note.apply(&mut kernels);

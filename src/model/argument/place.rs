@@ -5,13 +5,13 @@
 use std::fmt;
 use std::ops::Range;
 
-use super::argument::{Argument, Gap, Pointer};
-use super::ctype::{CType, Parts};
-use super::element::Element;
-use super::error::{Error, Result, error, fail};
-use super::parameter::{Class, Parameter};
-use super::signature::Kernel;
 use super::value::{Type, Value, range};
+use super::{Argument, Gap, Pointer};
+use crate::model::error::{Error, Result, error, fail};
+use crate::model::kernel::Kernel;
+use crate::model::kernel::ctype::{CType, Parts};
+use crate::model::kernel::element::Element;
+use crate::model::kernel::parameter::{Class, Parameter};
 
 /// A parameter, or a member or an element in one.
 #[derive(Clone)]

@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::argument::Argument;
-use super::element::Element;
-use super::error::{Error, Result, error, fail};
-use super::parameter::Class;
+use super::Argument;
 use super::place::{Place, Writer};
+use crate::model::error::{Error, Result, error, fail};
+use crate::model::kernel::element::Element;
+use crate::model::kernel::parameter::Class;
 
 pub(super) type Field<'a> = (Option<&'a str>, Argument<'a>);
 

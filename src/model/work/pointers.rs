@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::argument::Access;
-use super::command::as_block;
+use super::as_block;
+use crate::model::kernel::parameter::Access;
 
 const WRITES: u8 = 1;
 /// It points just past its buffer, where another may begin.

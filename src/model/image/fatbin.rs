@@ -6,7 +6,7 @@ use std::borrow::Cow;
 
 use ruzstd::decoding::FrameDecoder;
 
-use super::room::reserve;
+use crate::model::allocation::reserve;
 
 const COMPRESSION: usize = 0xf000;
 const LZ4: usize = 0x2000;
@@ -96,18 +96,18 @@ fn field(bytes: &[u8], at: usize, size: usize) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::ptx;
+    use crate::model::image::ptx;
 
     const PACKED: [&[u8]; 2] = [
-        include_bytes!("../../tests/api/arguments/bounds-lz4.fatbin"),
-        include_bytes!("../../tests/api/arguments/bounds-zstd.fatbin"),
+        include_bytes!("../../../tests/api/arguments/bounds-lz4.fatbin"),
+        include_bytes!("../../../tests/api/arguments/bounds-zstd.fatbin"),
     ];
 
     #[test]
     fn members_come_out_as_they_went_in() {
-        let cubin = include_bytes!("../../tests/api/arguments/bounds.cubin");
-        let entries = ptx::entries(include_bytes!("../../tests/api/arguments/bounds.ptx"));
-        for fatbin in [include_bytes!("../../tests/api/arguments/bounds.fatbin"), PACKED[0], PACKED[1]] {
+        let cubin = include_bytes!("../../../tests/api/arguments/bounds.cubin");
+        let entries = ptx::entries(include_bytes!("../../../tests/api/arguments/bounds.ptx"));
+        for fatbin in [include_bytes!("../../../tests/api/arguments/bounds.fatbin"), PACKED[0], PACKED[1]] {
             let [first, second] = members(fatbin).unwrap()[..] else { panic!("it has two members") };
             assert_eq!((first.format, first.architecture, second.format), (Format::Cubin, 90, Format::Ptx));
             assert_eq!(*first.contents().unwrap(), cubin[..]);

@@ -1,16 +1,25 @@
 //! Module images. The driver takes no length and believes an image's own headers, so their extents are checked here.
 
+pub mod cubin;
+pub mod declared;
+pub mod fatbin;
+pub mod mangled;
+pub mod note;
+pub mod ptx;
+pub mod types;
+pub mod variables;
+
 use std::borrow::Cow;
 
 use object::elf::{FileHeader64, SHT_NOBITS, SHT_SYMTAB, STT_FUNC};
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{LittleEndian as LE, read};
 
-use super::error::{Error, Result, error, fail};
-use super::fatbin::{self, Format, Member};
-use super::ptx::{self, Entry};
-use super::room::copy_of;
-use super::text;
+use self::fatbin::{Format, Member};
+use self::ptx::Entry;
+use crate::model::allocation::copy_of;
+use crate::model::error::{Error, Result, error, fail};
+use crate::model::text;
 
 const ELF_MAGIC: &[u8] = b"\x7fELF";
 const FATBIN_MAGIC: &[u8] = &0xba55_ed50_u32.to_le_bytes();
@@ -61,8 +70,7 @@ impl<'a> Image<'a> {
         if bytes.starts_with(ELF_MAGIC) || bytes.starts_with(FATBIN_MAGIC) {
             return Image::check(bytes).map(|_| bytes.into());
         }
-        let mut text = text::plain(bytes, not_text)?;
-        Image::check(&text)?;
+        let mut text = Cow::from(Image::check(bytes)?.bytes());
         if !text.is_ascii() {
             if let Some(line) = ptx::line_not_ascii(&text) {
                 fail!(
@@ -170,7 +178,7 @@ mod tests {
 
     #[test]
     fn a_compressed_fatbin_gives_the_kernels_of_its_ptx() {
-        let expected = ptx::entries(include_bytes!("../../tests/api/arguments/bounds.ptx"));
-        assert_eq!(entries_beside(include_bytes!("../../tests/api/arguments/bounds-zstd.fatbin")), expected);
+        let expected = ptx::entries(include_bytes!("../../../tests/api/arguments/bounds.ptx"));
+        assert_eq!(entries_beside(include_bytes!("../../../tests/api/arguments/bounds-zstd.fatbin")), expected);
     }
 }

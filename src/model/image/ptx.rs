@@ -5,8 +5,8 @@
 
 use std::iter::Peekable;
 
-use super::parameter::{Class, Parameter};
-use super::signature::MAX_PARAMETER_BYTES;
+use crate::model::kernel::MAX_PARAMETER_BYTES;
+use crate::model::kernel::parameter::{Class, Parameter};
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Entry {
@@ -193,7 +193,7 @@ mod tests {
 
     #[test]
     fn every_prefix_of_real_ptx_gives_a_prefix_of_its_kernels() {
-        let text = include_bytes!("../../kernels/mean.ptx");
+        let text = include_bytes!("../../../kernels/mean.ptx");
         let all = entries(text);
         assert_eq!((all[0].name.as_str(), all[0].parameters.as_ref().unwrap().len()), ("mean", 4));
         assert!((0..text.len()).all(|end| all.starts_with(&entries(&text[..end]))));

@@ -1,8 +1,8 @@
 //! What an image declares of the kernels that a given GPU will run.
 
+use super::Image;
 use super::cubin;
 use super::fatbin::{self, Format, Member};
-use super::image::Image;
 use super::ptx::{self, Entry};
 
 /// `compute` is the GPU's compute capability. With `is_jit_forced`, the driver passes over a fatbin's cubins.
@@ -77,9 +77,9 @@ mod tests {
 
     #[test]
     fn a_compressed_member_declares_what_it_would_alone() {
-        let fatbin = Image::Fatbin(include_bytes!("../../tests/api/arguments/bounds-zstd.fatbin"));
-        let cubin = cubin::entries(include_bytes!("../../tests/api/arguments/bounds.cubin"));
-        let ptx = ptx::entries(include_bytes!("../../tests/api/arguments/bounds.ptx"));
+        let fatbin = Image::Fatbin(include_bytes!("../../../tests/api/arguments/bounds-zstd.fatbin"));
+        let cubin = cubin::entries(include_bytes!("../../../tests/api/arguments/bounds.cubin"));
+        let ptx = ptx::entries(include_bytes!("../../../tests/api/arguments/bounds.ptx"));
         assert_eq!([[9, 0], [12, 0]].map(|compute| entries(fatbin, compute, false)), [Some(cubin), Some(ptx)]);
     }
 }

@@ -1,6 +1,6 @@
 //! Memory for what is as large as the host's input. A refusal is an error here, where elsewhere it ends the process.
 
-use super::error::{Bytes, Result, error};
+use crate::model::error::{Bytes, Result, error};
 
 pub fn reserve(memory: &mut Vec<u8>, bytes: u64) -> Result<()> {
     memory

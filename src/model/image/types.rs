@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::ctype::{CType, MAX_DEPTH, Member, Parts};
-use super::element::Element;
-use super::parameter::{Access, Class};
-use super::signature::MAX_PARAMETER_BYTES;
+use crate::model::kernel::MAX_PARAMETER_BYTES;
+use crate::model::kernel::ctype::{CType, MAX_DEPTH, Member, Parts};
+use crate::model::kernel::element::Element;
+use crate::model::kernel::parameter::{Access, Class};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use half::{bf16, f16};
 
-use super::parameter::Class;
+use crate::model::kernel::parameter::Class;
 
 /// A number in the low bytes of `bits`. One of a signed type has its sign in the rest.
 #[derive(Clone, Copy, Debug)]

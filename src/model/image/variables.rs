@@ -6,8 +6,8 @@ use object::elf::{FileHeader64, SHT_SYMTAB, STT_OBJECT};
 use object::read::elf::FileHeader;
 use object::{LittleEndian as LE, read};
 
+use super::Image;
 use super::fatbin::{self, Format};
-use super::image::Image;
 use super::ptx::Tokens;
 
 /// The bank of constant memory that holds a program's own variables.
@@ -108,7 +108,7 @@ fn in_fatbin(bytes: &[u8]) -> Option<BTreeSet<String>> {
 mod tests {
     use super::*;
 
-    const FATBIN: &[u8] = include_bytes!("../../tests/api/arguments/bounds.fatbin");
+    const FATBIN: &[u8] = include_bytes!("../../../tests/api/arguments/bounds.fatbin");
 
     fn of(bytes: &[u8]) -> Vec<String> {
         constants(Image::check(bytes).unwrap())
@@ -117,21 +117,22 @@ mod tests {
     #[test]
     fn every_form_of_a_module_gives_its_constants_and_not_its_other_variables() {
         for image in [
-            include_bytes!("../../tests/api/arguments/bounds.ptx"),
-            &include_bytes!("../../tests/api/arguments/bounds.cubin")[..],
+            include_bytes!("../../../tests/api/arguments/bounds.ptx"),
+            &include_bytes!("../../../tests/api/arguments/bounds.cubin")[..],
             FATBIN,
-            include_bytes!("../../tests/api/arguments/bounds-lz4.fatbin"),
-            include_bytes!("../../tests/api/arguments/bounds-zstd.fatbin"),
+            include_bytes!("../../../tests/api/arguments/bounds-lz4.fatbin"),
+            include_bytes!("../../../tests/api/arguments/bounds-zstd.fatbin"),
         ] {
             assert_eq!(of(image), ["_ZN5inner4biasE", "weights"]);
             assert!(may_have_writable(Image::check(image).unwrap()));
         }
-        for image in
-            [&include_bytes!("../../tests/harness/kernels/mean.cubin")[..], include_bytes!("../../kernels/mean.ptx")]
-        {
+        for image in [
+            &include_bytes!("../../../tests/harness/kernels/mean.cubin")[..],
+            include_bytes!("../../../kernels/mean.ptx"),
+        ] {
             assert!(!may_have_writable(Image::check(image).unwrap()));
         }
-        assert!(of(include_bytes!("../../tests/harness/kernels/mean.cubin")).is_empty());
+        assert!(of(include_bytes!("../../../tests/harness/kernels/mean.cubin")).is_empty());
     }
 
     #[test]

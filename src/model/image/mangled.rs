@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
-use super::ctype::{CType, Declaration, Member, Parts};
-use super::parameter::{Access, Class};
+use crate::model::kernel::ctype::{CType, Declaration, Member, Parts};
+use crate::model::kernel::parameter::{Access, Class};
 
 /// A short name can refer to its own parts often enough to fill the memory.
 const MAX_TEXT_BYTES: usize = 16 << 10;
@@ -135,7 +135,7 @@ mod tests {
     use super::Access::{Read, Write};
     use super::Class::*;
     use super::*;
-    use crate::model::element::Element::{Any, F32, F64};
+    use crate::model::kernel::element::Element::{Any, F32, F64};
 
     fn classes(name: &str) -> Option<Vec<Class>> {
         Some(declarations(name)?.iter().map(|declaration| declaration.of.class).collect())

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::device::DeviceInfo;
-use super::signature::Kernel;
+use crate::model::device::DeviceInfo;
+use crate::model::kernel::Kernel;
 
 /// Work outside any stream. Each has one reply. Those marked * come with a region of memory.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
