@@ -41,11 +41,11 @@ impl Cache {
         }
     }
 
-    pub fn open(program: &Program, question: &[u8], limit: u64) -> Option<Self> {
+    pub fn open(program: &Program, request: &[u8], limit: u64) -> Option<Self> {
         if program.skips_cache || limit == 0 || NVRTC_VARIABLES.iter().any(|name| variable(name).is_some()) {
             return None;
         }
-        let mut hash = Sha256::new().chain_update(FORMAT).chain_update(question);
+        let mut hash = Sha256::new().chain_update(FORMAT).chain_update(request);
         // Debugging information holds absolute paths.
         let mut options = program.options.iter().map(|option| option.to_string_lossy());
         if options.any(|option| ["-G", "debug", "line"].iter().any(|word| option.contains(word))) {

@@ -99,17 +99,17 @@ pub fn compile(
         fail!(InvalidArgument, "the option {option:?} names an architecture; give that as the architecture instead");
     }
     let request = Request { nvrtc: search::find(&target)?, target, program: Cow::Borrowed(program) };
-    let question = helper::encode_large(&request)?;
+    let encoded = helper::encode_large(&request)?;
     let name = program.source.name.to_string_lossy();
     let start = Time::now();
-    let cache = Cache::open(program, &question, Cache::limit()?);
+    let cache = Cache::open(program, &encoded, Cache::limit()?);
     if let Some(outcome) = cache.as_ref().and_then(Cache::get) {
         log!(Info, "{name:?} was found in the cache");
         trace::span("compile", start, || json!({ "source": name, "outcome": "cached" }));
         return Ok(outcome);
     }
     log!(Info, "compiling {name:?} with {}", request.nvrtc.library().display());
-    let answer = helper::ask(environment, "nvrtc", &question, go_on).and_then(|bytes| {
+    let answer = helper::ask(environment, "nvrtc", &encoded, go_on).and_then(|bytes| {
         let Answer { outcome, dependencies } = helper::decode::<Result<Answer<&[u8]>>>(&bytes)??;
         Ok(Answer { outcome: outcome.copied(), dependencies })
     });

@@ -16,7 +16,7 @@ const OWN_CACHE_SINCE: u32 = 12_090;
 
 /// The whole of `cuhold nvrtc`.
 pub fn serve() -> ! {
-    helper::answer(|question| helper::encode(&helper::decode(question).and_then(|request| compile(&request))))
+    helper::answer(|bytes| helper::encode(&helper::decode(bytes).and_then(|request| compile(&request))))
 }
 
 fn compile(Request { nvrtc: installation, target, program }: &Request<'_>) -> Result<Answer> {

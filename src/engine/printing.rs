@@ -14,11 +14,11 @@ use crate::model::error::Result;
 use crate::model::image::Image;
 
 /// Only a second thread would print.
-const MUTE: &CStr = c".version 8.0
+const SILENT: &CStr = c".version 8.0
 .target sm_52
 .address_size 64
 .extern .func (.param .b32 count) vprintf(.param .b64 format, .param .b64 values);
-.visible .entry mute() {
+.visible .entry silent() {
     .reg .u32 %thread;
     .reg .pred %is_first;
     mov.u32 %thread, %tid.x;
@@ -50,22 +50,22 @@ pub fn prepare_for(context: &Context, image: Image<'_>) -> Result<()> {
         expect();
     }
     if prints && !context.has_printed.load(Relaxed) {
-        launch_mute(context.driver())?;
+        launch_silent(context.driver())?;
         context.has_printed.store(true, Relaxed);
     }
     Ok(())
 }
 
 /// A context's first kernel that could print does not start until every other has finished. This is that kernel.
-fn launch_mute(driver: &'static Driver) -> Result<()> {
+fn launch_silent(driver: &'static Driver) -> Result<()> {
     let mut module = ptr::null_mut();
     let mut function = ptr::null_mut();
     let none = ptr::null_mut();
     // SAFETY: the outputs are writable, the texts end with a NUL, and the kernel has no parameters. The stream and the
     // module are destroyed once, and the module only after the kernel has ended.
     unsafe {
-        call!(driver, cuModuleLoadDataEx(&mut module, MUTE.as_ptr().cast(), 0, ptr::null_mut(), none)).check()?;
-        let found = call!(driver, cuModuleGetFunction(&mut function, module, c"mute".as_ptr())).check();
+        call!(driver, cuModuleLoadDataEx(&mut module, SILENT.as_ptr().cast(), 0, ptr::null_mut(), none)).check()?;
+        let found = call!(driver, cuModuleGetFunction(&mut function, module, c"silent".as_ptr())).check();
         let ran = found.and_then(|()| create_stream(driver)).and_then(|stream| {
             let launched = call!(driver, cuLaunchKernel(function, 1, 1, 1, 1, 1, 1, 0, stream, none, none)).check();
             let ended = call!(driver, cuStreamSynchronize(stream)).check();

@@ -58,9 +58,12 @@ impl Stream {
         let timeline = track.map(|track| Box::new(Timeline::new(driver, handle, track).into()));
         let launcher = Launcher::new(context);
         let stream = Self { driver, handle, launcher, progress: Lock::default(), graphs: Lock::default(), timeline };
-        let begun = stream.timeline.iter().try_for_each(|timeline| timeline.lock().begin());
-        // SAFETY: no one else has seen the stream.
-        begun.inspect_err(|_| drop(unsafe { stream.destroy() })).map(|()| stream)
+        if let Some(timeline) = &stream.timeline {
+            let begun = timeline.lock().begin();
+            // SAFETY: no one else has seen the stream.
+            begun.inspect_err(|_| drop(unsafe { stream.destroy() }))?;
+        }
+        Ok(stream)
     }
 
     /// For the host to launch kernels of its own on.
@@ -94,7 +97,9 @@ impl Stream {
         // SAFETY: the caller's contract; each event leaves its list as it is destroyed.
         unsafe {
             let mut result = self.drop_graphs();
-            result = result.and(self.timeline.iter().try_for_each(|timeline| timeline.lock().destroy()));
+            if let Some(timeline) = &self.timeline {
+                result = result.and(timeline.lock().destroy());
+            }
             for event in unfinished.drain(..).map(|checkpoint| checkpoint.event).chain(spare_events.drain(..)) {
                 result = result.and(call!(self.driver, cuEventDestroy_v2(event as CUevent)).check());
             }
@@ -245,7 +250,10 @@ impl Stream {
         let finished = progress.finished;
         drop(progress);
         // Before the host is told, so that work that it has waited for is in the file.
-        self.timeline.iter().try_for_each(|timeline| timeline.lock().collect()).map(|()| finished)
+        if let Some(timeline) = &self.timeline {
+            timeline.lock().collect()?;
+        }
+        Ok(finished)
     }
 }
 

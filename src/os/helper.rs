@@ -1,4 +1,4 @@
-//! Helper processes that answer one question.
+//! Helper processes that answer one request.
 //!
 //! The helper's standard input is a socket, on which each side sends a length and a message. The helper ends by itself
 //! when the other end closes, as it does when the host ends.
@@ -52,13 +52,13 @@ fn length_of(message: &[u8]) -> [u8; 8] {
 }
 
 /// Runs `cuhold ROLE` and gives its answer. An error from `go_on` kills the helper, and is the result.
-pub fn ask(environment: &Environment, role: &str, question: &[u8], go_on: &dyn Fn() -> Result<()>) -> Result<Vec<u8>> {
+pub fn ask(environment: &Environment, role: &str, request: &[u8], go_on: &dyn Fn() -> Result<()>) -> Result<Vec<u8>> {
     go_on()?;
     let (ours, theirs) = socket::pair()?;
     let ours = Uninherited::from(OwnedFd::from(ours));
     let (relay, errors) = Relay::new()?;
     let mut child = process::start(environment, role, theirs, errors)?;
-    let answer = exchange(&ours, &relay, question, go_on);
+    let answer = exchange(&ours, &relay, request, go_on);
     let _ = net::shutdown(&ours, net::Shutdown::Both);
     let status = if answer.is_err() { process::kill_and_reap(&mut child) } else { process::reap(&mut child) };
     let last_words = relay.read_last_words();
@@ -73,12 +73,12 @@ pub fn ask(environment: &Environment, role: &str, question: &[u8], go_on: &dyn F
 fn exchange(
     socket: impl AsFd,
     relay: &Relay,
-    question: &[u8],
+    request: &[u8],
     go_on: &dyn Fn() -> Result<()>,
 ) -> Result<Option<Vec<u8>>> {
     let (mut received, mut piece) = (Vec::new(), vec![0; 1 << 16]);
-    let header = length_of(question);
-    let mut parts = [&header, question];
+    let header = length_of(request);
+    let mut parts = [&header, request];
     loop {
         if let Some((length, answer)) = received.split_first_chunk()
             && answer.len() as u64 == u64::from_le_bytes(*length)
@@ -113,10 +113,9 @@ fn exchange(
 /// The helper's side. `work` gives an encoded `Result`.
 pub fn answer(work: impl FnOnce(&[u8]) -> Vec<u8>) -> ! {
     let mut socket: &UnixStream = Box::leak(Box::new(process::socket_to_host().into()));
-    let (mut length, mut question) = ([0; 8], Vec::new());
-    let read = socket
-        .read_exact(&mut length)
-        .and_then(|()| socket.take(u64::from_le_bytes(length)).read_to_end(&mut question));
+    let (mut length, mut request) = ([0; 8], Vec::new());
+    let read =
+        socket.read_exact(&mut length).and_then(|()| socket.take(u64::from_le_bytes(length)).read_to_end(&mut request));
     if !read.is_ok_and(|count| count as u64 == u64::from_le_bytes(length)) {
         process::end(1);
     }
@@ -124,6 +123,6 @@ pub fn answer(work: impl FnOnce(&[u8]) -> Vec<u8>) -> ! {
         let _ = io::copy(&mut { socket }, &mut io::sink());
         process::end(1)
     });
-    let answer = watcher.map_or_else(|why| encode(&Err::<(), _>(why)), |_| work(&question));
+    let answer = watcher.map_or_else(|why| encode(&Err::<(), _>(why)), |_| work(&request));
     process::end(socket.write_all(&[&length_of(&answer), &answer[..]].concat()).is_err().into())
 }

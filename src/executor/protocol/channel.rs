@@ -214,7 +214,9 @@ impl Channel {
         request: Request,
         region: Option<Arc<Mapping>>,
     ) -> Result<()> {
-        region.iter().try_for_each(|region| self.attachments.send_region(region))?;
+        if let Some(region) = &region {
+            self.attachments.send_region(region)?;
+        }
         let mut record = Vec::with_capacity(64);
         encode(&mut record, &(number, request, region.is_some()), false);
         if to.push(&record).is_err() {
