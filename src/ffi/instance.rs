@@ -10,6 +10,9 @@ use crate::model::error::fail;
 use crate::os::environment::Environment;
 use crate::runtime::ops::{self, Mode, Report, Settings};
 
+/// The size that 0.1's Python example declares.
+const OPTIONS_SIZES: &[usize] = &[std::mem::offset_of!(cuhold_options, program)];
+
 /// The mode that the variable CUHOLD_MODE names, or else auto.
 pub const CUHOLD_MODE_DEFAULT: u32 = 0;
 /// In-process, unless there is a watchdog or CUDA cannot be used in this process: after a fault, a hang, or a fork that
@@ -92,7 +95,7 @@ pub unsafe extern "C" fn cuhold_init(
             let out = output(out, "out")?;
             let options = match options_or_null.is_null() {
                 true => cuhold_options::default(),
-                false => Growable::new(options_or_null, "options")?.read()?,
+                false => Growable::since(OPTIONS_SIZES, options_or_null, "options")?.read()?,
             };
             (out, options, optional_path(options.program))
         };

@@ -8,6 +8,9 @@ use crate::model::error::{Result, fail};
 use crate::model::kernel::shape::Shape;
 use crate::runtime::ops::launch;
 
+/// The size that 0.1's Python example declares.
+const CONFIG_SIZES: &[usize] = &[std::mem::offset_of!(cuhold_launch_config, cluster)];
+
 /// In a launch's flags: all the blocks run at once, so the grid can synchronise. cuhold_kernel_occupancy says how many
 /// fit; a launch of more gives INVALID_ARGUMENT.
 pub const CUHOLD_LAUNCH_COOPERATIVE: u32 = 1;
@@ -71,7 +74,7 @@ pub unsafe extern "C" fn cuhold_launch_check(
 #[inline(always)]
 pub(super) unsafe fn read_shape(config: *const cuhold_launch_config) -> Result<Shape> {
     // SAFETY: the caller's contract, and the struct is all integers.
-    let config = unsafe { Growable::new(config, "config") }?;
+    let config = unsafe { Growable::since(CONFIG_SIZES, config, "config") }?;
     let cuhold_launch_config { grid, block, shared_bytes, flags, cluster, reserved, .. } = config.read()?;
     if flags & !CUHOLD_LAUNCH_COOPERATIVE != 0 || reserved != 0 {
         let allowed = "only CUHOLD_LAUNCH_COOPERATIVE is defined";
