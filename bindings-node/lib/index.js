@@ -9,7 +9,7 @@
 //   addon/      loading the addon, and promises for its calls and watches
 //   base/       errors, checks of arguments, deadlines, and sharing the event loop
 
-const { bf16, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64 } = require('./arguments/scalars');
+const { bf16, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64 } = require('./arguments/typed-numbers');
 const { input, output, scalar, scratch, struct } = require('./arguments/values');
 const { CuholdError } = require('./base/errors');
 const { devices, init } = require('./instance');

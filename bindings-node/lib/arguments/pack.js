@@ -7,7 +7,7 @@ const { native } = require('../addon/native');
 const { MAX_U32, checkInteger, checkType } = require('../base/check');
 const { invalid, show, within } = require('../base/errors');
 const { peekResource, resourceOf } = require('../state/handle');
-const { Scalar, isIntegerIn } = require('./scalars');
+const { Scalar, isIntegerIn } = require('./typed-numbers');
 const { BufferPart, ArrayField, Placeholder, Struct } = require('./values');
 
 /** @import { Shape } from '../cuhold' */

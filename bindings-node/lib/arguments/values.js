@@ -7,7 +7,7 @@ const { checkBytes, checkInteger } = require('../base/check');
 const { invalid, show } = require('../base/errors');
 const { Handle } = require('../state/handle');
 const { elementOf } = require('./element');
-const { Scalar, bytesOf } = require('./scalars');
+const { Scalar, bytesOf } = require('./typed-numbers');
 
 /** @import * as api from '../cuhold' */
 /** @import { Resource } from '../state/resource' */

@@ -2,7 +2,7 @@
 
 const { native } = require('../addon/native');
 const { elementOf, noteElement } = require('../arguments/element');
-const { Scalar, bytesOf } = require('../arguments/scalars');
+const { Scalar, bytesOf } = require('../arguments/typed-numbers');
 const { BufferPart } = require('../arguments/values');
 const { checkBytes, checkOptions, checkRange, checkView } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');

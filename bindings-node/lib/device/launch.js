@@ -2,7 +2,7 @@
 
 const { native } = require('../addon/native');
 const pack = require('../arguments/pack');
-const { Scalar } = require('../arguments/scalars');
+const { Scalar } = require('../arguments/typed-numbers');
 const { buffersIn } = require('../arguments/values');
 const { checkOptions } = require('../base/check');
 const { defer } = require('../order/submit');

@@ -25,7 +25,7 @@ impl Sliced {
             unreachable!("only uploads and downloads are pageable");
         };
         let rest = *bytes - self.0;
-        *device = *device + self.0;
+        *device += self.0;
         *host = (*host & !PAGEABLE) + self.0;
         *bytes = rest.min(SLICE_BYTES);
         // SAFETY: the caller's contract, and the slice lies within the copy.

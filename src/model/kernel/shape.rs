@@ -119,7 +119,7 @@ impl Shape {
             }
             return Ok(axes.map(|axis| grid[axis] * cluster[axis]));
         }
-        if axes.iter().any(|&axis| grid[axis] % cluster[axis] != 0) {
+        if axes.iter().any(|&axis| !grid[axis].is_multiple_of(cluster[axis])) {
             fail!(
                 InvalidArgument,
                 "the grid {grid:?} for the kernel {name:?} is not a multiple of its cluster {cluster:?}"

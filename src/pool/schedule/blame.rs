@@ -30,7 +30,7 @@ impl Schedule {
     /// For a run that has succeeded on this member: clears the member, and blames those that lost the run.
     pub(super) fn clear(&mut self, index: usize, run: &Run) {
         self.members[index].blame = 0;
-        self.members[index].successes = self.members[index].successes + 1;
+        self.members[index].successes += 1;
         let ordinal = self.members[index].ordinal;
         for loss in &run.losses {
             let member = &self.members[loss.member];

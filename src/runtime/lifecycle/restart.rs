@@ -4,9 +4,9 @@
 mod restore;
 mod tries;
 
-pub use self::restore::report_restored;
 use std::sync::Arc;
 
+pub use self::restore::report_restored;
 use super::supervisor;
 use crate::diagnostics::log::log;
 use crate::gate;

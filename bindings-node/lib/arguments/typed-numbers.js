@@ -1,5 +1,5 @@
 'use strict';
-// ArrayField with a C type.
+// Numbers that name their C type, as `i32(1)` does.
 
 const { invalid, show } = require('../base/errors');
 
