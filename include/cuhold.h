@@ -1109,8 +1109,8 @@ cuhold_status cuhold_watch_descriptor(uint64_t id, uint32_t when, int *out_descr
 // device has finished, with NULL or else why that failed.
 //
 // A failure fails that try of the restart, as a hook's does: the next try has a fresh context, and waits only for a
-// new watch, so make that first. If this call does not come within the instance's call_timeout_ms, the restart gives
-// up, and this then gives CLOSED.
+// new watch, so make that first. If this call does not come within the instance's call_timeout_ms of that, the
+// restart gives up, and this then gives CLOSED.
 //
 // While the restart waits, every thread can use the device, so the host must hold its other work back. On the thread
 // that made the watch, cuhold_device_restart returns OK as soon as the restoring is due.

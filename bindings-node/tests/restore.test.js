@@ -5,7 +5,16 @@
 const assert = require('node:assert/strict');
 const { once } = require('node:events');
 const { test } = require('node:test');
-const { ONE, PTX, SIMULATED, assertComputes, failure, inChild, isolated, otherAddon, until } = require('./support');
+const { native } = require('../lib/addon/native');
+const { Watch } = require('../lib/addon/watch');
+const { ONE, PTX, SIMULATED, SIMULATED_ONLY, assertComputes, failure } = require('./support');
+const { inChild, isolated, otherAddon, until } = require('./support');
+
+/** These two hold up the event loop. */
+const blockFor = (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+function blockUntil(condition) {
+  for (const end = Date.now() + 60_000; !condition(); blockFor(5)) assert(Date.now() < end);
+}
 
 test('the device restarts by itself, and takes no other work until the hook and its kernels finish', async (t) => {
   let proceed, table, add;
@@ -117,3 +126,72 @@ test('a device that restarts by itself is not collected, and one that cannot res
   });
   assert.equal(stderr.match(/could not be restarted/g).length, 1);
 });
+
+test("a hook's time starts when the event loop comes to it", SIMULATED_ONLY, async (t) => {
+  let runs = 0;
+  const { gpu } = await isolated(t, { restore: () => void runs++, callTimeoutMs: 2000 });
+  const earlier = gpu.health().workerPid;
+  gpu.abort();
+  const restarted = gpu.restart({ timeoutMs: 60_000 });
+  await Promise.resolve();
+  blockUntil(() => ![earlier, undefined].includes(gpu.health().workerPid));
+  blockFor(3000);
+  await restarted;
+  assert.equal(runs, 1);
+  await assertComputes(gpu);
+});
+
+test('the hook runs for a restart that begins before JavaScript has heard that the last one ended', async (t) => {
+  const heard = [];
+  const restore = async (device) => {
+    await assertComputes(device);
+    heard.push(device.health().workerPid);
+  };
+  const { gpu } = await isolated(t, { restore });
+  gpu.on('restart', () => heard.push('restart'));
+  const report = t.mock.method(Watch.prototype, 'reportRestored', function () {
+    report.mock.restore();
+    this.reportRestored();
+    blockUntil(() => gpu.health().restarts === 1);
+    // Time for the first restart's result to be posted.
+    blockFor(200);
+    native.abort(gpu.id);
+    otherAddon().restart(gpu.id);
+    blockFor(200);
+  });
+  gpu.abort();
+  await gpu.restart();
+  await until(() => gpu.health().restarts === 2 && gpu.valid, 'the second restart ends');
+  await assertComputes(gpu);
+  assert.deepEqual(heard.slice(-2), [gpu.health().workerPid, 'restart']);
+});
+
+test("a listener that comes while another host restores hears of that restart's end", async (t) => {
+  const { gpu } = await isolated(t);
+  const others = new Watch(gpu.id, 'restoring', () => {});
+  gpu.abort();
+  otherAddon().restart(gpu.id);
+  let hasHeard = false;
+  gpu.on('restart', () => (hasHeard = true));
+  others.reportRestored();
+  await until(() => hasHeard, 'the listener is called');
+  await assertComputes(gpu);
+});
+
+test('a restart that hangs in the driver fails, and lets the process end', SIMULATED_ONLY, async () => {
+  const main = async ({ IN_PROCESS, assert, cuhold, failure, otherAddon }) => {
+    const gpu = await cuhold.init({ ...IN_PROCESS, callTimeoutMs: 2000 }).open(0);
+    otherAddon().destroyContext();
+    await assert.rejects(gpu.restart({ timeoutMs: 30_000 }), failure('TIMEOUT', /replacement to open/));
+    assert.equal(gpu.health().state, 'failed');
+  };
+  await inChild(main, { env: { CUHOLD_SIM_INJECT: 'cuDevicePrimaryCtxRetain:2:0:hang' } });
+});
+
+test('restart() gives what the hook threw, also when it is the first to find the loss', () =>
+  inChild(async ({ IN_PROCESS, assert, cuhold, otherAddon }) => {
+    const cause = new Error('no table');
+    const gpu = await cuhold.init({ ...IN_PROCESS, restore: () => Promise.reject(cause) }).open(0);
+    otherAddon().destroyContext();
+    await assert.rejects(gpu.restart(), { cause });
+  }));

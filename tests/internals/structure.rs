@@ -213,7 +213,8 @@ fn only_os_knows_the_system() {
 fn each_path_that_the_architecture_page_names_exists() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
     let page = fs::read_to_string(root.join("docs/architecture.md")).unwrap();
-    let is_path = |word: &&str| [".rs", ".js", "/"].iter().any(|end| word.ends_with(end)) && *word != "Node.js";
+    let is_path =
+        |word: &&str| [".rs", ".js", "/"].iter().any(|end| word.ends_with(end)) && word.starts_with(char::is_lowercase);
     let paths: Vec<_> = page.split(['`', ' ', '\n']).filter(is_path).collect();
     assert!(paths.len() > 50, "few paths were recognised");
     for path in paths {

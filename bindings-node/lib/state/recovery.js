@@ -20,6 +20,7 @@ const { Hook, isStale, renewStream } = require('./restore');
 /** @import { Resource } from './resource' */
 
 const LOST = 'CUHOLD_ERR_DEVICE_LOST';
+const TIMEOUT = 'CUHOLD_ERR_TIMEOUT';
 const RESTORING_ADVICE =
   "It is being restarted, and takes only the restore hook's calls. If this is one, made from an event's listener, " +
   'wrap the listener in AsyncResource.bind(), or await the event first. Other code must wait for the hook to finish';
@@ -43,6 +44,9 @@ class Recovery {
   #failure;
   /** @type {ErrorOptions | undefined} What the latest try at restoring threw, as its `cause`. */
   #thrown;
+  /** How many tries at restoring have begun, and the number of the latest that is over. */
+  #restoresBegun = 0;
+  #restoresEnded = 0;
 
   /** @param {InstanceState} instance */
   constructor(instance) {
@@ -122,8 +126,10 @@ class Recovery {
     }
     const { state, mode } = this.health(resource);
     if (state === 'healthy' && mode === 'in-process') {
-      // The library may yet find it lost, if another library has destroyed the context.
-      await restartDevice(resource, deadline);
+      // That another library has destroyed the context comes to light only when the driver is asked something.
+      await call(deadline, (queue, callId) => native.deviceMemory(queue, callId, resource.id)).catch((error) => {
+        if (deadline.caused(error)) throw error;
+      });
     }
     if (this.health(resource).state === 'healthy') return;
     const failure = await deadline.race(this.#attempt ?? this.#begin(resource));
@@ -144,8 +150,8 @@ class Recovery {
     if (this.#cause === undefined) this.#lossWatch = new Watch(resource.id, 'lost', () => this.#watch());
     if (this.health(resource).state === 'healthy') return;
     this.#noteLoss(resource);
-    const wasRestarted = native.health(resource.id).state === 'healthy';
-    if (!this.#failure && (wasRestarted || this.#instance.policy.autoRestart)) this.#beginUnasked(resource);
+    const isAnothers = ['restarting', 'healthy'].includes(native.health(resource.id).state);
+    if (!this.#failure && (isAnothers || this.#instance.policy.autoRestart)) this.#beginUnasked(resource);
   }
 
   /** Keeps a watch for restoring while a restart is under way, or anyone here would hear of one. */
@@ -211,20 +217,37 @@ class Recovery {
   /** @param {Resource} resource */
   async #awaitRestart(resource) {
     this.#instance.checkOpen();
-    await restartDevice(resource, NO_DEADLINE);
+    while (!(await this.#waitForLibrary(resource)));
     // This is left to do only after another addon's restart that did not wait for JavaScript.
     for (const device of this.#devices) await renewStream(device);
     this.#instance.checkOpen();
+  }
+
+  /**
+   * Gives false if the wait timed out while JavaScript was taking part in the restart. Each try has its own deadline.
+   * @param {Resource} resource
+   */
+  async #waitForLibrary({ id }) {
+    const before = this.#restoresEnded;
+    const timeoutMs = Math.min(this.#instance.callTimeoutMs, 2 ** 32 - 1);
+    try {
+      await call(NO_DEADLINE, (queue, callId) => native.restartDevice(queue, callId, id, timeoutMs));
+      return true;
+    } catch (error) {
+      if (error instanceof CuholdError && error.code === TIMEOUT && this.#restoresBegun > before) return false;
+      throw error;
+    }
   }
 
   /** @param {Error | undefined} failure */
   #end(failure) {
     if (failure instanceof CuholdError && failure.code === LOST) {
       // The library gives up on a hook that is still running only at its deadline.
-      if (this.#hook?.isRunning) failure = new CuholdError('CUHOLD_ERR_TIMEOUT', failure.message);
+      if (this.#hook?.isRunning) failure = new CuholdError(TIMEOUT, failure.message);
       else if (this.#thrown) failure = new CuholdError(LOST, failure.message, this.#thrown);
     }
     this.#hook?.abandon();
+    this.#restoresEnded = this.#restoresBegun;
     this.#attempt = undefined;
     this.#thrown = undefined;
     this.#failure = failure;
@@ -243,28 +266,23 @@ class Recovery {
     const resource = [...this.#devices].find(isOpen);
     if (resource && !this.#attempt) this.#beginUnasked(resource);
     const attempt = this.#attempt;
+    const number = ++this.#restoresBegun;
     this.#thrown = undefined;
     try {
-      // For the next try, should this one fail.
+      // For the next try, should this one fail. It also starts this try's deadline.
       this.#watchRestoring();
       for (const device of this.#devices) await renewStream(device);
       for (const [followed, { device }] of [...this.#followed]) {
         if (!followed.closed && this.#attempt === attempt) await this.#hook?.run(followed, device);
       }
+      if (this.#attempt !== attempt) throw new Error('it was taken for part of an earlier restart');
       watch.reportRestored();
     } catch (error) {
       if (this.#attempt === attempt) this.#thrown = { cause: error };
       watch.reportRestored(messageOf(error));
     }
+    this.#restoresEnded = Math.max(this.#restoresEnded, number);
   }
-}
-
-/**
- * @param {Resource} device
- * @param {Deadline} deadline
- */
-function restartDevice({ id }, deadline) {
-  return call(deadline, (queue, callId) => native.restartDevice(queue, callId, id, deadline.leftMs));
 }
 
 /**

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::gate;
 use crate::model::error::Error;
 use crate::model::loss::Suspect;
+use crate::os::clock::Time;
 use crate::os::thread::Thread;
 
 #[derive(Default)]
@@ -45,10 +46,18 @@ pub struct Restorer {
     pub progress: Restoring,
 }
 
+impl Restorer {
+    /// `None` unless a restart is waiting for it.
+    pub fn due_by(&self) -> Option<Time> {
+        if let Restoring::Due(time) = self.progress { Some(time) } else { None }
+    }
+}
+
 #[derive(PartialEq)]
 pub enum Restoring {
     NotDue,
-    Due,
+    /// By this time. It is `NEVER` until the host makes its next watch, which shows that its loop has come to this one.
+    Due(Time),
     /// What the host has reported. A failure reads "failed: ...".
     Done(Result<(), String>),
 }

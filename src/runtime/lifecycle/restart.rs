@@ -6,7 +6,7 @@ mod tries;
 
 use std::sync::Arc;
 
-pub use self::restore::report_restored;
+pub use self::restore::{add_restorer, report_restored};
 use super::supervisor;
 use crate::diagnostics::log::log;
 use crate::gate;
@@ -19,7 +19,7 @@ use crate::runtime::callback;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::handles::ids::shut_down;
 use crate::runtime::instance::Instance;
-use crate::runtime::instance::gpu::{Gpu, Restore, Restoring};
+use crate::runtime::instance::gpu::{Gpu, Restore};
 use crate::runtime::instance::state::State;
 use crate::runtime::instance::wait::RoundTrip;
 use crate::runtime::link::Link;
@@ -78,7 +78,7 @@ pub(super) fn restart_gpu(instance: &'static Instance, owner: u64, ordinal: u32,
             begin(instance, gpu, link)?;
         }
         // The rest of the restart waits for this thread's event loop, and so cannot be waited for here.
-        if gpu.restorers.iter().any(|it| it.progress == Restoring::Due && it.thread == thread::id()) {
+        if gpu.restorers.iter().any(|it| it.due_by().is_some() && it.thread == thread::id()) {
             return Ok(());
         }
         awaited_round = Some(gpu.rounds);

@@ -11,16 +11,15 @@ use crate::model::work::command::Mark;
 use crate::os::bell::Bell;
 use crate::os::clock::Time;
 use crate::os::lock::Lock;
-use crate::os::thread;
 use crate::runtime::callback::{self, Stop};
 use crate::runtime::handles::ids::check_kind;
 use crate::runtime::handles::object::{Awaited, Object};
 use crate::runtime::handles::table::{Entry, NO_LINK};
 use crate::runtime::instance::Instance;
-use crate::runtime::instance::gpu::{Restorer, Restoring};
 use crate::runtime::instance::scope::Scope;
 pub use crate::runtime::instance::state::Action;
 use crate::runtime::lifecycle::dispatch::{Next, dispatch, start_notifier};
+use crate::runtime::lifecycle::restart::add_restorer;
 use crate::runtime::link::wait::{RETRY, Wait};
 use crate::runtime::link::watches::Watch;
 
@@ -64,7 +63,7 @@ pub fn watch(id: u64, when: When, action: Action) -> Result<u64> {
     let id = state.table.insert(Entry { link: key, ordinal, object: Object::Watch(Some(awaited)) })?;
     state.watch_actions.insert(id, action);
     if let (Awaited::Restoring, Some(gpu)) = (awaited, state.gpus.get_mut(&ordinal)) {
-        gpu.restorers.push(Restorer { watch: id, thread: thread::id(), progress: Restoring::NotDue });
+        add_restorer(instance, gpu, id);
     }
     let link = state.link(key);
     link.watches.add(awaited, id, watch);

@@ -1,8 +1,8 @@
 //! For the build scripts of crates that test the library's insides.
 //!
-//! It copies `src/` into `OUT_DIR`, with every item and field visible to the whole crate. The crate's root then
-//! includes `library.rs` from there. The source is parsed, so neither its layout nor its files' names matter, and its
-//! lines keep their numbers.
+//! It copies `src/` into `OUT_DIR`, without its unit tests, and with every item and field visible to the whole crate.
+//! The crate's root then includes `library.rs` from there. The source is parsed, so neither its layout nor its files'
+//! names matter, and its lines keep their numbers.
 
 use std::ops::Range;
 use std::path::Path;
@@ -96,6 +96,7 @@ impl Editor<'_> {
         match item {
             Item::Const(it) => self.open(&it.vis, it.const_token.span),
             Item::Enum(it) => self.open(&it.vis, it.enum_token.span),
+            Item::Mod(it) if it.ident == "tests" => self.edits.push((it.span().byte_range(), String::new())),
             Item::Mod(it) => self.open(&it.vis, it.mod_token.span),
             Item::Static(it) => self.open(&it.vis, it.static_token.span),
             Item::Type(it) => self.open(&it.vis, it.type_token.span),

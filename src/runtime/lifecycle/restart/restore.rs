@@ -8,12 +8,14 @@ use crate::executor::Channel;
 use crate::gate;
 use crate::model::error::{Result, Status, error, fail, lost};
 use crate::model::id::Kind;
+use crate::os::clock::Time;
+use crate::os::thread;
 use crate::runtime::callback::{self, Callback};
 use crate::runtime::deadline::Deadline;
 use crate::runtime::handles::ids::shut_down;
 use crate::runtime::handles::object::Awaited;
 use crate::runtime::instance::Instance;
-use crate::runtime::instance::gpu::{Restore, Restoring};
+use crate::runtime::instance::gpu::{Gpu, Restore, Restorer, Restoring};
 use crate::runtime::instance::state::State;
 use crate::runtime::lifecycle::close::close;
 use crate::runtime::link::phase::Role;
@@ -43,11 +45,7 @@ impl Restart {
         if !self.call_restorers() {
             return Ok(());
         }
-        let deadline = Deadline::even_in_callback(self.instance.call_timeout_ms());
-        let have_reported = |state: &mut State| {
-            self.gpu(state).restorers.iter().all(|restorer| restorer.progress != Restoring::Due).then_some(())
-        };
-        let is_late = self.wait(deadline.at, "the restore hook to return", have_reported)?.is_none();
+        let is_late = !self.await_reports()?;
 
         let mut state = self.instance.lock();
         let called = self.gpu(&mut state).restorers.extract_if(.., |it| it.progress != Restoring::NotDue);
@@ -57,7 +55,7 @@ impl Restart {
         drop(state);
         if is_late {
             // It may still be running, and would then get in the way of another try.
-            let why = format!("the restore hook timed out after {} ms", deadline.timeout_ms);
+            let why = format!("the restore hook timed out after {} ms", self.instance.call_timeout_ms());
             channel.lose(&lost(&why));
             return Err(FailedTry::for_good(error!(Timeout, "{why}")));
         }
@@ -65,6 +63,18 @@ impl Restart {
             channel.lose(&lost(format_args!("the restore hook {how}")));
         }
         Ok(channel.check()?)
+    }
+
+    /// Gives `false` if a host's deadline passes first.
+    fn await_reports(&self) -> Result<bool> {
+        let earliest = |state: &mut State| self.gpu(state).restorers.iter().filter_map(Restorer::due_by).min();
+        let mut due_by = Some(Time::NEVER);
+        while let Some(time) = due_by {
+            let changed = |state: &mut State| Some(earliest(state)).filter(|&now| now != due_by);
+            let Some(now) = self.wait(time, "the restore hook to return", changed)? else { return Ok(false) };
+            due_by = now;
+        }
+        Ok(true)
     }
 
     /// Says whether there are any. They call from threads that we cannot know, so the device is opened to all.
@@ -75,7 +85,7 @@ impl Restart {
             return false;
         }
         for restorer in restorers {
-            restorer.progress = Restoring::Due;
+            restorer.progress = Restoring::Due(Time::NEVER);
         }
         for link in state.links.values_mut().filter(|link| link.ordinal == self.ordinal) {
             if link.role == Role::Restoring {
@@ -93,12 +103,22 @@ impl Restart {
     }
 }
 
+/// Has restarts wait for the host that has just made this watch. If one is waiting for it already, its time starts now.
+pub fn add_restorer(instance: &Instance, gpu: &mut Gpu, watch: u64) {
+    let thread = thread::id();
+    for earlier in gpu.restorers.iter_mut().filter(|it| it.thread == thread && it.due_by() == Some(Time::NEVER)) {
+        earlier.progress = Restoring::Due(Deadline::even_in_callback(instance.call_timeout_ms()).at);
+        instance.changed.ring();
+    }
+    gpu.restorers.push(Restorer { watch, thread, progress: Restoring::NotDue });
+}
+
 /// Takes the report of the host whose watch has told it to restore the device.
 pub fn report_restored(watch: u64, failure: Option<&str>) -> Result<()> {
     let instance = Instance::of(watch, Kind::Watch)?;
     let mut state = instance.lock();
     let mut restorers = state.gpus.values_mut().flat_map(|gpu| &mut gpu.restorers);
-    let Some(restorer) = restorers.find(|it| it.watch == watch && it.progress == Restoring::Due) else {
+    let Some(restorer) = restorers.find(|it| it.watch == watch && it.due_by().is_some()) else {
         fail!(Closed, "no restart is waiting to hear from the watch {watch:#x}: it has not fired, or it is too late");
     };
     restorer.progress = Restoring::Done(failure.map_or(Ok(()), |why| Err(format!("failed: {why}"))));
