@@ -116,6 +116,11 @@
 // cuhold_device_restart, or CLOSED if shutdown comes first. A loss alone does not fire it.
 #define CUHOLD_WHEN_RESTARTED 4
 
+// For a device, lost or not: a try of a restart has replaced it, and now waits for the host to reload what was lost
+// and call cuhold_watch_restored. This is the restore hook of a host with an event loop. The status is OK, or CLOSED
+// if shutdown comes first.
+#define CUHOLD_WHEN_RESTORING 5
+
 // The device takes work.
 #define CUHOLD_STATE_HEALTHY 1
 
@@ -1099,6 +1104,17 @@ cuhold_status cuhold_watch_callback(uint64_t id,
 //
 // The descriptor is the caller's, to close at any time. It is non-blocking and close-on-exec; -1 after a failure.
 cuhold_status cuhold_watch_descriptor(uint64_t id, uint32_t when, int *out_descriptor, cuhold_watch *out);
+
+// Ends the restoring that a watch for CUHOLD_WHEN_RESTORING began. Never waits. Call it once the work that reloads the
+// device has finished, with NULL or else why that failed.
+//
+// A failure fails that try of the restart, as a hook's does: the next try has a fresh context, and waits only for a
+// new watch, so make that first. If this call does not come within the instance's call_timeout_ms of that, the
+// restart gives up, and this then gives CLOSED.
+//
+// While the restart waits, every thread can use the device, so the host must hold its other work back. On the thread
+// that made the watch, cuhold_device_restart returns OK as soon as the restoring is due.
+cuhold_status cuhold_watch_restored(cuhold_watch watch, const char *failure_or_null);
 
 // Says how a device is, lost or not. Never waits, and never calls the driver.
 cuhold_status cuhold_device_health(cuhold_device device, cuhold_health *out);
