@@ -1,6 +1,7 @@
 'use strict';
 
 const { clockMs, setImmediate } = require('./builtins');
+const { MAX_U32 } = require('./check');
 const { CuholdError, invalid, show } = require('./errors');
 const { track, untrack } = require('./timeouts');
 
@@ -63,7 +64,7 @@ class Deadline {
 
   /** The time left, as the C ABI takes it. */
   get leftMs() {
-    return Math.min(Math.max(Math.ceil(this.#end - clockMs()), 0), 2 ** 32 - 1);
+    return Math.min(Math.max(Math.ceil(this.#end - clockMs()), 0), MAX_U32);
   }
 
   timeout() {

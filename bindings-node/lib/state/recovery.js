@@ -9,6 +9,7 @@ const { call } = require('../addon/calls');
 const { failureOf, native, openDevices } = require('../addon/native');
 const { Watch } = require('../addon/watch');
 const { soon } = require('../base/builtins');
+const { MAX_U32 } = require('../base/check');
 const { NO_DEADLINE } = require('../base/deadline');
 const { CuholdError, messageOf } = require('../base/errors');
 const { Hook, isStale, renewStream } = require('./restore');
@@ -229,7 +230,7 @@ class Recovery {
    */
   async #waitForLibrary({ id }) {
     const before = this.#restoresEnded;
-    const timeoutMs = Math.min(this.#instance.callTimeoutMs, 2 ** 32 - 1);
+    const timeoutMs = Math.min(this.#instance.callTimeoutMs, MAX_U32);
     try {
       await call(NO_DEADLINE, (queue, callId) => native.restartDevice(queue, callId, id, timeoutMs));
       return true;

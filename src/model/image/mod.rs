@@ -67,22 +67,17 @@ impl<'a> Image<'a> {
 
     /// Checks an image, and makes PTX as people save it into what the driver takes.
     pub fn for_driver(bytes: &[u8]) -> Result<Cow<'_, [u8]>> {
-        if bytes.starts_with(ELF_MAGIC) || bytes.starts_with(FATBIN_MAGIC) {
-            return Image::check(bytes).map(|_| bytes.into());
+        let Image::Ptx(text) = Image::check(bytes)? else { return Ok(bytes.into()) };
+        if text.is_ascii() {
+            return Ok(text.into());
         }
-        let mut text = Cow::from(Image::check(bytes)?.bytes());
-        if !text.is_ascii() {
-            if let Some(line) = ptx::line_not_ascii(&text) {
-                fail!(
-                    Compile,
-                    "line {line} of the PTX has a character that is not ASCII, outside a comment; retype it"
-                );
-            }
-            // The driver refuses them even in comments and files' names.
-            text = copy_of(&text)?.into();
-            text.to_mut().iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| *byte = b'?');
+        if let Some(line) = ptx::line_not_ascii(text) {
+            fail!(Compile, "line {line} of the PTX has a character that is not ASCII, outside a comment; retype it");
         }
-        Ok(text)
+        // The driver refuses them even in comments and files' names.
+        let mut ascii = copy_of(text)?;
+        ascii.iter_mut().filter(|byte| !byte.is_ascii()).for_each(|byte| *byte = b'?');
+        Ok(ascii.into())
     }
 
     pub fn bytes(self) -> &'a [u8] {

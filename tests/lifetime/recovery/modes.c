@@ -70,20 +70,14 @@ TEST(in_auto_mode_another_librarys_fault_leads_to_a_worker, SIM) {
   OK(cuhold_shutdown(gpu.instance, PATIENCE_MS));
 }
 
-static int32_t note_reached(void *flag, cuhold_status state, void *raw_stream, const uint64_t *pointers) {
-  (void)state, (void)raw_stream, (void)pointers;
-  *(_Atomic bool *)flag = true;
-  return 0;
-}
-
 TEST(in_auto_mode_a_restart_after_an_abort_moves_to_a_worker_and_abandons_the_context, ANY) {
   rig gpu = OPEN(.mode = CUHOLD_MODE_AUTO), bystander = OPEN(.mode = CUHOLD_MODE_AUTO);
   cuhold_report report = CUHOLD_REPORT_INIT;
-  static _Atomic bool is_issued;
+  static visit after_kernel;
   get_stuck(&gpu);
   // An abort that came before the driver had the kernel would leave nothing stuck, and so abandon nothing.
-  OK(cuhold_stream_call(gpu.stream, note_reached, &is_issued, NULL, 0));
-  EVENTUALLY(is_issued);
+  OK(cuhold_stream_call(gpu.stream, stream_visit, &after_kernel, NULL, 0));
+  EVENTUALLY(after_kernel.runs == 1);
   OK(cuhold_device_abort(gpu.device));
   FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_stream_wait(gpu.stream, PATIENCE_MS), "cuhold_device_abort", "spin");
   FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_check(bystander.stream.id), "another instance");
