@@ -133,11 +133,11 @@
 // step can advance it. For a ticket: its run has a result. For a function's result: waiting for it would not block.
 #define CUHOLD_WHEN_DONE 1
 
-// For a stream or a pool: at least half of its queue is free, unless more has been submitted since.
+// For a stream or a pool, remote or not: at least half of its queue is free, unless more has been submitted since.
 #define CUHOLD_WHEN_ROOM 2
 
 // For a device: it is lost, or already was. For a pool: a member is next lost. The status is DEVICE_LOST, or CLOSED if
-// shutdown or the pool's end comes first.
+// shutdown or the pool's end comes first. For a remote pool: its owner has gone, and the status is DISCONNECTED.
 #define CUHOLD_WHEN_LOST 3
 
 // For a device, lost or not: the restart under way, or else the next, has ended. The status is that of
@@ -606,6 +606,58 @@ typedef struct {
   size_t grid_count;
 } cuhold_run;
 
+// One of a pool's jobs, as its clients know it.
+typedef struct {
+  // UTF-8, of 1 to 255 bytes.
+  const char *name;
+  cuhold_job job;
+} cuhold_named_job;
+
+// Who may connect to a pool, and what each may take. Zero is the default for each.
+typedef struct {
+  size_t struct_size;
+  // The name or the number of a group whose users may connect too. NULL: only this process's user.
+  const char *group;
+  // At most 4,096. 0: 256.
+  uint32_t max_clients;
+  // Unfinished runs that each client may have, at most 4,096. 0: 64.
+  uint32_t client_runs;
+  // Bytes that those runs may have in all their buffers, at most 64 GiB. 0: 64 MiB.
+  uint64_t client_bytes;
+} cuhold_listen_options;
+
+// A client of a pool's. The library fills it, and may add fields at its end.
+typedef struct {
+  size_t struct_size;
+  // It counts the pool's connections from 1.
+  uint64_t number;
+  // The process that connected, or 0 if that is in another namespace; and its user.
+  uint32_t pid;
+  uint32_t uid;
+  uint64_t connected_ms;
+  // Its runs.
+  uint64_t unfinished;
+  uint64_t succeeded;
+  uint64_t failed;
+  uint64_t cancelled;
+  // How often one of them has lost a member while it ran alone.
+  uint64_t losses;
+  // From each finished run's arrival to its answer: the sum, and the longest.
+  uint64_t waited_us;
+  uint64_t longest_wait_us;
+} cuhold_client_info;
+
+// `client` is valid only during the call.
+typedef void (*cuhold_client_function)(void *context, const cuhold_client_info *client);
+
+// A connection to a pool that another process serves.
+typedef struct {
+  uint64_t id;
+} cuhold_remote;
+
+// `name` is valid only during the call.
+typedef void (*cuhold_name_function)(void *context, const char *name);
+
 // Destroys an adopted object.
 typedef void (*cuhold_destructor)(void *object, cuhold_status state);
 
@@ -698,6 +750,9 @@ typedef void (*cuhold_handle_function)(void *context, const cuhold_handle_info *
 // A library's function threw, or failed in another way. The device is still usable.
 #define CUHOLD_ERR_FUNCTION 17
 
+// The owner of a served pool is not there, or has gone. Connect again.
+#define CUHOLD_ERR_DISCONNECTED 18
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -723,7 +778,7 @@ uint32_t cuhold_version(void);
 cuhold_status cuhold_version_check(uint32_t header_version);
 
 // OK if a handle of any kind can be used now; otherwise what using it would give, such as CLOSED, STALE, FORKED,
-// DEVICE_LOST or EXITING. Never waits.
+// DEVICE_LOST, DISCONNECTED or EXITING. Never waits.
 cuhold_status cuhold_check(uint64_t id);
 
 // Drops the caller's reference to any handle but an instance. Never blocks.
@@ -1498,6 +1553,49 @@ cuhold_status cuhold_ticket_read(cuhold_ticket ticket, uint32_t index, uint64_t 
 // outputs are dropped and it is not run again. Closing the ticket cancels it too, and so does shutdown.
 cuhold_status cuhold_ticket_cancel(cuhold_ticket ticket);
 
+// Publishes up to 256 of the pool's jobs, and lets other processes run them: by cuhold_connect, at a Unix socket that
+// it makes at `path`; and children that are forked from now on by cuhold_pool_connect, for which `path` may be NULL.
+//
+// It replaces a socket at which nothing listens, and refuses any other file. Closing the pool's handle, or a shutdown,
+// removes the socket and disconnects the clients. A published job stays so if its own handle is closed.
+//
+// Without a hang_timeout_ms, a client's run that is on the GPU for 10 seconds is taken to have hung.
+cuhold_status cuhold_pool_listen(cuhold_pool pool,
+                                 const char *path_or_null,
+                                 const cuhold_named_job *jobs,
+                                 size_t count,
+                                 const cuhold_listen_options *options_or_null);
+
+// Replaces all the jobs that a listening pool has published. Never waits.
+//
+// A client's job follows its name, so its later runs go to the new job. They give STALE if that takes other types of
+// inputs or outputs, and INVALID_ARGUMENT if the name has gone.
+cuhold_status cuhold_pool_publish(cuhold_pool pool, const cuhold_named_job *jobs, size_t count);
+
+// Calls `function` for each of the pool's clients, oldest first, on the caller's thread. The list is made first, so
+// the function may make any call. Never waits.
+cuhold_status cuhold_pool_list_clients(cuhold_pool pool, cuhold_client_function function, void *context);
+
+// Connects to the pool that listens at `path`. It gives DISCONNECTED if none does. The client never loads the driver,
+// and has no thread until it makes a watch. A child that it forks gets FORKED from its handles, and connects afresh.
+//
+// The connection lasts until it, its jobs and their tickets are closed. If the owner goes first, every unfinished run
+// and later call gives DISCONNECTED, and a watch for CUHOLD_WHEN_LOST fires. Results that had come stay readable.
+cuhold_status cuhold_connect(cuhold_instance instance, const char *path, uint32_t timeout_ms, cuhold_remote *out);
+
+// The same with no path, in the pool's own process or in any that was forked from it, however indirectly, while it was
+// listening. Such a process may have changed its user, but must not have closed the descriptors that it inherited.
+cuhold_status cuhold_pool_connect(cuhold_instance instance, cuhold_pool pool, uint32_t timeout_ms, cuhold_remote *out);
+
+// Gives the job that the owner has published under this name, for cuhold_job_submit. Never waits.
+//
+// It is the owner that checks a run, so a mistake in its counts, grids or scalars comes from its ticket. A submit
+// waits while the client's share of the pool is full; a watch for CUHOLD_WHEN_ROOM on `remote` says when to try again.
+cuhold_status cuhold_remote_job(cuhold_remote remote, const char *name, cuhold_job *out);
+
+// Calls `function` with the name of each job that is published now, in order, on the caller's thread. Never waits.
+cuhold_status cuhold_remote_list_jobs(cuhold_remote remote, cuhold_name_function function, void *context);
+
 // Puts an object of the host's into the teardown order. Never waits. If it fails, the caller keeps the object.
 //
 // `destroy` runs at most once, on a cuhold thread: once the handle is closed, no other adopted object needs it, and
@@ -1593,6 +1691,7 @@ cuhold_status cuhold_handle_list(cuhold_instance instance, cuhold_handle_functio
 #define CUHOLD_KERNEL_INFO_INIT CUHOLD_INIT_(cuhold_kernel_info)
 #define CUHOLD_POOL_OPTIONS_INIT CUHOLD_INIT_(cuhold_pool_options)
 #define CUHOLD_POOL_INFO_INIT CUHOLD_INIT_(cuhold_pool_info)
+#define CUHOLD_LISTEN_OPTIONS_INIT CUHOLD_INIT_(cuhold_listen_options)
 #define CUHOLD_RUN_INIT CUHOLD_INIT_(cuhold_run)
 #define CUHOLD_TENSOR_INIT CUHOLD_INIT_(cuhold_tensor)
 #define CUHOLD_COMPILE_OPTIONS_INIT CUHOLD_INIT_(cuhold_compile_options)

@@ -132,7 +132,8 @@ export type ErrorCode =
   | 'CUHOLD_ERR_WOULD_DEADLOCK'
   | 'CUHOLD_ERR_STALE'
   | 'CUHOLD_ERR_CANCELLED'
-  | 'CUHOLD_ERR_FUNCTION';
+  | 'CUHOLD_ERR_FUNCTION'
+  | 'CUHOLD_ERR_DISCONNECTED';
 
 export interface Instance extends AsyncDisposable {
   /** The C handle, for other addons. */

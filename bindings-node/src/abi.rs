@@ -68,6 +68,7 @@ pub const CUHOLD_ERR_WOULD_DEADLOCK: cuhold_status = 14;
 pub const CUHOLD_ERR_STALE: cuhold_status = 15;
 pub const CUHOLD_ERR_CANCELLED: cuhold_status = 16;
 pub const CUHOLD_ERR_FUNCTION: cuhold_status = 17;
+pub const CUHOLD_ERR_DISCONNECTED: cuhold_status = 18;
 pub type cuhold_status = i32;
 #[repr(C)]
 #[derive(Copy, Clone)]
@@ -392,6 +393,48 @@ pub struct cuhold_run {
     pub grids: *const u32,
     pub grid_count: usize,
 }
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_named_job {
+    pub name: *const ::std::os::raw::c_char,
+    pub job: cuhold_job,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_listen_options {
+    pub struct_size: usize,
+    pub group: *const ::std::os::raw::c_char,
+    pub max_clients: u32,
+    pub client_runs: u32,
+    pub client_bytes: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_client_info {
+    pub struct_size: usize,
+    pub number: u64,
+    pub pid: u32,
+    pub uid: u32,
+    pub connected_ms: u64,
+    pub unfinished: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+    pub cancelled: u64,
+    pub losses: u64,
+    pub waited_us: u64,
+    pub longest_wait_us: u64,
+}
+pub type cuhold_client_function = ::std::option::Option<
+    unsafe extern "C" fn(context: *mut ::std::os::raw::c_void, client: *const cuhold_client_info),
+>;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_remote {
+    pub id: u64,
+}
+pub type cuhold_name_function = ::std::option::Option<
+    unsafe extern "C" fn(context: *mut ::std::os::raw::c_void, name: *const ::std::os::raw::c_char),
+>;
 pub type cuhold_destructor =
     ::std::option::Option<unsafe extern "C" fn(object: *mut ::std::os::raw::c_void, state: cuhold_status)>;
 #[repr(C)]
@@ -857,6 +900,41 @@ unsafe extern "C" {
         bytes: u64,
     ) -> cuhold_status;
     pub safe fn cuhold_ticket_cancel(ticket: cuhold_ticket) -> cuhold_status;
+    pub fn cuhold_pool_listen(
+        pool: cuhold_pool,
+        path_or_null: *const ::std::os::raw::c_char,
+        jobs: *const cuhold_named_job,
+        count: usize,
+        options_or_null: *const cuhold_listen_options,
+    ) -> cuhold_status;
+    pub fn cuhold_pool_publish(pool: cuhold_pool, jobs: *const cuhold_named_job, count: usize) -> cuhold_status;
+    pub fn cuhold_pool_list_clients(
+        pool: cuhold_pool,
+        function: cuhold_client_function,
+        context: *mut ::std::os::raw::c_void,
+    ) -> cuhold_status;
+    pub fn cuhold_connect(
+        instance: cuhold_instance,
+        path: *const ::std::os::raw::c_char,
+        timeout_ms: u32,
+        out: *mut cuhold_remote,
+    ) -> cuhold_status;
+    pub fn cuhold_pool_connect(
+        instance: cuhold_instance,
+        pool: cuhold_pool,
+        timeout_ms: u32,
+        out: *mut cuhold_remote,
+    ) -> cuhold_status;
+    pub fn cuhold_remote_job(
+        remote: cuhold_remote,
+        name: *const ::std::os::raw::c_char,
+        out: *mut cuhold_job,
+    ) -> cuhold_status;
+    pub fn cuhold_remote_list_jobs(
+        remote: cuhold_remote,
+        function: cuhold_name_function,
+        context: *mut ::std::os::raw::c_void,
+    ) -> cuhold_status;
     pub fn cuhold_adopt(
         device: cuhold_device,
         destroy: cuhold_destructor,

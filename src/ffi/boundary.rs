@@ -1,7 +1,7 @@
 //! What every export shares: the panic boundary, the last error, and the checks of pointers.
 
 use std::cell::UnsafeCell;
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
@@ -148,6 +148,10 @@ pub(super) unsafe fn input_text<'a>(pointer: *const c_char, name: &str) -> Resul
 
 pub(super) fn read_element(number: u32) -> Result<Element> {
     Element::from_number(number).ok_or_else(|| error!(InvalidArgument, "{number} is not a CUHOLD_ELEMENT_* type"))
+}
+
+pub(super) fn c_text(text: &str) -> CString {
+    CString::new(text.replace('\0', "\\0")).unwrap_or_default()
 }
 
 /// As much of `text` as fits before a NUL.

@@ -1,8 +1,8 @@
 //! Seeing what happens: the log, and the list of open handles.
 
-use std::ffi::{CString, c_char, c_void};
+use std::ffi::{c_char, c_void};
 
-use super::boundary::{boundary, input_text};
+use super::boundary::{boundary, c_text, input_text};
 use super::callback;
 use super::handles::cuhold_instance;
 use super::status::cuhold_status;
@@ -46,10 +46,6 @@ pub struct cuhold_handle_info {
 
 /// `handle` and its texts are valid only during the call.
 pub type cuhold_handle_function = Option<unsafe extern "C" fn(context: *mut c_void, handle: *const cuhold_handle_info)>;
-
-fn c_text(text: &str) -> CString {
-    CString::new(text.replace('\0', "\\0")).unwrap_or_default()
-}
 
 /// Gives `listener` this process's log, of all its instances, from CUHOLD_LOG_ERROR up to `level`. It replaces the
 /// instance's earlier listener; NULL only removes that. What the variable CUHOLD_LOG prints is not affected.

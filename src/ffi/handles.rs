@@ -2,6 +2,7 @@
 
 use super::boundary::boundary;
 use super::status::cuhold_status;
+use crate::pool::calls::remote;
 use crate::runtime::ops;
 
 /// As a timeout: wait without a deadline.
@@ -126,6 +127,13 @@ pub struct cuhold_pool {
     pub id: u64,
 }
 
+/// A connection to a pool that another process serves.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct cuhold_remote {
+    pub id: u64,
+}
+
 /// A sequence of launches, described once and run many times.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
@@ -141,10 +149,10 @@ pub struct cuhold_ticket {
 }
 
 /// OK if a handle of any kind can be used now; otherwise what using it would give, such as CLOSED, STALE, FORKED,
-/// DEVICE_LOST or EXITING. Never waits.
+/// DEVICE_LOST, DISCONNECTED or EXITING. Never waits.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_check(id: u64) -> cuhold_status {
-    boundary("cuhold_check", || ops::instance::check(id))
+    boundary("cuhold_check", || remote::check(id))
 }
 
 /// Drops the caller's reference to any handle but an instance. Never blocks.

@@ -116,10 +116,14 @@ pub unsafe extern "C" fn cuhold_job_submit(
             let run = Growable::new(run, "run")?.read()?;
             let inputs = input_array(run.inputs, run.input_count, MAX_INDEXES, "inputs")?.iter();
             let inputs = inputs.map(|input| input_bytes(input.data, input.bytes, "an input's data"));
+            let inputs = inputs.collect::<Result<Vec<_>>>()?;
             let submission = Submission {
-                inputs: &inputs.collect::<Result<Vec<_>>>()?,
-                output_bytes: input_array(run.output_bytes, run.output_count, MAX_INDEXES, "output_bytes")?,
-                scratch_bytes: input_array(run.scratch_bytes, run.scratch_count, MAX_INDEXES, "scratch_bytes")?,
+                inputs: &inputs,
+                sizes: [
+                    &Vec::from_iter(inputs.iter().map(|input| input.len() as u64)),
+                    input_array(run.output_bytes, run.output_count, MAX_INDEXES, "output_bytes")?,
+                    input_array(run.scratch_bytes, run.scratch_count, MAX_INDEXES, "scratch_bytes")?,
+                ],
                 scalars: arguments(run.scalars, run.scalar_count, "scalars")?,
                 grids: input_array(run.grids.cast(), run.grid_count, MAX_STEPS, "grids")?,
             };

@@ -64,6 +64,10 @@ pub mod constant;
 
 pub mod job;
 
+pub mod serve;
+
+pub mod remote;
+
 pub mod interop;
 
 pub mod debug;
@@ -71,6 +75,6 @@ pub mod debug;
 pub use self::{
     argument::functions::*, argument::structs::*, argument::*, compile::*, constant::*, copy::*, debug::*, device::*,
     durable::*, element::*, event::*, handles::*, instance::*, interop::*, job::*, kernel::*, last_error::*, launch::*,
-    library::*, memory::*, module::*, pool::*, position::*, recovery::*, spoil::*, status::*, stream::*, transfer::*,
-    value::*, version::*, watch::*,
+    library::*, memory::*, module::*, pool::*, position::*, recovery::*, remote::*, serve::*, spoil::*, status::*,
+    stream::*, transfer::*, value::*, version::*, watch::*,
 };

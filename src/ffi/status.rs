@@ -41,6 +41,8 @@ pub const CUHOLD_ERR_STALE: cuhold_status = 15;
 pub const CUHOLD_ERR_CANCELLED: cuhold_status = 16;
 /// A library's function threw, or failed in another way. The device is still usable.
 pub const CUHOLD_ERR_FUNCTION: cuhold_status = 17;
+/// The owner of a served pool is not there, or has gone. Connect again.
+pub const CUHOLD_ERR_DISCONNECTED: cuhold_status = 18;
 
 /// The status's name, such as "CUHOLD_ERR_TIMEOUT", or "CUHOLD_ERR_UNKNOWN". The text is static.
 #[unsafe(no_mangle)]
@@ -64,6 +66,7 @@ pub extern "C" fn cuhold_status_name(status: cuhold_status) -> *const c_char {
         CUHOLD_ERR_STALE => c"CUHOLD_ERR_STALE",
         CUHOLD_ERR_CANCELLED => c"CUHOLD_ERR_CANCELLED",
         CUHOLD_ERR_FUNCTION => c"CUHOLD_ERR_FUNCTION",
+        CUHOLD_ERR_DISCONNECTED => c"CUHOLD_ERR_DISCONNECTED",
         _ => c"CUHOLD_ERR_UNKNOWN",
     };
     name.as_ptr()

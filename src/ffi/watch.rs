@@ -9,17 +9,17 @@ use crate::gate;
 use crate::model::error::{Result, fail};
 use crate::model::id::Kind;
 use crate::os::socket::{self, Signal};
-use crate::pool::calls::watch::{watch_members, watch_room, watch_ticket};
+use crate::pool::calls::watch::{watch_members, watch_remote, watch_room, watch_ticket};
 use crate::runtime::ops::restart;
 use crate::runtime::ops::watch::{self, Action, When};
 
 /// For a stream or a device: the work submitted so far has finished. For an event: it is reached. For a transfer: a
 /// step can advance it. For a ticket: its run has a result. For a function's result: waiting for it would not block.
 pub const CUHOLD_WHEN_DONE: u32 = 1;
-/// For a stream or a pool: at least half of its queue is free, unless more has been submitted since.
+/// For a stream or a pool, remote or not: at least half of its queue is free, unless more has been submitted since.
 pub const CUHOLD_WHEN_ROOM: u32 = 2;
 /// For a device: it is lost, or already was. For a pool: a member is next lost. The status is DEVICE_LOST, or CLOSED if
-/// shutdown or the pool's end comes first.
+/// shutdown or the pool's end comes first. For a remote pool: its owner has gone, and the status is DISCONNECTED.
 pub const CUHOLD_WHEN_LOST: u32 = 3;
 /// For a device, lost or not: the restart under way, or else the next, has ended. The status is that of
 /// cuhold_device_restart, or CLOSED if shutdown comes first. A loss alone does not fire it. For a pool: a member
@@ -50,6 +50,8 @@ fn make_watch(id: u64, when: When, action: Action) -> Result<u64> {
         (Some(Kind::Pool), When::Room) => watch_room(id, action),
         (Some(Kind::Pool), When::Lost) => watch_members(id, true, action),
         (Some(Kind::Pool), When::Restarted) => watch_members(id, false, action),
+        (Some(Kind::Remote), When::Room) => watch_remote(id, false, action),
+        (Some(Kind::Remote), When::Lost) => watch_remote(id, true, action),
         _ => watch::watch(id, when, action),
     }
 }

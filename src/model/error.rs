@@ -28,10 +28,11 @@ pub enum Status {
     Stale = 15,
     Cancelled = 16,
     Function = 17,
+    Disconnected = 18,
 }
 
 impl Status {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 18] = [
         Self::InvalidArgument,
         Self::Closed,
         Self::NoDriver,
@@ -49,6 +50,7 @@ impl Status {
         Self::Stale,
         Self::Cancelled,
         Self::Function,
+        Self::Disconnected,
     ];
 }
 

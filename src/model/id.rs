@@ -33,9 +33,10 @@ pub enum Kind {
     Function,
     Object,
     Result,
+    Remote,
 }
 
-const KINDS: [(Kind, &str); 19] = [
+const KINDS: [(Kind, &str); 20] = [
     (Kind::Instance, "an instance"),
     (Kind::Device, "a device"),
     (Kind::Stream, "a stream"),
@@ -55,6 +56,7 @@ const KINDS: [(Kind, &str); 19] = [
     (Kind::Function, "a function"),
     (Kind::Object, "an object"),
     (Kind::Result, "a result"),
+    (Kind::Remote, "a remote pool"),
 ];
 
 impl Kind {

@@ -33,6 +33,14 @@ impl Bell {
         }
     }
 
+    /// Like `ring`, but a process that keeps writing to the word cannot hold it up.
+    pub fn ring_untrusted(&self) {
+        if self.0.fetch_add(2 * SLEEPER, SeqCst) & SLEEPER != 0 {
+            self.0.fetch_and(!SLEEPER, SeqCst);
+            futex::wake_all(&self.0);
+        }
+    }
+
     /// Wakes the sleepers even if another process has overwritten the word.
     pub fn ring_regardless(&self) {
         self.0.fetch_or(SLEEPER, SeqCst);

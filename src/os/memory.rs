@@ -39,7 +39,7 @@ pub fn sealed_file(bytes: usize) -> Result<OwnedFd> {
     if bytes as u64 > largest_file() {
         let bytes = Bytes(bytes as u64);
         let limit = Bytes(largest_file());
-        fail!(OutOfMemory, "could not share {bytes} with a worker: `ulimit -f` allows files of {limit}");
+        fail!(OutOfMemory, "could not share {bytes} with a process: `ulimit -f` allows files of {limit}");
     }
     plug_standard_streams();
     let make = || {

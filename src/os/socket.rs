@@ -1,4 +1,4 @@
-//! Unnamed pairs of sockets, which unlike pipes can be written without the risk of SIGPIPE.
+//! Connected sockets, which unlike pipes can be written without the risk of SIGPIPE.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -62,6 +62,11 @@ impl Packets {
             _ => None,
         });
         Ok((message[..bytes].to_vec(), descriptor))
+    }
+
+    /// Drops the next message, if there is one, with any descriptors.
+    pub fn discard(&self) {
+        let _ = net::recv(&self.0, &mut [0], net::RecvFlags::DONTWAIT);
     }
 
     /// Wakes whoever watches either end.

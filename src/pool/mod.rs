@@ -8,6 +8,8 @@
 
 pub mod calls;
 
+mod served;
+
 mod member;
 
 mod state;

@@ -7,19 +7,21 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use super::data::keep_open::KeepOpen;
+use super::data::ticket::Ticket;
 use super::schedule::Schedule;
 use crate::gate;
-use crate::model::error::Result;
-use crate::model::id::Kind;
+use crate::model::error::{Error, Result};
 use crate::os::bell::{Bell, Epoch};
 use crate::os::clock::Time;
 use crate::os::lock::{Guard, Lock, rank};
 use crate::runtime::ops::sequence::Progress;
 use crate::runtime::ops::watch::WatchQueue;
-use crate::runtime::ops::{self, Deadline, extension};
+use crate::runtime::ops::{self, Deadline};
 
 /// How long a run that no one wants may stay on the GPU before its worker is killed.
 pub const UNWANTED_LIMIT: Duration = Duration::from_secs(10);
+/// With no watchdog, how long a client's run may stay there. The others cannot be left to wait for it to be cancelled.
+pub const SERVED_LIMIT: Duration = Duration::from_secs(10);
 
 pub struct Pool {
     /// The id of the instance that it belongs to.
@@ -32,6 +34,7 @@ pub struct Pool {
     pub watches: Arc<WatchQueue>,
     /// Its members are workers, and so can be cured of anything.
     pub has_workers: bool,
+    pub has_watchdog: bool,
     /// Rung when it is ending, for members that are waiting to try again.
     pub ending: Bell,
     /// A shutdown's deadline has passed.
@@ -42,12 +45,6 @@ pub struct Pool {
 pub struct OpenPool {
     pub pool: Arc<Pool>,
     pub keep_open: Arc<KeepOpen>,
-}
-
-impl OpenPool {
-    pub fn of(id: u64) -> Result<Arc<Self>> {
-        extension::look(id, Kind::Pool, Arc::<Self>::clone)
-    }
 }
 
 impl Deref for OpenPool {
@@ -69,6 +66,7 @@ impl Pool {
         let result = change(&mut schedule);
         let writes = Vec::from_iter(std::iter::from_fn(|| schedule.take_finished_write()));
         schedule.follow_writes_if_due();
+        schedule.set_suspects_apart();
         let concerned = schedule.take_concerned();
         let has_news = std::mem::take(&mut schedule.has_news);
         let hopeless = schedule.take_hopeless();
@@ -92,6 +90,13 @@ impl Pool {
             self.changed.ring();
         }
         result
+    }
+
+    /// Gives the run of this number its result, unless it has one, and takes it out of the queue if it is there.
+    pub fn cancel(&self, ticket: &Ticket, number: u64, why: Error) {
+        ticket.cancelled_at.get_or_init(Time::now);
+        ticket.settle(Err(why));
+        self.update(|schedule| schedule.withdraw(number));
     }
 
     /// Repeats `attempt` until it gives something.

@@ -56,11 +56,16 @@ impl Deadline {
 
     /// Sleeps until the bell rings, or for a while. Fails at the deadline, at exit, and if the call is cancelled.
     pub fn sleep(&self, bell: &Bell, epoch: Epoch, what: &str) -> Result<()> {
+        self.pause(what, |until| bell.sleep(epoch, until))
+    }
+
+    /// The same for any way of sleeping, which is given the time by which to return.
+    pub fn pause(&self, what: &str, sleep: impl FnOnce(Time)) -> Result<()> {
         gate::check()?;
         if self.at.has_passed() {
             return Err(self.missed(what));
         }
-        bell.sleep(epoch, self.at.min(Time::after(EXIT_CHECK)));
+        sleep(self.at.min(Time::after(EXIT_CHECK)));
         check_wanted()
     }
 }

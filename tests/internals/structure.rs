@@ -26,7 +26,7 @@ const LAYERS: [(&str, &[&str]); 4] = [
             "model",
         ],
     ),
-    ("pool", &["calls", "member", "state", "schedule", "data"]),
+    ("pool", &["calls", "served", "member", "state", "schedule", "data"]),
     ("runtime", &["ops", "lifecycle", "instance", "link", "handles", "deadline", "callback"]),
     ("executor", &["worker", "server", "protocol"]),
 ];

@@ -70,4 +70,5 @@ module.exports = Object.freeze({
   CUHOLD_ERR_STALE: 15,
   CUHOLD_ERR_CANCELLED: 16,
   CUHOLD_ERR_FUNCTION: 17,
+  CUHOLD_ERR_DISCONNECTED: 18,
 });

@@ -9,6 +9,8 @@ pub mod tensor;
 pub mod uses;
 pub mod value;
 
+use serde::{Deserialize, Serialize};
+
 use self::value::Value;
 use crate::model::error::Result;
 use crate::model::kernel::MAX_PARAMETER_BYTES;
@@ -73,7 +75,7 @@ pub enum Target {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     Input,
     Output,
@@ -96,6 +98,20 @@ pub trait Given<'a> {
     fn as_value(&self) -> Option<Value>;
     fn as_buffer(&self) -> Option<Pointer>;
     fn read(&self) -> Result<Argument<'a>>;
+}
+
+impl<'a> Given<'a> for &Argument<'a> {
+    fn as_value(&self) -> Option<Value> {
+        if let Argument::Value(value) = self { Some(*value) } else { None }
+    }
+
+    fn as_buffer(&self) -> Option<Pointer> {
+        if let Argument::Pointer(pointer) = self { Some(*pointer) } else { None }
+    }
+
+    fn read(&self) -> Result<Argument<'a>> {
+        Ok(Argument::clone(self))
+    }
 }
 
 pub trait Arguments<'a>: ExactSizeIterator<Item: Given<'a>> + Clone {}

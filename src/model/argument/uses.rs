@@ -34,13 +34,16 @@ impl<'k> Use<'k> {
     }
 
     /// Checks what a run's buffer holds against what the pointer in the gap points to.
-    pub fn check_buffer(self, (role, index): (Role, u32), holds: Element, wanted: Element) -> Result<()> {
-        if holds.suits(wanted) {
-            return Ok(());
+    pub fn check_buffer(self, buffer: (Role, u32), holds: Element, wanted: Element) -> Result<()> {
+        if holds.suits(wanted) { Ok(()) } else { Err(self.explain(wrong_element(buffer, holds, wanted))) }
+    }
+
+    /// For a scalar's parameter: whether it is known to be a pointer, or to have one in it.
+    pub fn takes_address(self) -> bool {
+        fn has_pointer(place: &Place<'_>) -> bool {
+            matches!(place.class, Class::Pointer(..)) || place.parts().iter().any(has_pointer)
         }
-        let role = format!("{role:?}").to_lowercase();
-        let cure = "give that type or, if this is meant, the same memory as bytes";
-        Err(self.explain(error!(InvalidArgument, " points to {wanted}, but {role} {index} holds {holds}; {cure}")))
+        !self.is_tagged() && has_pointer(&self.place())
     }
 
     fn place(self) -> Place<'k> {
@@ -63,6 +66,13 @@ impl<'k> Use<'k> {
         }
         Ok(())
     }
+}
+
+/// It continues a sentence that names the argument.
+pub fn wrong_element((role, index): (Role, u32), holds: Element, wanted: Element) -> Error {
+    let role = format!("{role:?}").to_lowercase();
+    let cure = "give that type or, if this is meant, the same memory as bytes";
+    error!(InvalidArgument, " points to {wanted}, but {role} {index} holds {holds}; {cure}")
 }
 
 /// Appends the bytes of a run's scalar, which each parameter that takes it must read in the same way.

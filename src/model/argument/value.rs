@@ -80,6 +80,20 @@ pub fn range(class: Class, bits: u32) -> RangeInclusive<i128> {
 }
 
 impl Value {
+    /// `None` unless `bits` are those of a value of that type.
+    pub fn checked(of: Type, bits: u64) -> Option<Self> {
+        use Type::*;
+        let value = Self { of, bits };
+        let is_valid = match of {
+            Null => bits == 0,
+            Bool => bits <= 1,
+            I8 | I16 | I32 => range(Class::Signed, 8 * value.bytes()).contains(&(bits as i64).into()),
+            U8 | U16 | U32 | F16 | BF16 | F32 => bits >> (8 * value.bytes()) == 0,
+            I64 | U64 | F64 | PlainNumber | PlainSigned | PlainUnsigned => true,
+        };
+        is_valid.then_some(value)
+    }
+
     /// 0 for a plain number, which has no size of its own.
     pub fn bytes(self) -> u32 {
         TYPES[self.of as usize].2

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::asset;
-use super::ticket::{TicketHandle, wait_for};
+use super::ticket::{Source, TicketHandle, wait_for};
 use crate::model::allocation::copy_of;
 use crate::model::error::{Result, Status, fail};
 use crate::model::id::Kind;
@@ -97,7 +97,7 @@ pub(super) fn size_of(schedule: &Schedule, index: u32) -> Result<u64> {
 pub fn write(id: u64, index: u32, offset: u64, bytes: &[u8], timeout_ms: u32) -> Result<u64> {
     let pool = OpenPool::of(id)?;
     let ticket = queue(&pool, index, offset, bytes, &Deadline::new(timeout_ms)?)?;
-    extension::insert(pool.owner, Kind::Ticket, TicketHandle { pool, ticket, number: None })
+    extension::insert(pool.owner, Kind::Ticket, TicketHandle { ticket, source: Source::Write(pool) })
 }
 
 fn queue(pool: &OpenPool, index: u32, offset: u64, bytes: &[u8], deadline: &Deadline) -> Result<Arc<Ticket>> {

@@ -1,8 +1,10 @@
 //! Making a pool, and its own thread, which lasts until the pool has been taken down.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use super::handle::PoolHandle;
 use crate::model::error::{Result, error, fail};
 use crate::model::id::Kind;
 use crate::os::bell::Bell;
@@ -28,9 +30,9 @@ pub struct Options<'a> {
     pub tries: u32,
 }
 
-fn within(name: &str, value: u32, default: u32, limit: u32) -> Result<u32> {
+pub(super) fn within<T: Default + Display + PartialOrd>(name: &str, value: T, default: T, limit: T) -> Result<T> {
     match value {
-        0 => Ok(default),
+        _ if value == T::default() => Ok(default),
         _ if value > limit => fail!(InvalidArgument, "`{name}` is {value}, past the limit of {limit}"),
         _ => Ok(value),
     }
@@ -61,6 +63,7 @@ pub fn create(owner: u64, options: &Options<'_>) -> Result<u64> {
         changed: Bell::default(),
         watches: Arc::default(),
         has_workers: settings.mode != Mode::InProcess,
+        has_watchdog: settings.hang_timeout_ms != 0,
         ending: Bell::default(),
         is_given_up: false.into(),
     });
@@ -69,7 +72,7 @@ pub fn create(owner: u64, options: &Options<'_>) -> Result<u64> {
         .inspect_err(|_| shut_down(&pool.members, 0))?;
     let pool = OpenPool { keep_open: Arc::new(KeepOpen(pool.watches.clone())), pool };
     pool.wait(&deadline, "the pool's GPUs to open", |schedule| schedule.opening_outcome())?;
-    extension::insert(owner, Kind::Pool, Arc::new(pool))
+    extension::insert(owner, Kind::Pool, PoolHandle { serving: <_>::default(), pool: Arc::new(pool) })
 }
 
 fn make_members(count: usize, owners: &Settings) -> Result<Vec<Member>> {

@@ -17,6 +17,7 @@ use crate::model::kernel::shape::Shape;
 use crate::pool::data::asset::Recipe;
 use crate::pool::data::job::{Job, Placeholder, Step, in_step};
 use crate::pool::schedule::Schedule;
+use crate::pool::served::client::{OpenRemote, RemoteJob};
 use crate::pool::state::OpenPool;
 use crate::runtime::ops::{extension, module};
 
@@ -28,9 +29,9 @@ const MAX_PARAMETER_BYTES: usize = 64 << 10;
 
 /// What a job's handle stands for.
 #[derive(Clone)]
-pub struct JobHandle {
-    pub pool: Arc<OpenPool>,
-    pub job: Arc<Job>,
+pub enum JobHandle {
+    Local(Arc<OpenPool>, Arc<Job>),
+    Remote(Arc<OpenRemote>, Arc<RemoteJob>),
 }
 
 impl JobHandle {
@@ -68,7 +69,7 @@ pub fn create<'a, A: Arguments<'a>>(
             "a job needs a step, and at most {limit} bytes of parameters; it has {steps} and {bytes}"
         );
     }
-    extension::insert(pool.owner, Kind::Job, JobHandle { pool, job: Arc::new(job) })
+    extension::insert(pool.owner, Kind::Job, JobHandle::Local(pool, Arc::new(job)))
 }
 
 pub fn parameter(pool: u64, name: &str, index: usize) -> Result<Parameter> {
@@ -227,7 +228,10 @@ impl Job {
 
 /// Checks what one of a job's buffers holds against each pointer that it is passed for.
 pub fn check_element(id: u64, role: Role, index: u32, holds: Element) -> Result<()> {
-    let job = JobHandle::of(id)?.job;
+    let job = match JobHandle::of(id)? {
+        JobHandle::Local(_, job) => job,
+        JobHandle::Remote(_, job) => return job.interface.check_element(&job.name, (role, index), holds),
+    };
     job.typed.iter().filter(|pointer| pointer.0 == (role, index)).try_for_each(|&(_, wanted, step, at)| {
         Use::new(&job.steps[step].kernel, at).check_buffer((role, index), holds, wanted).map_err(in_step(step))
     })

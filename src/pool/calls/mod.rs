@@ -3,7 +3,10 @@
 pub mod asset;
 pub mod constant;
 pub mod create;
+mod handle;
 pub mod job;
+pub mod remote;
+pub mod serve;
 pub mod status;
 pub mod submit;
 pub mod ticket;

@@ -6,19 +6,28 @@ use crate::gate;
 use crate::model::argument::Role;
 use crate::model::error::{Result, error, fail};
 use crate::model::id::Kind;
-use crate::os::clock::Time;
 use crate::os::streaming::{prefetch, prefetch_for_writing};
 use crate::os::thread;
-use crate::pool::data::ticket::{Layout, Ticket};
+use crate::pool::data::layout::Layout;
+use crate::pool::data::ticket::Ticket;
+use crate::pool::served::client::OpenRemote;
 use crate::pool::state::OpenPool;
 use crate::runtime::ops::{Deadline, extension};
 
 /// What a ticket's handle stands for. Dropping it cancels the run.
 pub struct TicketHandle {
-    pub pool: Arc<OpenPool>,
     pub ticket: Arc<Ticket>,
-    /// The run's. A write has none, and cannot be cancelled.
-    pub number: Option<u64>,
+    pub source: Source,
+}
+
+#[derive(Clone)]
+pub enum Source {
+    /// With the run's number.
+    Run(Arc<OpenPool>, u64),
+    /// It cannot be cancelled.
+    Write(Arc<OpenPool>),
+    /// With the run's slot.
+    Remote(Arc<OpenRemote>, u32),
 }
 
 impl Drop for TicketHandle {
@@ -31,29 +40,40 @@ impl Drop for TicketHandle {
 
 impl TicketHandle {
     fn cancel(&self, why: &str) {
-        let Some(number) = self.number else { return };
-        self.ticket.cancelled_at.get_or_init(Time::now);
-        self.ticket.settle(Err(error!(Cancelled, "the run was cancelled: {why}")));
-        self.pool.update(|schedule| schedule.withdraw(number));
+        let why = error!(Cancelled, "the run was cancelled: {why}");
+        match &self.source {
+            Source::Run(pool, number) => pool.cancel(&self.ticket, *number, why),
+            Source::Write(_) => {}
+            Source::Remote(remote, slot) => remote.cancel(&self.ticket, *slot, why),
+        }
     }
 }
 
-pub fn ticket_of(id: u64) -> Result<Arc<Ticket>> {
-    extension::look(id, Kind::Ticket, |handle: &TicketHandle| handle.ticket.clone())
+/// Also gives the connection from which its result is still to be collected, if there is one.
+fn ticket_of(id: u64) -> Result<(Arc<Ticket>, Option<Arc<OpenRemote>>)> {
+    extension::look(id, Kind::Ticket, |TicketHandle { ticket, source }: &TicketHandle| match source {
+        Source::Remote(remote, _) if !ticket.is_settled() => (ticket.clone(), Some(remote.clone())),
+        _ => (ticket.clone(), None),
+    })
 }
 
 pub fn wait(id: u64, timeout_ms: u32) -> Result<()> {
-    let ticket = ticket_of(id)?;
-    wait_for(&ticket, &Deadline::new(timeout_ms)?, "the run to finish")
+    const WHAT: &str = "the run to finish";
+    let (ticket, remote) = ticket_of(id)?;
+    let deadline = Deadline::new(timeout_ms)?;
+    match remote {
+        Some(remote) => remote.wait(&deadline, WHAT, || ticket.verdict()),
+        None => wait_for(&ticket, &deadline, WHAT),
+    }
 }
 
 pub(super) fn wait_for(ticket: &Ticket, deadline: &Deadline, what: &str) -> Result<()> {
     thread::spin(thread::spin_time().min(deadline.at.remaining()), || ticket.is_settled());
     loop {
         let epoch = ticket.settled.epoch();
-        if let Some(outcome) = ticket.outcome.get() {
+        if let Some(verdict) = ticket.verdict() {
             // Exit stops the members and so fails their runs, and is then the reason to give.
-            return outcome.as_ref().map(drop).or_else(|why| gate::check().and(Err(why.clone())));
+            return verdict.or_else(|why| gate::check().and(Err(why)));
         }
         deadline.sleep(&ticket.settled, epoch, what)?;
     }
@@ -69,7 +89,10 @@ pub fn cancel(id: u64) -> Result<()> {
 /// `to` is writable for `bytes` bytes, if the output has that many.
 pub unsafe fn read(id: u64, index: u32, from: u64, bytes: u64, to: *mut u8) -> Result<()> {
     prefetch_for_writing(to, bytes as usize);
-    let ticket = ticket_of(id)?;
+    let (ticket, remote) = ticket_of(id)?;
+    if let Some(remote) = remote {
+        remote.collect();
+    }
     let Layout { spans, first, start, .. } = &*ticket.layout;
     let role = Role::Output as usize;
     let spans = &spans[first[role]..first[role + 1]];

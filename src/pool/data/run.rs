@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
+use super::checks::Checked;
 use super::job::Job;
-use super::ticket::{Layout, Ticket};
+use super::layout::Layout;
+use super::ticket::Ticket;
 use super::values::Values;
 
 pub struct Run {
@@ -31,9 +33,47 @@ pub struct Run {
     pub leads: bool,
     /// The losses that interrupted it.
     pub losses: Vec<Arc<Loss>>,
+    pub served: Option<Served>,
+}
+
+/// What a client's run has besides. It counts against its client's share, and not against the queue's limits.
+pub struct Served {
+    pub has_one_try: bool,
+    /// Gets its losses when it leaves the pool, which may be under the pool's lock. If it has no result then, it is for
+    /// the server to put in again.
+    pub on_end: Box<dyn FnOnce(Vec<Arc<Loss>>) + Send>,
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        if let Some(served) = self.served.take() {
+            (served.on_end)(std::mem::take(&mut self.losses));
+        }
+    }
 }
 
 impl Run {
+    pub fn new(job: Arc<Job>, checked: Checked, inputs: Vec<u8>, ticket: Arc<Ticket>, values: Arc<Values>) -> Self {
+        let Checked { layout, scalars, grids } = checked;
+        Self {
+            number: 0,
+            job,
+            ticket,
+            layout,
+            inputs,
+            scalars,
+            grids,
+            values,
+            charge: 0,
+            is_suspect: false,
+            needs_gpu: false,
+            was_displaced: false,
+            leads: false,
+            losses: Vec::new(),
+            served: None,
+        }
+    }
+
     pub fn losses_alone(&self) -> usize {
         self.losses.iter().filter(|loss| loss.was_alone).count()
     }

@@ -3,21 +3,11 @@
 use std::sync::{Arc, OnceLock};
 
 use super::keep_open::KeepOpen;
+use super::layout::Layout;
 use crate::model::error::Result;
 use crate::os::bell::Bell;
 use crate::os::clock::Time;
 use crate::os::lock::{Lock, rank};
-
-/// Where a run's buffers lie in one allocation: inputs, then outputs, then scratch.
-#[derive(Default)]
-pub struct Layout {
-    /// Each buffer's offset and size.
-    pub spans: Vec<(u64, u64)>,
-    /// The index in `spans`, and the offset, at which each role starts.
-    pub first: [usize; 3],
-    pub start: [u64; 3],
-    pub bytes: u64,
-}
 
 pub struct Ticket {
     keep_open: Arc<KeepOpen>,
@@ -45,6 +35,11 @@ impl Ticket {
         self.outcome.get().is_some()
     }
 
+    /// Its outcome without the outputs, once it has one.
+    pub fn verdict(&self) -> Option<Result<()>> {
+        self.outcome.get().map(|outcome| outcome.as_ref().map(drop).map_err(Clone::clone))
+    }
+
     pub fn settle(&self, outcome: Result<Vec<u8>>) {
         let _ = self.outcome.set(outcome);
         self.settled.ring();
@@ -58,9 +53,9 @@ impl Ticket {
     }
 
     fn fire_if_settled(&self, watches: &mut Vec<u64>) {
-        let Some(outcome) = self.outcome.get() else { return };
+        let Some(verdict) = self.verdict() else { return };
         for watch in watches.drain(..) {
-            self.keep_open.0.push(watch, outcome.as_ref().map(drop).map_err(Clone::clone));
+            self.keep_open.0.push(watch, verdict.clone());
         }
     }
 }

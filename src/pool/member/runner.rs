@@ -19,7 +19,7 @@ use crate::pool::schedule::assets::Wanted;
 use crate::pool::schedule::batch::Batch;
 use crate::pool::schedule::member_state::Phase;
 use crate::pool::schedule::{Schedule, Task};
-use crate::pool::state::{Pool, UNWANTED_LIMIT};
+use crate::pool::state::{Pool, SERVED_LIMIT, UNWANTED_LIMIT};
 use crate::runtime::ops::sequence::Progress;
 
 /// While it has runs in flight or much memory, it looks so often for what is no longer wanted.
@@ -103,7 +103,7 @@ impl<'a> Runner<'a> {
         }
     }
 
-    /// Fails if a cancelled run has stayed too long on the GPU, and a restart could remove it.
+    /// Fails if a cancelled run or a client's has stayed too long on the GPU, and a restart could remove it.
     fn check_wanted(&mut self, progress: &Progress) -> Result<()> {
         let is_overdue = |since: Time| since.elapsed() >= UNWANTED_LIMIT;
         self.is_evicting =
@@ -111,6 +111,13 @@ impl<'a> Runner<'a> {
         if self.is_evicting {
             let seconds = UNWANTED_LIMIT.as_secs();
             return Err(lost(format_args!("a run was still on the GPU {seconds} s after it was cancelled")));
+        }
+        let mut served = self.workspaces.iter().filter_map(Workspace::served_since);
+        if progress.has_worker() && !self.pool.has_watchdog && served.any(|since| since.elapsed() >= SERVED_LIMIT) {
+            let seconds = SERVED_LIMIT.as_secs();
+            return Err(lost(format_args!(
+                "it hung: a client's run took {seconds} s, and there is no hang_timeout_ms"
+            )));
         }
         Ok(())
     }

@@ -109,6 +109,11 @@ impl Workspace {
         self.flight.as_ref().map(|flight| flight.start)
     }
 
+    /// When its batch started, if that has a client's run.
+    pub fn served_since(&self) -> Option<Time> {
+        self.flight.as_ref().filter(|flight| flight.batch.iter().any(|run| run.served.is_some())).map(|it| it.start)
+    }
+
     /// When the first of its runs was cancelled, if any has been.
     pub fn unwanted_since(&self) -> Option<Time> {
         self.flight.as_ref()?.batch.iter().filter_map(|run| run.ticket.cancelled_at.get().copied()).min()

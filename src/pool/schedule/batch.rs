@@ -43,6 +43,7 @@ pub fn size(waiting: &VecDeque<Run>, streams: usize, most: usize, last: u64) -> 
     let Some(first) = waiting.front().filter(|run| share > 1 && run.job.is_brief.load(Relaxed)) else { return 1 };
     let is_alike = |run: &&Run| {
         run.number <= last
+            && !run.is_suspect
             && Arc::ptr_eq(&run.job, &first.job)
             && Arc::ptr_eq(&run.values, &first.values)
             && run.layout.spans == first.layout.spans

@@ -27,6 +27,13 @@ impl Schedule {
             .map(|(index, _)| index)
     }
 
+    /// A run may be a suspect when it is admitted. It joins the others only at its turn, since a write waits for them.
+    pub fn set_suspects_apart(&mut self) {
+        while self.waiting.front().is_some_and(|run| run.is_suspect && run.number <= self.last_startable()) {
+            self.suspects.extend(self.waiting.pop_front());
+        }
+    }
+
     /// For a run that has succeeded on this member: clears the member, and blames those that lost the run.
     pub(super) fn clear(&mut self, index: usize, run: &Run) {
         self.members[index].blame = 0;
@@ -45,13 +52,20 @@ impl Schedule {
 
     /// Has a run that did not finish run again, alone. Gives it back if it has had all its tries, or is not wanted.
     pub fn retry(&mut self, index: usize, mut run: Run, loss: Option<Arc<Loss>>) -> Option<Run> {
+        let was_alone = loss.as_ref().is_some_and(|loss| loss.was_alone);
         run.losses.extend(loss);
-        if run.losses_alone() >= self.tries as usize || run.ticket.is_settled() {
+        let tries = if run.served.as_ref().is_some_and(|served| served.has_one_try) { 1 } else { self.tries };
+        if was_alone && run.losses_alone() >= tries as usize || run.ticket.is_settled() {
             self.finish(index, &run, false);
             return Some(run);
         }
         self.take_off(index, &run);
         self.counts.retried += 1;
+        // The server sees to it that other clients have their turns before its next try.
+        if was_alone && run.served.is_some() {
+            self.discharge(&run);
+            return None;
+        }
         run.is_suspect = true;
         run.leads = false;
         self.suspects.push_back(run);

@@ -60,6 +60,8 @@ pub struct Schedule {
     queue_limit: usize,
     tries: u32,
     unfinished: usize,
+    /// Those of them that are clients'.
+    served: usize,
     bytes: u64,
     latest_number: u64,
     counts: Counts,
@@ -85,6 +87,7 @@ impl Schedule {
             queue_limit,
             tries,
             unfinished: 0,
+            served: 0,
             bytes: 0,
             latest_number: 0,
             counts: Default::default(),
@@ -131,14 +134,28 @@ impl Schedule {
     /// Whether the queue takes another run. That does not depend on the run's size, or small runs could starve a
     /// large one.
     pub fn has_room(&self) -> bool {
-        self.unfinished + self.writes.len() < self.queue_limit && self.bytes < QUEUE_BYTES
+        self.queued() < self.queue_limit && self.bytes < QUEUE_BYTES
+    }
+
+    /// What counts against the queue's limit.
+    fn queued(&self) -> usize {
+        self.unfinished - self.served + self.writes.len()
+    }
+
+    /// The most batches on a member, and the most runs in a batch.
+    pub fn limits(&self) -> (usize, usize) {
+        (self.in_flight, self.batch_limit)
     }
 
     /// Gives the run's number.
     pub fn admit(&mut self, mut run: Run) -> u64 {
         self.latest_number += 1;
         run.number = self.latest_number;
-        run.charge = run.layout.bytes + self.variables.charge(&run.values);
+        if run.served.is_some() {
+            self.served += 1;
+        } else {
+            run.charge = run.layout.bytes + self.variables.charge(&run.values);
+        }
         self.unfinished += 1;
         self.bytes += run.charge;
         self.waiting.push_back(run);
@@ -160,6 +177,7 @@ impl Schedule {
     /// Stops counting a run against the queue's limits.
     fn discharge(&mut self, run: &Run) {
         self.unfinished -= 1;
+        self.served -= usize::from(run.served.is_some());
         self.bytes -= run.charge;
         self.has_news = true;
     }

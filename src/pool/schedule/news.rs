@@ -23,7 +23,7 @@ impl Schedule {
     }
 
     pub fn take_due_watches(&mut self) -> Vec<(u64, Result<()>)> {
-        if self.unfinished + self.writes.len() <= self.queue_limit / 2 && self.bytes <= QUEUE_BYTES / 2 {
+        if self.queued() <= self.queue_limit / 2 && self.bytes <= QUEUE_BYTES / 2 {
             self.watches.due.extend(self.watches.room.drain(..).map(|watch| (watch, Ok(()))));
         }
         std::mem::take(&mut self.watches.due)

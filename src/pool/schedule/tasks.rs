@@ -20,7 +20,7 @@ pub enum Task {
 impl Schedule {
     /// The least busy member that can take the first waiting run now.
     fn taker(&self) -> Option<usize> {
-        let run = self.waiting.front().filter(|run| run.number <= self.last_startable())?;
+        let run = self.waiting.front().filter(|run| run.number <= self.last_startable() && !run.is_suspect)?;
         let tester = self.tester();
         let reserved_gpu = self.reserved_gpu();
         // A member has one copy of each variable, so runs with different values cannot be in flight on it together.

@@ -28,6 +28,7 @@ pub fn adopt(device: u64, destructor: Destructor, needs: &[u64]) -> Result<u64> 
                 | Kind::Transfer
                 | Kind::Watch
                 | Kind::Pool
+                | Kind::Remote
                 | Kind::Job
                 | Kind::Ticket
                 | Kind::Image

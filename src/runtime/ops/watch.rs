@@ -131,12 +131,30 @@ impl WatchQueue {
         self.is_closed.load(SeqCst)
     }
 
+    /// It rings for a watch that is due, and at the close.
+    pub fn bell(&self) -> &Bell {
+        &self.bell
+    }
+
+    pub fn has_due(&self) -> bool {
+        !self.due.lock().is_empty()
+    }
+
     /// Fires the watches on this thread, until the queue is closed and empty.
     pub fn serve(&self, owner: u64) -> Result<(), Stop> {
+        self.fire_until(owner, || self.is_closed())
+    }
+
+    /// Fires the watches on this thread, until the queue is empty.
+    pub fn fire_due(&self, owner: u64) -> Result<(), Stop> {
+        self.fire_until(owner, || true)
+    }
+
+    fn fire_until(&self, owner: u64, may_end: impl Fn() -> bool) -> Result<(), Stop> {
         let instance = Instance::of(owner, Kind::Instance).map_err(|_| Stop::Exiting)?;
         dispatch(instance, &self.bell, |_| match self.due.lock().pop_front() {
             Some((watch, result)) => Next::Fire(watch, result),
-            None if self.is_closed() => Next::End,
+            None if may_end() => Next::End,
             None => Next::Sleep(Time::NEVER),
         })?;
         callback::finish();

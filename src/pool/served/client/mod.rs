@@ -1,0 +1,220 @@
+//! A client's side. It has no thread until a watch is made: whoever submits or waits also collects the answers.
+
+pub mod connect;
+mod flights;
+mod watches;
+
+use std::ops::Deref;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use self::flights::Flights;
+use super::protocol::area::Area;
+use super::protocol::catalog::{self, Catalog, Interface, unknown_job};
+use super::protocol::request::{self, Request};
+use crate::model::argument::Arguments;
+use crate::model::error::{Error, Result, Status, error};
+use crate::model::id::Kind;
+use crate::os::clock::Time;
+use crate::os::events::is_too_soon;
+use crate::os::lock::{Lock, rank};
+use crate::os::socket::Packets;
+use crate::os::{Descriptor, thread};
+use crate::pool::data::keep_open::KeepOpen;
+use crate::pool::data::layout::{ALIGNMENT, Layout, Sizes};
+use crate::pool::data::ticket::Ticket;
+use crate::runtime::ops::watch::WatchQueue;
+use crate::runtime::ops::{self, Deadline, extension};
+
+/// How often calls look at the socket, which is all that tells of an owner that has died.
+const LOOK_EVERY: Duration = Duration::from_millis(50);
+
+pub struct Remote {
+    /// The id of the instance that it belongs to.
+    pub owner: u64,
+    /// Such as `the pool at "/run/gpu.sock"`.
+    name: String,
+    socket: Packets,
+    area: Area,
+    flights: Lock<Flights, { rank::SCHEDULE }>,
+    /// How many answers have settled their tickets.
+    collected: AtomicU64,
+    next_look: AtomicU64,
+    watches: Arc<WatchQueue>,
+    /// Whether the thread for watches started, once that has been tried.
+    watcher: OnceLock<Result<()>>,
+}
+
+/// A connection that lasts for as long as this is held: by its handle, and by each of its jobs and tickets.
+pub struct OpenRemote {
+    remote: Arc<Remote>,
+    keep_open: Arc<KeepOpen>,
+}
+
+pub struct RemoteJob {
+    pub name: String,
+    pub interface: Interface,
+    stamp: u64,
+}
+
+impl Deref for OpenRemote {
+    type Target = Remote;
+
+    fn deref(&self) -> &Remote {
+        &self.remote
+    }
+}
+
+impl Drop for OpenRemote {
+    fn drop(&mut self) {
+        self.end(error!(Closed, "the connection to {} was closed", self.name));
+    }
+}
+
+impl OpenRemote {
+    pub fn of(id: u64) -> Result<Arc<Self>> {
+        extension::look(id, Kind::Remote, Arc::<Self>::clone)
+    }
+
+    /// Gives the run's ticket and its slot. What is wrong with it beyond its size is for the owner to say.
+    pub fn submit<'a>(
+        &self,
+        job: &RemoteJob,
+        inputs: &[&[u8]],
+        sizes: Sizes<'_>,
+        grids: &[[u32; 3]],
+        scalars: impl Arguments<'a>,
+        deadline: &Deadline,
+    ) -> Result<(Arc<Ticket>, u32)> {
+        let layout = Arc::new(Layout::of(sizes));
+        self.area.share.check_run(layout.bytes)?;
+        let request = Request::write(&job.name, job.stamp, sizes, grids, scalars)?;
+        let block_bytes = request::block_bytes(request.len() as u64, &layout);
+        let ticket = Arc::new(Ticket::new(self.keep_open.clone(), layout));
+        let what = "room in this client's share of the pool";
+        let (slot, block) = self.wait(deadline, what, || {
+            let reserved = self.flights.lock().reserve(&ticket, block_bytes);
+            reserved.or_else(|| ops::instance::check(self.owner).err().map(Err))
+        })?;
+
+        self.area.write(block, &request);
+        let start = block + request::inputs_offset(request.len() as u64);
+        for (input, &(offset, bytes)) in inputs.iter().zip(&ticket.layout.spans) {
+            self.area.write(start + offset, input);
+            let padding = bytes.next_multiple_of(ALIGNMENT) - bytes;
+            self.area.write(start + offset + bytes, &[0; ALIGNMENT as usize][..padding as usize]);
+        }
+        self.flights.lock().order(&self.area, slot, request.len() as u32);
+        self.wake_owner();
+        Ok((ticket, slot))
+    }
+}
+
+impl Remote {
+    pub fn catalog(&self) -> Result<Catalog> {
+        self.check()?;
+        catalog::read(&self.area.catalog()?)
+    }
+
+    pub fn job(&self, name: &str) -> Result<RemoteJob> {
+        let mut catalog = self.catalog()?;
+        let (name, interface) = catalog.remove_entry(name).ok_or_else(|| unknown_job(name, catalog.keys()))?;
+        Ok(RemoteJob { name, stamp: interface.stamp(), interface })
+    }
+
+    /// Fails if the owner has gone.
+    pub fn check(&self) -> Result<()> {
+        self.look_at_socket();
+        self.flights.lock().end.clone().map_or(Ok(()), Err)
+    }
+
+    fn may_spin(&self) -> bool {
+        self.area.news().is_crowded.load(Relaxed) == 0
+    }
+
+    fn wake_owner(&self) {
+        let sleeps = &self.area.head().owner_sleeps.0;
+        if sleeps.load(SeqCst) != 0
+            && sleeps.swap(0, SeqCst) != 0
+            && self.socket.send(&[0], None::<Descriptor>).is_err()
+        {
+            self.look_at_socket();
+        }
+    }
+
+    pub fn cancel(&self, ticket: &Arc<Ticket>, slot: u32, why: Error) {
+        ticket.settle(Err(why));
+        self.flights.lock().cancel(&self.area, slot, ticket);
+        self.wake_owner();
+        self.area.news().bell.ring();
+    }
+
+    /// Settles the tickets whose answers have come, and all of them if the owner has gone.
+    pub fn collect(&self) {
+        self.take_answers();
+        if self.area.news().has_ended.load(SeqCst) != 0 || Time(self.next_look.load(Relaxed)).has_passed() {
+            self.look_at_socket();
+        }
+    }
+
+    fn take_answers(&self) {
+        if self.area.news().answered.load(SeqCst) == self.collected.load(SeqCst) {
+            return;
+        }
+        let mut flights = self.flights.lock();
+        let are_sound = flights.take_answers(&self.area, &self.watches);
+        self.collected.store(flights.answered, SeqCst);
+        drop(flights);
+        if !are_sound {
+            self.end(error!(Disconnected, "the memory that is shared with {} has been overwritten", self.name));
+        }
+    }
+
+    fn look_at_socket(&self) {
+        self.next_look.store(Time::after(LOOK_EVERY).0, Relaxed);
+        if !self.socket.receive().is_err_and(|why| is_too_soon(&why)) {
+            self.take_answers();
+            self.end(error!(Disconnected, "the owner of {} has ended, or has hung up; connect again", self.name));
+        }
+    }
+
+    /// Fails the unfinished runs and the watches, unless it has ended already.
+    fn end(&self, why: Error) {
+        if self.flights.lock().end(why, &self.watches) {
+            self.socket.hang_up();
+            self.area.news().bell.ring();
+        }
+    }
+
+    /// Repeats `attempt`, as answers come, until it gives something.
+    pub fn wait<T>(
+        &self,
+        deadline: &Deadline,
+        what: &str,
+        mut attempt: impl FnMut() -> Option<Result<T>>,
+    ) -> Result<T> {
+        let news = self.area.news();
+        let mut may_spin = self.may_spin();
+        loop {
+            let epoch = news.bell.epoch();
+            self.collect();
+            if let Some(outcome) = attempt() {
+                return outcome;
+            }
+            let spin_time = || thread::spin_time().min(deadline.at.remaining());
+            if std::mem::take(&mut may_spin) && thread::spin(spin_time(), || news.bell.epoch() != epoch) {
+                continue;
+            }
+            match deadline.sleep(&news.bell, epoch, what) {
+                // An owner that has died is the better reason to give.
+                Err(why) if why.status == Status::Timeout && deadline.timeout_ms != 0 => {
+                    self.look_at_socket();
+                    return attempt().unwrap_or(Err(why));
+                }
+                slept => slept?,
+            }
+        }
+    }
+}
