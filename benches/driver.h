@@ -33,6 +33,7 @@
   X(cuModuleGetFunction, void **, void *, const char *)                                                            \
   X(cuLaunchKernel, void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **, \
     void **)                                                                                                       \
+  X(cuMemAlloc_v2, uint64_t *, size_t)                                                                             \
   X(cuMemPoolCreate, void **, const pool_properties *)                                                             \
   X(cuMemPoolSetAttribute, void *, int, void *)                                                                    \
   X(cuMemAllocFromPoolAsync, uint64_t *, size_t, void *, void *)                                                   \

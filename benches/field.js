@@ -24,6 +24,7 @@ const VARIANTS = {
   hook: 'restore hook',
   pinned: 'pinned arrays',
   pool: 'pool',
+  served: 'served',
   staged: 'own staging',
   standby: 'standby',
 };
@@ -44,6 +45,7 @@ const RECIPES = {
   cIsolated: { name: 'cuhold C isolated', command: C, env: ISOLATED },
   node: { name: 'cuhold Node.js', command: NODE, env: IN_PROCESS },
   nodeIsolated: { name: 'cuhold Node.js isolated', command: NODE, env: ISOLATED },
+  children: { name: 'forked children', command: ['build/benches/with_children'], env: ISOLATED },
   driver: { name: 'raw driver', command: ['build/benches/with_driver'], peer: true },
   cupy: python('CuPy', 'with_cupy.py'),
   torch: python('PyTorch', 'with_torch.py'),

@@ -2,7 +2,17 @@
 'use strict';
 
 /** How many of each unit make one of what contenders answer in: seconds, bytes, bytes or operations a second, cores. */
-const SCALES = { ms: 1e3, µs: 1e6, MiB: 2 ** -20, 'GB/s': 1e-9, 'TFLOP/s': 1e-12, '% of a core': 100, threads: 1 };
+const SCALES = {
+  ms: 1e3,
+  µs: 1e6,
+  MiB: 2 ** -20,
+  'GB/s': 1e-9,
+  'TFLOP/s': 1e-12,
+  'a second': 1,
+  '% of a core': 100,
+  threads: 1,
+  runs: 1,
+};
 
 /** @typedef {keyof typeof SCALES} Unit */
 /** @typedef {{ atLeast?: number, atMost?: number }} Bounds */

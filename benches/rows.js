@@ -4,6 +4,7 @@
 const { COSTS, staging } = require('./costs.js');
 const { DURABLE } = require('./durable.js');
 const { LIBRARIES } = require('./libraries.js');
+const { SERVED } = require('./served.js');
 const { SPEED } = require('./speed.js');
 
 /** @typedef {import('./figure.js').Figure} Figure */
@@ -17,6 +18,6 @@ const { SPEED } = require('./speed.js');
  */
 
 /** @type {Record<string, Row>} Staging is first, because the driver would also count later rows' pinned arrays. */
-const ROWS = { staging, ...SPEED, ...LIBRARIES, ...COSTS, ...DURABLE };
+const ROWS = { staging, ...SPEED, ...LIBRARIES, ...COSTS, ...DURABLE, ...SERVED };
 
 module.exports = { ROWS };

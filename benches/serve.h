@@ -71,11 +71,15 @@ static inline char *read_text(const char *path) {
   return text;
 }
 
+static uint64_t random_state;
+
+// A forked child would otherwise repeat its parent's numbers.
+static inline void reseed(void) { random_state = (uint64_t)(now() * 1e9); }
+
 // SplitMix64.
 static inline uint64_t random_bits(void) {
-  static uint64_t state;
-  if (!state) state = (uint64_t)(now() * 1e9);
-  uint64_t bits = state += 0x9e3779b97f4a7c15;
+  if (!random_state) reseed();
+  uint64_t bits = random_state += 0x9e3779b97f4a7c15;
   bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
   bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
   return bits ^ bits >> 31;

@@ -23,6 +23,10 @@ const SIZES = {
     smallModelBytes: 64 << 20,
     largeModelBytes: 2 ** 34,
     readBytes: 1 << 30,
+    children: 32,
+    tableBytes: 1 << 30,
+    rateMs: 400,
+    troubledRuns: 1e6,
   },
   simulated: {
     rounds: 3,
@@ -45,6 +49,10 @@ const SIZES = {
     smallModelBytes: 4 << 10,
     largeModelBytes: 1 << 20,
     readBytes: 16 << 10,
+    children: 3,
+    tableBytes: 64 << 10,
+    rateMs: 20,
+    troubledRuns: 200,
   },
 };
 
