@@ -302,7 +302,7 @@ typedef struct {
   uint64_t id;
 } cuhold_pinned;
 
-// A copy between ordinary memory and a buffer that the caller advances in steps.
+// A copy between the host's memory and a buffer that the caller advances in steps.
 typedef struct {
   uint64_t id;
 } cuhold_transfer;
@@ -923,13 +923,21 @@ cuhold_status cuhold_buffer_size(cuhold_buffer buffer, uint64_t *out);
 // This happens by itself to memory that has been unused for two seconds.
 cuhold_status cuhold_device_trim(cuhold_device device);
 
-// Allocates zeroed, page-aligned host memory that the device copies to and from without the CPU. May wait, though not
-// for kernels. Pinning is slow, so keep and reuse it.
+// Allocates zeroed, page-aligned host memory that the device's copies and kernels reach without the CPU. May wait,
+// though not for kernels. Pinning is slow, so keep and reuse it.
 cuhold_status cuhold_pinned_alloc(cuhold_device device, uint64_t bytes, cuhold_pinned *out);
 
 // The pinned buffer's address. Never waits. The memory is the caller's to read and write until the handle is closed
 // or its instance shut down, even if the device is lost. A forked child sees zeros there.
 cuhold_status cuhold_pinned_data(cuhold_pinned pinned, void **out);
+
+// The same address, of memory that now also outlives the handle's close and its instance's shutdown, until
+// cuhold_pinned_release. It is for a host whose garbage collector decides when memory goes. Never waits.
+cuhold_status cuhold_pinned_keep(cuhold_pinned pinned, void **out);
+
+// Undoes one cuhold_pinned_keep, given the address that it gave. The memory goes once its handle, and the work that
+// uses it, have gone too. Never waits.
+cuhold_status cuhold_pinned_release(void *data);
 
 // Copies from ordinary memory into a buffer, in stream order. Returns once it has read all of `from`, which may be
 // before the GPU has it; the caller's memory is never touched afterwards.
@@ -1018,6 +1026,26 @@ cuhold_status cuhold_download_begin(cuhold_stream stream,
                                     uint64_t offset,
                                     uint64_t bytes,
                                     cuhold_transfer *out);
+
+// cuhold_upload_pinned as a transfer, which is DONE once the GPU has read the pinned buffer. Closing it before then
+// spoils the buffer, and does not stop the copy. Its steps need no `memory`.
+cuhold_status cuhold_upload_pinned_begin(cuhold_stream stream,
+                                         cuhold_buffer to,
+                                         uint64_t to_offset,
+                                         cuhold_pinned from,
+                                         uint64_t from_offset,
+                                         uint64_t bytes,
+                                         cuhold_transfer *out);
+
+// cuhold_download_pinned as a transfer, which is DONE once the bytes are there. A step fails if `from` is spoilt, and
+// does not report the stream's other failures. Closing it does not stop the copy. Its steps need no `memory`.
+cuhold_status cuhold_download_pinned_begin(cuhold_stream stream,
+                                           cuhold_buffer from,
+                                           uint64_t from_offset,
+                                           cuhold_pinned to,
+                                           uint64_t to_offset,
+                                           uint64_t bytes,
+                                           cuhold_transfer *out);
 
 // Advances a transfer until it is done, it is blocked, or about `slice_us` microseconds have passed, and gives its
 // `CUHOLD_TRANSFER_*` flags. With neither DONE nor BLOCKED, step again when convenient. Never sleeps waiting for the
@@ -1111,6 +1139,14 @@ cuhold_arg cuhold_arg_buffer_of(cuhold_buffer buffer, uint32_t element);
 // A pointer `offset` bytes into a buffer, at most to its end. The caller sees to its alignment. It suits a pointer to
 // any type, whatever the buffer holds, and an integer of 8 bytes too.
 cuhold_arg cuhold_arg_buffer_at(cuhold_buffer buffer, uint64_t offset);
+
+// A pointer `offset` bytes into a pinned buffer, at most to its end. The kernel or function reads and writes the host's
+// memory itself, across the bus, after earlier copies into it. Leave that memory alone until the stream has passed the
+// launch. If the launch is given a spoilt buffer and may write here, it is a failed command.
+cuhold_arg cuhold_arg_pinned(cuhold_pinned pinned, uint64_t offset);
+
+// The same for memory that holds this CUHOLD_ELEMENT_* type, and so is refused for a pointer to another.
+cuhold_arg cuhold_arg_pinned_of(cuhold_pinned pinned, uint64_t offset, uint32_t element);
 
 // A null pointer.
 cuhold_arg cuhold_arg_null(void);

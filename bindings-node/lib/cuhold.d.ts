@@ -35,6 +35,8 @@ import type {
   Field,
   FunctionArgument,
   FunctionStepArgument,
+  PinnedArray,
+  PinnedView,
   Placeholder,
   PointersIn,
   Scalar,
@@ -86,7 +88,7 @@ export function struct<const F extends Readonly<Record<string, Field>> | readonl
 ): Struct<PointersIn<F extends readonly unknown[] ? F[number] : F[keyof F]>>;
 
 /** For a TVM-FFI function: a buffer with a type and a shape, which are checked against its size. */
-export function tensor<Data extends DeviceBuffer | BufferPart | Placeholder>(
+export function tensor<Data extends DeviceBuffer | BufferPart | PinnedView | Placeholder>(
   data: Data,
   type: TensorType,
   shape: readonly number[],
@@ -206,6 +208,15 @@ export interface Device extends Handle {
   /** Loads a shared library of yours or of TVM-FFI's, wherever this GPU is driven from. 'cuhold/blas' is ours. */
   loadLibrary(path: string | URL, options?: WaitOptions | MakeOptions): Promise<Library>;
   alloc(byteLength: number, options?: AllocOptions): Promise<DeviceBuffer>;
+  /**
+   * Makes a zeroed array in pinned memory. Copies and kernels use it, and any view of it, where it is. Pinning is slow,
+   * so keep and reuse it.
+   */
+  allocPinned<T extends ArrayBufferView>(
+    type: PinnedType<T>,
+    length: number,
+    options?: WaitOptions,
+  ): Promise<Pinned<T>>;
   /** Makes a buffer that holds a copy of `data`. Leave `data` of over 64 KiB alone until the promise settles. */
   upload(data: Bytes, options?: StreamOptions & WaitOptions | StreamOptions & MakeOptions): Promise<DeviceBuffer>;
   createStream(options?: WaitOptions | MakeOptions): Promise<Stream>;
@@ -403,6 +414,15 @@ export interface Job extends Handle {
 }
 
 export type Bytes = ArrayBufferView | ArrayBufferLike;
+
+/** Its memory stays readable and writable after a close, a loss or a shutdown, until the last view is collected. */
+export type Pinned<T extends ArrayBufferView = ArrayBufferView> = PinnedArray<T> & Handle;
+
+/** Such as `Float32Array`. */
+export interface PinnedType<T> {
+  new (buffer: ArrayBuffer): T;
+  readonly BYTES_PER_ELEMENT: number;
+}
 
 /** Such as `Float32Array`. */
 export interface ArrayType<T> {

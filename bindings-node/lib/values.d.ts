@@ -6,7 +6,23 @@ import type { Constant, DeviceBuffer, LibraryObject } from './cuhold';
 export {};
 
 /** A number or a BigInt becomes the type that the kernel declares, and is refused if it does not fit. */
-export type Argument = DeviceBuffer | BufferPart | Value | number | bigint;
+export type Argument = DeviceBuffer | BufferPart | PinnedView | Value | number | bigint;
+
+declare const pinned: unique symbol;
+
+/** The memory of a pinned array. */
+export interface PinnedBuffer extends ArrayBuffer {
+  /** Only in the types. */
+  readonly [pinned]: true;
+}
+
+/** A pinned array, or any view of one. */
+export interface PinnedView extends ArrayBufferView {
+  readonly buffer: PinnedBuffer;
+}
+
+/** Such a view of the type `T`. */
+export type PinnedArray<T> = PinnedView & { subarray(begin?: number, end?: number): PinnedArray<T> } & T;
 
 /** An argument of a job's step, which can use no device's buffer. */
 export type StepArgument = Placeholder | PlainValue | Struct<Placeholder>;
@@ -17,6 +33,7 @@ export type FunctionArgument =
   | string
   | LibraryObject
   | Tensor<DeviceBuffer | BufferPart>
+  | Tensor<PinnedView>
   | readonly FunctionArgument[];
 
 /** An argument of a function in a pool. */
@@ -30,7 +47,7 @@ type PlainValue = Scalar | boolean | null | number | bigint;
 /** An argument that says its own type. `null` is a null pointer. */
 export type Value = Scalar | Struct | boolean | null;
 
-/** A typed array is an array inside the struct, and not a pointer. A job's scalar cannot be a field. */
+/** A typed array is an array inside the struct, unless it is pinned. A job's scalar cannot be a field. */
 export type Field = DeviceBuffer | BufferPart | Placeholder | Value | ArrayBufferView | number | bigint;
 
 /** The kinds of pointer among some fields. */

@@ -516,6 +516,8 @@ unsafe extern "C" {
     pub safe fn cuhold_device_trim(device: cuhold_device) -> cuhold_status;
     pub fn cuhold_pinned_alloc(device: cuhold_device, bytes: u64, out: *mut cuhold_pinned) -> cuhold_status;
     pub fn cuhold_pinned_data(pinned: cuhold_pinned, out: *mut *mut ::std::os::raw::c_void) -> cuhold_status;
+    pub fn cuhold_pinned_keep(pinned: cuhold_pinned, out: *mut *mut ::std::os::raw::c_void) -> cuhold_status;
+    pub fn cuhold_pinned_release(data: *mut ::std::os::raw::c_void) -> cuhold_status;
     pub fn cuhold_upload(
         stream: cuhold_stream,
         to: cuhold_buffer,
@@ -588,6 +590,24 @@ unsafe extern "C" {
         bytes: u64,
         out: *mut cuhold_transfer,
     ) -> cuhold_status;
+    pub fn cuhold_upload_pinned_begin(
+        stream: cuhold_stream,
+        to: cuhold_buffer,
+        to_offset: u64,
+        from: cuhold_pinned,
+        from_offset: u64,
+        bytes: u64,
+        out: *mut cuhold_transfer,
+    ) -> cuhold_status;
+    pub fn cuhold_download_pinned_begin(
+        stream: cuhold_stream,
+        from: cuhold_buffer,
+        from_offset: u64,
+        to: cuhold_pinned,
+        to_offset: u64,
+        bytes: u64,
+        out: *mut cuhold_transfer,
+    ) -> cuhold_status;
     pub fn cuhold_transfer_step(
         transfer: cuhold_transfer,
         memory: *mut ::std::os::raw::c_void,
@@ -653,6 +673,8 @@ unsafe extern "C" {
     pub safe fn cuhold_arg_buffer(buffer: cuhold_buffer) -> cuhold_arg;
     pub safe fn cuhold_arg_buffer_of(buffer: cuhold_buffer, element: u32) -> cuhold_arg;
     pub safe fn cuhold_arg_buffer_at(buffer: cuhold_buffer, offset: u64) -> cuhold_arg;
+    pub safe fn cuhold_arg_pinned(pinned: cuhold_pinned, offset: u64) -> cuhold_arg;
+    pub safe fn cuhold_arg_pinned_of(pinned: cuhold_pinned, offset: u64, element: u32) -> cuhold_arg;
     pub safe fn cuhold_arg_null() -> cuhold_arg;
     pub safe fn cuhold_arg_bool(value: i32) -> cuhold_arg;
     pub safe fn cuhold_arg_i8(value: i8) -> cuhold_arg;

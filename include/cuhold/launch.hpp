@@ -83,6 +83,7 @@ constexpr bool is_struct =
 template <class T> cuhold_arg argument(const T &value) noexcept {
   if constexpr (std::is_base_of_v<cuhold_arg, T>) return value;
   else if constexpr (std::is_convertible_v<const T &, cuhold_buffer>) return cuhold_arg_buffer(value);
+  else if constexpr (std::is_convertible_v<const T &, cuhold_pinned>) return cuhold_arg_pinned(value, 0);
   else if constexpr (std::is_convertible_v<const T &, cuhold_object>) return cuhold_arg_object(value);
   else if constexpr (is_text<T>) return cuhold_arg_text(std::string_view(value).data(), std::string_view(value).size());
   else if constexpr (std::is_null_pointer_v<T>) return cuhold_arg_null();

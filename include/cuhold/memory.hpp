@@ -38,6 +38,8 @@ struct BufferRef : Ref<cuhold_buffer> {
 struct PinnedRef : Ref<cuhold_pinned> {
   using Ref::Ref;
   void *data() const { return detail::output<void *>(cuhold_pinned_data, handle_); }
+  // As a kernel argument: a pointer this many bytes into the host's memory.
+  cuhold_arg at(uint64_t offset) const noexcept { return cuhold_arg_pinned(handle_, offset); }
 };
 
 using Buffer = Owner<BufferRef>;

@@ -6,7 +6,7 @@ pub mod functions;
 
 use self::structs::Decoder;
 use super::boundary::{input_array, read_element};
-use super::handles::cuhold_buffer;
+use super::handles::{cuhold_buffer, cuhold_pinned};
 use crate::model::argument::value::{Type, Value};
 use crate::model::argument::{Argument, Arguments, Given, MAX_ARGUMENTS, ObjectName, Pointer, Role, Target};
 use crate::model::error::{Result, fail};
@@ -34,6 +34,7 @@ const POOL_OBJECT: u32 = VALUE + 10;
 const TENSOR: u32 = VALUE + 11;
 const LIST: u32 = VALUE + 12;
 const IN_CONSTANT: u32 = VALUE + 13;
+const PINNED: u32 = VALUE + 32;
 const ROLES: [Role; 4] = [Role::Input, Role::Output, Role::Scratch, Role::Constant];
 
 impl cuhold_arg {
@@ -79,6 +80,10 @@ impl cuhold_arg {
                 let target = Target::Job(ROLES[detail], first as u32);
                 Argument::Pointer(Pointer { target, holds: Some(read_element(second as u32)?) })
             }
+            PINNED => Argument::Pointer(Pointer {
+                target: Target::Pinned { id: first, offset: second },
+                holds: Some(read_element(detail as u32)?),
+            }),
             IN_CONSTANT => Argument::Pointer(Pointer {
                 target: Target::InConstant { index: first as u32, offset: second },
                 holds: None,
@@ -137,6 +142,20 @@ pub extern "C" fn cuhold_arg_buffer_of(buffer: cuhold_buffer, element: u32) -> c
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_arg_buffer_at(buffer: cuhold_buffer, offset: u64) -> cuhold_arg {
     cuhold_arg::new(PART, 0, buffer.id, offset)
+}
+
+/// A pointer `offset` bytes into a pinned buffer, at most to its end. The kernel or function reads and writes the host's
+/// memory itself, across the bus, after earlier copies into it. Leave that memory alone until the stream has passed the
+/// launch. If the launch is given a spoilt buffer and may write here, it is a failed command.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuhold_arg_pinned(pinned: cuhold_pinned, offset: u64) -> cuhold_arg {
+    cuhold_arg_pinned_of(pinned, offset, Element::Any as u32)
+}
+
+/// The same for memory that holds this CUHOLD_ELEMENT_* type, and so is refused for a pointer to another.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuhold_arg_pinned_of(pinned: cuhold_pinned, offset: u64, element: u32) -> cuhold_arg {
+    cuhold_arg::new(PINNED, element, pinned.id, offset)
 }
 
 /// A null pointer.

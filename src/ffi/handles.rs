@@ -50,7 +50,7 @@ pub struct cuhold_pinned {
     pub id: u64,
 }
 
-/// A copy between ordinary memory and a buffer that the caller advances in steps.
+/// A copy between the host's memory and a buffer that the caller advances in steps.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]
 pub struct cuhold_transfer {

@@ -61,8 +61,8 @@ pub extern "C" fn cuhold_device_trim(device: cuhold_device) -> cuhold_status {
     boundary("cuhold_device_trim", || memory::trim(device.id))
 }
 
-/// Allocates zeroed, page-aligned host memory that the device copies to and from without the CPU. May wait, though not
-/// for kernels. Pinning is slow, so keep and reuse it.
+/// Allocates zeroed, page-aligned host memory that the device's copies and kernels reach without the CPU. May wait,
+/// though not for kernels. Pinning is slow, so keep and reuse it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuhold_pinned_alloc(
     device: cuhold_device,
@@ -87,4 +87,23 @@ pub unsafe extern "C" fn cuhold_pinned_data(pinned: cuhold_pinned, out: *mut *mu
         *out = pinned::data(pinned.id)?.cast();
         Ok(())
     })
+}
+
+/// The same address, of memory that now also outlives the handle's close and its instance's shutdown, until
+/// cuhold_pinned_release. It is for a host whose garbage collector decides when memory goes. Never waits.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuhold_pinned_keep(pinned: cuhold_pinned, out: *mut *mut c_void) -> cuhold_status {
+    boundary("cuhold_pinned_keep", || {
+        // SAFETY: NULL or valid, as the header requires.
+        let out = unsafe { output(out, "out") }?;
+        *out = pinned::keep(pinned.id)?.cast();
+        Ok(())
+    })
+}
+
+/// Undoes one cuhold_pinned_keep, given the address that it gave. The memory goes once its handle, and the work that
+/// uses it, have gone too. Never waits.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuhold_pinned_release(data: *mut c_void) -> cuhold_status {
+    boundary("cuhold_pinned_release", || pinned::release(data.addr()))
 }

@@ -1,9 +1,9 @@
-//! Copies to and from ordinary memory, for hosts that must not wait.
+//! Copies to and from the host's memory, for hosts that must not wait.
 
 use std::ffi::c_void;
 
 use super::boundary::{boundary, output};
-use super::handles::{cuhold_buffer, cuhold_stream, cuhold_transfer};
+use super::handles::{cuhold_buffer, cuhold_pinned, cuhold_stream, cuhold_transfer};
 use super::status::cuhold_status;
 use crate::runtime::ops::{Direction, Place, transfer};
 
@@ -47,6 +47,48 @@ pub unsafe extern "C" fn cuhold_download_begin(
         // SAFETY: NULL or valid, as the header requires.
         let out = unsafe { output(out, "out") }?;
         out.id = transfer::begin(stream.id, Direction::Down, Place { id: from.id, offset }, bytes)?;
+        Ok(())
+    })
+}
+
+/// cuhold_upload_pinned as a transfer, which is DONE once the GPU has read the pinned buffer. Closing it before then
+/// spoils the buffer, and does not stop the copy. Its steps need no `memory`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuhold_upload_pinned_begin(
+    stream: cuhold_stream,
+    to: cuhold_buffer,
+    to_offset: u64,
+    from: cuhold_pinned,
+    from_offset: u64,
+    bytes: u64,
+    out: *mut cuhold_transfer,
+) -> cuhold_status {
+    boundary("cuhold_upload_pinned_begin", || {
+        // SAFETY: NULL or valid, as the header requires.
+        let out = unsafe { output(out, "out") }?;
+        let (to, from) = (Place { id: to.id, offset: to_offset }, Place { id: from.id, offset: from_offset });
+        out.id = transfer::begin_pinned(stream.id, Direction::Up, to, from, bytes)?;
+        Ok(())
+    })
+}
+
+/// cuhold_download_pinned as a transfer, which is DONE once the bytes are there. A step fails if `from` is spoilt, and
+/// does not report the stream's other failures. Closing it does not stop the copy. Its steps need no `memory`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuhold_download_pinned_begin(
+    stream: cuhold_stream,
+    from: cuhold_buffer,
+    from_offset: u64,
+    to: cuhold_pinned,
+    to_offset: u64,
+    bytes: u64,
+    out: *mut cuhold_transfer,
+) -> cuhold_status {
+    boundary("cuhold_download_pinned_begin", || {
+        // SAFETY: NULL or valid, as the header requires.
+        let out = unsafe { output(out, "out") }?;
+        let (from, to) = (Place { id: from.id, offset: from_offset }, Place { id: to.id, offset: to_offset });
+        out.id = transfer::begin_pinned(stream.id, Direction::Down, from, to, bytes)?;
         Ok(())
     })
 }

@@ -32,6 +32,7 @@ void check_calls_fail(const handles *with, unsigned groups, cuhold_status status
   const cuhold_kernel kernel = {with->id[KERNEL]};
   const cuhold_launch_config config = CUHOLD_LAUNCH_CONFIG_INIT;
   const cuhold_arg args[] = {cuhold_arg_buffer(buffer), cuhold_arg_i32(1), cuhold_arg_i32(1)};
+  const cuhold_arg in_host[] = {cuhold_arg_pinned(pinned, 0), cuhold_arg_i32(1), cuhold_arg_i32(1)};
   cuhold_device_info info = CUHOLD_DEVICE_INFO_INIT;
   cuhold_memory_info memory = CUHOLD_MEMORY_INFO_INIT;
   uint32_t word = 0;
@@ -67,6 +68,7 @@ void check_calls_fail(const handles *with, unsigned groups, cuhold_status status
   CALL(ASKS | B, cuhold_buffer_size(buffer, &size));
   MAKE(WAITS | D, cuhold_pinned, cuhold_pinned_alloc(device, 64, &out));
   CALL(ASKS | P, cuhold_pinned_data(pinned, &address));
+  CALL(ASKS | P, cuhold_pinned_keep(pinned, &address));
   CALL(WAITS | S | B, cuhold_upload(stream, buffer, 0, &word, 4, PATIENCE_MS));
   CALL(WAITS | S | B, cuhold_download(stream, buffer, 0, &word, 4, PATIENCE_MS));
   CALL(QUEUES | S | B | P, cuhold_upload_pinned(stream, buffer, 0, pinned, 0, 4));
@@ -77,6 +79,8 @@ void check_calls_fail(const handles *with, unsigned groups, cuhold_status status
   CALL(STARTS | S | B, cuhold_buffer_spoil(stream, buffer, 0, 4, CUHOLD_ERR_DRIVER, "a test"));
   MAKE(STARTS | S | B, cuhold_transfer, cuhold_upload_begin(stream, buffer, 0, 4, &out));
   MAKE(STARTS | S | B, cuhold_transfer, cuhold_download_begin(stream, buffer, 0, 4, &out));
+  MAKE(STARTS | S | B | P, cuhold_transfer, cuhold_upload_pinned_begin(stream, buffer, 0, pinned, 0, 4, &out));
+  MAKE(STARTS | S | B | P, cuhold_transfer, cuhold_download_pinned_begin(stream, buffer, 0, pinned, 0, 4, &out));
   CALL(STARTS | T, cuhold_transfer_step(transfer, &size, 0, &word));
   MAKE(WAITS | D, cuhold_module, cuhold_module_load(device, ptx, sizeof ptx, &out));
   MAKE(WAITS | D, cuhold_module, cuhold_module_compile(device, "", 0, NULL, &out));
@@ -84,6 +88,7 @@ void check_calls_fail(const handles *with, unsigned groups, cuhold_status status
   CALL(ASKS | K, cuhold_kernel_parameter_count(kernel, &count));
   CALL(ASKS | K, cuhold_kernel_parameter(kernel, 0, &word, &word));
   CALL(QUEUES | S | K | B, cuhold_launch(stream, kernel, &config, args, COUNT(args)));
+  CALL(QUEUES | S | K | P, cuhold_launch(stream, kernel, &config, in_host, COUNT(in_host)));
   CALL(STARTS | S | K | B, cuhold_launch_check(stream, kernel, &config, args, COUNT(args)));
   MAKE(STARTS | D, cuhold_adopted, cuhold_adopt(device, destructor_visit, &refused, NULL, 0, &out));
   CALL(STARTS | D, cuhold_enter(device));

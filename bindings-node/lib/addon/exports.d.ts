@@ -16,36 +16,37 @@ export enum Allocation {
 export enum ArgumentType {
   buffer = 0,
   part = 1,
-  structure = 2,
-  array = 3,
-  null = 4,
-  bool = 5,
-  number = 6,
-  integer = 7,
-  unsigned = 8,
-  i8 = 9,
-  u8 = 10,
-  i16 = 11,
-  u16 = 12,
-  i32 = 13,
-  u32 = 14,
-  i64 = 15,
-  u64 = 16,
-  f16 = 17,
-  bf16 = 18,
-  f32 = 19,
-  f64 = 20,
-  input = 21,
-  output = 22,
-  scratch = 23,
-  constant = 24,
-  constant_part = 25,
-  text = 26,
-  list = 27,
-  tensor = 28,
-  handle = 29,
-  object = 30,
-  scalar = 31
+  pinned = 2,
+  structure = 3,
+  array = 4,
+  null = 5,
+  bool = 6,
+  number = 7,
+  integer = 8,
+  unsigned = 9,
+  i8 = 10,
+  u8 = 11,
+  i16 = 12,
+  u16 = 13,
+  i32 = 14,
+  u32 = 15,
+  i64 = 16,
+  u64 = 17,
+  f16 = 18,
+  bf16 = 19,
+  f32 = 20,
+  f64 = 21,
+  input = 22,
+  output = 23,
+  scratch = 24,
+  constant = 25,
+  constant_part = 26,
+  text = 27,
+  list = 28,
+  tensor = 29,
+  handle = 30,
+  object = 31,
+  scalar = 32
 }
 export interface CompileRequest {
   source: string
@@ -185,6 +186,8 @@ export function accept(stream: Id, buffer: Id): boolean
 export function acceptObject(stream: Id, object: Id): boolean
 export function adjustExternalMemory(bytes: number): void
 export function alloc(queue: number, callId: number, device: Id, bytes: number, kind: Allocation, pollUs: number): Id | null
+export function allocPinned(queue: number, callId: number, device: Id, bytes: number): void
+export function beginPinnedTransfer(stream: Id, buffer: Id, offset: number, bytes: number, upload: boolean, pinned: Id, pinnedOffset: number): Id
 export function beginTransfer(stream: Id, buffer: Id, offset: number, bytes: number, upload: boolean): Id
 export function bufferSize(buffer: Id): number
 export function cancelCall(queue: number, callId: number): void
@@ -199,6 +202,7 @@ export function compileImage(queue: number, callId: number, instance: Id, reques
 export function compileModule(queue: number, callId: number, device: Id, request: CompileRequest): void
 export function copy(stream: Id, to: Id, toOffset: number, from: Id, fromOffset: number, bytes: number): boolean
 export function copyAcross(queue: number, callId: number, to: CopyEnd, from: CopyEnd, bytes: number, timeoutMs: number): void
+export function copyMirror(pinned: Id, offset: number, array: Memory, bytes: number, isBack: boolean): void
 export function createCompletionQueue(wake: () => void): number
 export function createEvent(device: Id): Id
 export function createJob(pool: Id, kernels: Array<string>, packed: Packed): Id
@@ -231,6 +235,7 @@ export function noteExit(ms: number, isMainThread: boolean): void
 export function occupancy(queue: number, callId: number, kernel: Id, threads: number, sharedBytes: number): void
 export function openDevice(queue: number, callId: number, instance: Id, ordinal: number): void
 export function parameterName(owner: Id, kernelInPool: string | undefined | null, index: number): string
+export function pinnedMemory(pinned: Id, bytes: number, isFinalizedEarly: boolean): ArrayBuffer | null
 export function pollDevice(device: Id): boolean
 export function pollEvent(event: Id): boolean
 export function pollResult(result: Id): Outcome | null
@@ -258,6 +263,7 @@ export function shutDownAtEnd(): void
 export function shutdown(queue: number, callId: number, instance: Id, timeoutMs: number): void
 export function shutdownSync(instance: Id, timeoutMs: number): Report
 export function spoil(stream: Id, buffer: Id, offset: number, bytes: number, status: number, message: string): void
+export function stepPinnedTransfer(transfer: Id): number
 export function stepTransfer(transfer: Id, array: Memory, bytes: number, sliceUs: number): number
 export function streamPosition(stream: Id): number | null
 export function submitFunction(packed: Packed, durable: boolean): Id | null

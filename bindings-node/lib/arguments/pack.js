@@ -7,10 +7,13 @@ const { native } = require('../addon/native');
 const { MAX_U32, checkInteger, checkType } = require('../base/check');
 const { CuholdError, invalid, show, within } = require('../base/errors');
 const { peekResource, resourceOf } = require('../state/handle');
+const { isPinned, pinnedViewOf } = require('../state/pinned');
+const { elementOf } = require('./element');
 const { Scalar, isIntegerIn } = require('./typed-numbers');
 const { BufferPart, ArrayField, Placeholder, Struct } = require('./values');
 
 /** @import { Shape } from '../cuhold' */
+/** @import { PinnedView } from '../state/pinned' */
 /** @import { Resource } from '../state/resource' */
 
 const { ArgumentType } = native;
@@ -193,8 +196,14 @@ function putRareArgument(value, consumer) {
   } else if (typeof value === 'bigint') {
     if (!isIntegerIn(value, -(2 ** 63), 2 ** 64)) throw invalid(`no integer of 64 bits can hold ${show(value)}`);
     putValue(value < 0 ? ArgumentType.integer : ArgumentType.unsigned, value);
+  } else if (consumer.kind !== 'pool' && isPinned(value)) {
+    const { resource, array } = /** @type {PinnedView} */ (pinnedViewOf(value));
+    if (resource.gpu !== consumer.gpu) throw invalid('the pinned array belongs to another GPU, instance or pool');
+    putValue(ArgumentType.pinned, resource.id, elementOf(value));
+    putNumber(array.byteOffset);
   } else {
-    const remedy = consumer.kind === 'pool' ? 'make it an input or a pool.constant()' : 'upload it first';
+    const remedy =
+      consumer.kind === 'pool' ? 'make it an input or a pool.constant()' : 'upload it first, or use allocPinned()';
     const advice = ArrayBuffer.isView(value) ? `; ${remedy}` : '';
     throw invalid(`expected a number, a boolean, a pointer or a struct(), not ${show(value)}${advice}`);
   }

@@ -5,7 +5,8 @@ const { isTypedArray } = require('node:util').types;
 const { CUHOLD_ELEMENT_ANY } = require('../addon/constants');
 const { checkArray, checkBytes, checkInteger, checkOptions, checkType } = require('../base/check');
 const { invalid, show } = require('../base/errors');
-const { Handle } = require('../state/handle');
+const { Handle, peekResource } = require('../state/handle');
+const { isPinned, pinnedViewOf, resourceOfView } = require('../state/pinned');
 const { elementOf } = require('./element');
 const { Scalar, bytesOf } = require('./typed-numbers');
 
@@ -131,6 +132,7 @@ function fieldOf(value, key) {
   if (value instanceof Scalar) return field(bytesOf(value).length);
   if (typeof value === 'boolean') return field(1);
   if (typeof value === 'number' || typeof value === 'bigint') return field(4);
+  if (isPinned(value)) return field(8);
   if (isTypedArray(value)) {
     const bytes = checkInteger(value.byteLength, `the size of the field ${show(key)}`, 0, MAX_STRUCT_BYTES);
     return { ...field(bytes, value.BYTES_PER_ELEMENT), value: new ArrayField(value) };
@@ -215,12 +217,14 @@ function leavesOf(value) {
 }
 
 /**
- * The buffers that an argument points into, and its objects.
+ * The buffers and the pinned memory that an argument points into, and its objects.
  * @param {unknown} value
  */
-function buffersIn(value) {
-  const leaves = leavesOf(value).map((leaf) => (leaf instanceof BufferPart ? leaf.buffer : leaf));
-  return leaves.filter((leaf) => leaf instanceof Handle);
+function resourcesIn(value) {
+  return leavesOf(value).flatMap((leaf) => {
+    const pinned = pinnedViewOf(leaf);
+    return pinned ? resourceOfView(pinned) : (peekResource(leaf instanceof BufferPart ? leaf.buffer : leaf) ?? []);
+  });
 }
 
 module.exports = {
@@ -230,10 +234,10 @@ module.exports = {
   Placeholder,
   Struct,
   Tensor,
-  buffersIn,
   input: placeholders('input'),
   leavesOf,
   output: placeholders('output'),
+  resourcesIn,
   scalar: placeholders('scalar'),
   scratch: placeholders('scratch'),
   struct,

@@ -12,6 +12,7 @@ const { checkNotBehind } = require('../order/behind');
 const { checkHandles, submit } = require('../order/submit');
 const { Work } = require('../order/work');
 const { MaybeDurable, resourceOf, streamFor } = require('../state/handle');
+const { pinnedViewOf } = require('../state/pinned');
 const { Transfer, transferAcross } = require('./transfer');
 const { promiseOfWrite, refuseWrite } = require('./unawaited');
 
@@ -56,12 +57,13 @@ class DeviceBuffer extends MaybeDurable {
       stream = options.stream;
       const buffer = resourceOf(this, 'buffer');
       const array = checkView(data, 'the data');
+      const pinned = pinnedViewOf(array);
       const range = checkRange(buffer.bytes, byteOffset, array.byteLength);
       const work = workOn(stream, [buffer], range);
       const deadline = buffer.gpu.instance.deadline('the write', { timeoutMs, signal });
       checkStreamAccepts(work);
       noteElement(buffer, range.bytes, elementOf(data));
-      return new Transfer(work, range, array, deadline).write();
+      return new Transfer(work, range, array, deadline, pinned).write();
     } catch (error) {
       return refuseWrite(this, stream, error);
     }
@@ -202,7 +204,7 @@ function newRead(buffer, array, options) {
   const range = checkRange(buffer.bytes, options.byteOffset, array.byteLength);
   const deadline = buffer.gpu.instance.deadline('the read', options);
   checkBacklog(work.stream);
-  return new Transfer(work, range, array, deadline);
+  return new Transfer(work, range, array, deadline, pinnedViewOf(array));
 }
 
 /**

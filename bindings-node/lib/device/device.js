@@ -177,6 +177,17 @@ class Device extends Handle {
   }
 
   /**
+   * @template {ArrayBufferView} T
+   * @param {api.PinnedType<T>} Type
+   * @param {number} length
+   * @param {api.WaitOptions} options
+   * @returns {Promise<api.Pinned<T>>}
+   */
+  allocPinned(Type, length, options = {}) {
+    return ownedLater(make.allocPinned(this, Type, length, options));
+  }
+
+  /**
    * @param {api.Bytes} data
    * @param {api.MakeOptions & api.StreamOptions} options
    */

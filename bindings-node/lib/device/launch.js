@@ -3,7 +3,7 @@
 const { native } = require('../addon/native');
 const pack = require('../arguments/pack');
 const { Scalar } = require('../arguments/typed-numbers');
-const { buffersIn } = require('../arguments/values');
+const { resourcesIn } = require('../arguments/values');
 const { checkOptions } = require('../base/check');
 const { defer } = require('../order/submit');
 const { Work } = require('../order/work');
@@ -70,7 +70,7 @@ function resourcesOf(kernel, args) {
     if (typeof arg !== 'object' || arg === null) continue;
     const buffer = peekResource(arg);
     if (buffer === undefined) {
-      for (const inner of buffersIn(arg)) resources.push(/** @type {Resource} */ (peekResource(inner)));
+      for (const inner of resourcesIn(arg)) resources.push(inner);
     } else {
       resources.push(buffer);
       if (buffer.needs !== undefined) resources.push(...buffer.needs);

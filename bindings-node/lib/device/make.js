@@ -13,6 +13,7 @@ const { checkLibraryPath } = require('../base/library-path');
 const { checkBacklog } = require('../order/backlog');
 const { Work } = require('../order/work');
 const { resourceOf, streamFor } = require('../state/handle');
+const { checkPinnedSize, pinnedArray, pinnedViewOf } = require('../state/pinned');
 const { Resource, holding } = require('../state/resource');
 const { DeviceBuffer } = require('./buffer');
 const { Library } = require('./library');
@@ -91,6 +92,27 @@ async function alloc(owner, byteLength, options) {
 }
 
 /**
+ * @template {ArrayBufferView} T
+ * @param {api.Device} owner
+ * @param {api.PinnedType<T>} Type
+ * @param {number} length
+ * @param {api.WaitOptions} options
+ */
+async function allocPinned(owner, Type, length, options) {
+  const device = resourceOf(owner, 'device');
+  const bytes = checkPinnedSize(Type, length);
+  checkOptions(options, DEADLINE_OPTIONS);
+  const { gpu } = device;
+  const deadline = gpu.instance.deadline('pinning the memory', options);
+  return holding([device], async () => {
+    const id = await callForHandle(gpu.instance, deadline, (queue, callId) =>
+      native.allocPinned(queue, callId, device.id, bytes),
+    );
+    return pinnedArray(new Resource('pinned', id, gpu), Type, bytes);
+  });
+}
+
+/**
  * @param {api.Device} owner
  * @param {api.Bytes} data
  * @param {api.MakeOptions & api.StreamOptions} options
@@ -100,16 +122,18 @@ async function upload(owner, data, options) {
   const { stream: named, timeoutMs, signal } = options;
   const manner = { zeroed: false, durable: checkDurable(options) };
   const device = resourceOf(owner, 'device');
-  const array = copyIfSmall(checkBytes(data, 'the data'));
+  const pinned = pinnedViewOf(data);
+  const array = pinned?.array ?? copyIfSmall(checkBytes(data, 'the data'));
   const stream = streamFor(device, named);
   const deadline = device.gpu.instance.deadline('the upload', { timeoutMs, signal });
-  return holding([device, stream], async () => {
+  return holding(pinned ? [device, stream, pinned.resource] : [device, stream], async () => {
     const buffer = await allocate(device, array.byteLength, manner, deadline);
     buffer.element = elementOf(data);
     try {
       checkBacklog(stream);
       const target = { buffer, offset: 0, bytes: buffer.bytes };
-      await new Transfer(new Work(stream, named !== undefined, [buffer], target), target, array, deadline).run(true);
+      const work = new Work(stream, named !== undefined, [buffer], target);
+      await new Transfer(work, target, array, deadline, pinned).run(true);
     } catch (error) {
       buffer.close();
       throw error;
@@ -177,4 +201,4 @@ async function loadLibrary(owner, path, options) {
   });
 }
 
-module.exports = { alloc, compileModule, createStream, load, loadLibrary, newStream, upload };
+module.exports = { alloc, allocPinned, compileModule, createStream, load, loadLibrary, newStream, upload };

@@ -10,10 +10,13 @@ const { nextSlice, sliceLeftUs } = require('../base/slice');
 const { BacklogEntry } = require('../order/backlog');
 const { spoil } = require('../order/spoil');
 const { spoilInOrder } = require('../order/submit');
+const { Work } = require('../order/work');
+const { resourceOfView } = require('../state/pinned');
 const { promiseOfWrite } = require('./unawaited');
 
 /** @import { Deadline } from '../base/deadline' */
-/** @import { Work } from '../order/work' */
+/** @import { PinnedView } from '../state/pinned' */
+/** @import { Resource } from '../state/resource' */
 
 /** An array of up to this size is read before its call returns. */
 const SMALL_BYTES = 64 << 10;
@@ -27,7 +30,19 @@ function copyIfSmall(array) {
   return byteLength > SMALL_BYTES ? array : new Uint8Array(buffer, byteOffset, byteLength).slice();
 }
 
-/** A copy between an array and a buffer. It runs in slices on this thread, since a script can detach the array. */
+/**
+ * Whether the GPU reaches pinned memory. That of another GPU, or from before a restart, is ordinary memory to it.
+ * @param {PinnedView} view
+ * @param {Resource['gpu']} gpu
+ */
+function isReachable({ resource }, gpu) {
+  return resource.gpu === gpu && native.checkHandle(resource.id) === null;
+}
+
+/**
+ * A copy between an array and a buffer. For ordinary memory it runs in slices on this thread, since a script can detach
+ * the array. The GPU reaches pinned memory itself.
+ */
 class Transfer {
   #work;
   #offset;
@@ -35,6 +50,8 @@ class Transfer {
   #array;
   #deadline;
   #entry;
+  /** @type {{ id: bigint, offset: number } | undefined} Where the GPU finds the array. */
+  #pinned;
   #id = 0n;
   #flags = 0;
 
@@ -43,8 +60,15 @@ class Transfer {
    * @param {{ offset: number, bytes: number }} range
    * @param {ArrayBufferView} array As `checkView` gives it.
    * @param {Deadline} deadline
+   * @param {PinnedView | undefined} view Where the array lies, if it is pinned.
    */
-  constructor(work, { offset, bytes }, array, deadline) {
+  constructor(work, { offset, bytes }, array, deadline, view) {
+    if (view !== undefined && isReachable(view, work.stream.gpu)) {
+      const memory = resourceOfView(view);
+      work = new Work(work.stream, work.isNamed, [...work.resources, memory], work.target);
+      work.destination ??= memory;
+      if (!view.isMirrored) this.#pinned = { id: memory.id, offset: array.byteOffset };
+    }
     this.#work = work;
     this.#offset = offset;
     this.#bytes = bytes;
@@ -55,11 +79,12 @@ class Transfer {
 
   /**
    * Writes a caller's array. A small one is taken now. A large one is left alone until the call has returned, even on
-   * an idle stream, so that a program which changes it too soon does not go wrong only under load.
+   * an idle stream, so that a program which changes it too soon does not go wrong only under load. A pinned one
+   * is read in the stream's order, whatever its size, since earlier work may write it.
    */
   write() {
-    const isSmall = this.#bytes <= SMALL_BYTES;
-    const writing = this.run(isSmall);
+    const isSmall = this.#bytes <= SMALL_BYTES && this.#pinned === undefined && !this.#work.hasMirrors;
+    const writing = this.run(isSmall || this.#pinned !== undefined);
     if (this.#flags & CUHOLD_TRANSFER_DONE) return writing;
     if (isSmall) this.#array = copyIfSmall(this.#array);
     return promiseOfWrite(this.#work, writing);
@@ -70,13 +95,13 @@ class Transfer {
     const work = this.#work;
     const entry = this.#entry;
     const deadline = this.#deadline;
-    const { stream, resources, target } = work;
+    const { stream, target } = work;
     let endsEntry = true;
     try {
       if (entry.earlier) await deadline.race(entry.earlier);
       else if (!mayBeginNow) await Promise.resolve();
       while (!work.addWaits()) await waitUntil(stream, stream.id, 'room', deadline);
-      this.#id = native.beginTransfer(stream.id, resources[0].id, this.#offset, this.#bytes, target !== undefined);
+      this.#id = this.#begin();
       while (!(this.#flags & CUHOLD_TRANSFER_DONE)) {
         if (sliceLeftUs() === 0) {
           await nextSlice();
@@ -102,14 +127,23 @@ class Transfer {
     }
   }
 
+  #begin() {
+    const { stream, resources, target } = this.#work;
+    const [buffer, isUpload, pinned] = [resources[0].id, target !== undefined, this.#pinned];
+    if (pinned === undefined) return native.beginTransfer(stream.id, buffer, this.#offset, this.#bytes, isUpload);
+    return native.beginPinnedTransfer(stream.id, buffer, this.#offset, this.#bytes, isUpload, pinned.id, pinned.offset);
+  }
+
   /** Gives false if it must wait for the GPU. */
   #step() {
     const before = this.#flags;
-    this.#flags = native.stepTransfer(this.#id, this.#array, this.#bytes, sliceLeftUs());
+    if (this.#pinned !== undefined) this.#flags = native.stepPinnedTransfer(this.#id);
+    else this.#flags = native.stepTransfer(this.#id, this.#array, this.#bytes, sliceLeftUs());
     const newFlags = this.#flags & ~before;
     if (newFlags & CUHOLD_TRANSFER_QUEUED) {
       this.#work.recordUses();
-      this.#entry.markPlaced();
+      // Later calls copy from a mirror, and so must wait until it has been filled.
+      if (!this.#work.hasMirrors) this.#entry.markPlaced();
     }
     return !(this.#flags & CUHOLD_TRANSFER_BLOCKED);
   }

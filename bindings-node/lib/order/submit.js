@@ -6,10 +6,12 @@ const { waitUntil } = require('../addon/watch');
 const { NO_DEADLINE } = require('../base/deadline');
 const { CuholdError } = require('../base/errors');
 const { BacklogEntry, checkBacklog } = require('./backlog');
+const { withMirrors } = require('./mirrored');
 const { spoil } = require('./spoil');
 const { endSpan } = require('./usage');
 
 /** @import { Resource } from '../state/resource' */
+/** @import { DeferredCall } from './backlog' */
 /** @import { Work } from './work' */
 
 /** @param {Resource[]} resources */
@@ -64,15 +66,16 @@ function deferAwaited(work, attempt) {
   checkBacklog(stream);
   return new Promise((resolve, reject) => {
     const entry = BacklogEntry.of(work);
-    const placing = entry.placeLater({
+    /** @type {DeferredCall} */
+    const call = {
       attempt: () => place(work, attempt),
       wait: () => waitUntil(stream, stream.id, 'room', NO_DEADLINE),
       fail(error) {
         spoil(work, error);
         reject(error);
       },
-    });
-    placing.then(resolve);
+    };
+    entry.placeLater(work.hasMirrors ? withMirrors(work, call) : call).then(resolve);
   });
 }
 
@@ -104,14 +107,16 @@ function submitEvent(changes, reads, attempt) {
  * @param {Work} [work] What a failure spoils.
  */
 function placeOnStream(entry, stream, attempt, work) {
-  entry.placeLater({
+  /** @type {DeferredCall} */
+  const call = {
     attempt,
     wait: () => waitUntil(stream, stream.id, 'room', NO_DEADLINE),
     fail(error) {
       stream.keepFailure(error);
       if (work) spoil(work, error);
     },
-  });
+  };
+  entry.placeLater(work?.hasMirrors ? withMirrors(work, call) : call);
 }
 
 /**

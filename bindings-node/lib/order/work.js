@@ -15,14 +15,19 @@ class Work {
   /**
    * @param {Resource} stream
    * @param {boolean} isNamed Whether the caller named the stream.
-   * @param {Resource[]} resources Its kernel or function, and its buffers and objects.
+   * @param {Resource[]} resources Its kernel or function, and its buffers, pinned memory and objects.
    * @param {{ buffer: Resource, offset: number, bytes: number }} [target] What a write, fill or copy replaces.
    */
   constructor(stream, isNamed, resources, target) {
     this.stream = stream;
-    this.isNamed = isNamed;
+    this.hasMirrors = false;
+    for (let index = 1; index < resources.length; index++) this.hasMirrors ||= resources[index].isMirror;
+    // A mirror is copied whole, so calls that use one take turns whatever their streams.
+    this.isNamed = isNamed && !this.hasMirrors;
     this.resources = resources;
     this.target = target;
+    /** What it copies into, which a read sets if that is pinned memory. Every later use of that follows it. */
+    this.destination = target?.buffer;
   }
 
   /** Of a kernel or a function, which is then its first resource. */
@@ -31,8 +36,9 @@ class Work {
     return kind === 'kernel' || kind === 'function';
   }
 
-  /** Whether it must follow a call that is still in a backlog. */
+  /** Whether it must follow a call that is still in a backlog, or else go there itself. */
   followsBacklog() {
+    if (this.hasMirrors) return true;
     if (this.stream.gpu.backlogged.size === 0) return false;
     if (this.stream.lastEntry !== undefined) return true;
     return this.resources.some((resource) => this.entriesUsing(resource).length > 0);

@@ -10,7 +10,7 @@ const { Usage, endSpan } = require('../order/usage');
 /** @import { Gpu } from './instance-state' */
 /**
  * @typedef {'device' | 'stream' | 'event' | 'buffer' | 'module' | 'kernel' | 'library' | 'function' | 'object' | 'pool'
- *   | 'job'} Kind
+ *   | 'job' | 'pinned'} Kind
  */
 
 /** Failures that need not be kept, because every later call meets them too. */
@@ -26,6 +26,8 @@ class Resource {
   closed = false;
   /** Whether the library makes it again after a restart. JavaScript does that for a default stream. */
   isDurable = false;
+  /** Whether it is a `Mirror` of `pinned.js`. */
+  isMirror = false;
   #holds = 1;
   #isReleased = false;
   /** @type {BacklogEntry | undefined} For a stream, a pool or an event: the backlogged call that later ones follow. */

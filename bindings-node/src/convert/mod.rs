@@ -1,5 +1,6 @@
 //! JavaScript's values and errors, to and from C's.
 
+pub mod external;
 pub mod failure;
 pub mod packed;
 pub mod records;

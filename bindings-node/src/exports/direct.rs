@@ -10,7 +10,7 @@ use napi::bindgen_prelude::{FromNapiValue, JsObjectValue, Object, ToNapiValue, p
 use napi::{Env, JsError, check_status, sys};
 use napi_derive::napi;
 
-use super::{buffer, handles, job, launch, library, stream};
+use super::{buffer, handles, job, launch, library, pinned, stream};
 use crate::convert::failure::Result;
 
 /// The Node-API callback that converts the arguments and calls the function.
@@ -38,6 +38,11 @@ pub fn export(mut exports: Object, env: Env) -> napi::Result<()> {
     add("follow", callback!(stream::follow(stream, other, position)))?;
     add("beginTransfer", callback!(buffer::begin_transfer(stream, buffer, offset, bytes, upload)))?;
     add("stepTransfer", callback!(buffer::step_transfer(transfer, array, bytes, slice_us)))?;
+    add(
+        "beginPinnedTransfer",
+        callback!(pinned::begin_pinned_transfer(stream, buffer, offset, bytes, upload, pinned, pinned_offset)),
+    )?;
+    add("stepPinnedTransfer", callback!(pinned::step_pinned_transfer(transfer)))?;
     add("close", callback!(handles::close(handle)))?;
     add("submitRun", callback!(job::submit_run(packed, inputs)))?;
     add("pollRun", callback!(job::poll_run(ticket)))?;

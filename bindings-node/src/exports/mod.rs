@@ -16,6 +16,7 @@ mod job;
 mod launch;
 mod library;
 mod module;
+mod pinned;
 mod pool;
 mod stream;
 mod watch;

@@ -55,15 +55,17 @@ impl Pinned {
         Ok(address)
     }
 
-    /// The address at which kernels find the memory that `pin` gave this one for; or the same again, if pageable.
-    pub fn mapped(&self, address: u64) -> Result<u64> {
+    /// The address at which kernels find the memory that `pin` gave this one for, or the same again if pageable; and
+    /// its size.
+    pub fn mapped(&self, address: u64) -> Result<(u64, u64)> {
+        let bytes = self.mappings.get(&address).map_or(0, |mapping| mapping.bytes() as u64);
         if is_pageable(address) {
-            return Ok(address);
+            return Ok((address, bytes));
         }
         let mut mapped = 0;
         // SAFETY: the output is writable, and the driver only looks the address up.
         unsafe { call!(self.driver, cuMemHostGetDevicePointer_v2(&mut mapped, address as *mut _, 0)) }.check()?;
-        Ok(mapped)
+        Ok((mapped, bytes))
     }
 
     /// Unless the memory is pageable, this waits for every kernel, and stalls launches.

@@ -195,17 +195,17 @@ impl Active {
     /// Follows what is spoilt through a command, and tells whoever reads it.
     #[cold]
     fn spread(&self, shared: &Shared, command: Command<'_>, end: u64) {
-        let read = shared.change_spoilt(|spoilt| spoilt.follow(command));
-        let (Some(error), Command::Download { to, bytes, .. }) = (read, command) else { return };
-        let block = to.wrapping_sub(shared.staging.load(Relaxed)) / STAGING_BLOCK_BYTES as u64;
-        match shared.channel.downloads.get(block as usize) {
-            Some(cell) => {
-                cell.set(0, &error);
-                // The host will use this part of staging for something else.
-                shared.change_spoilt(|spoilt| spoilt.clear(to..to + bytes));
-            }
+        let Some(error) = shared.change_spoilt(|spoilt| spoilt.follow(command)) else { return };
+        if let Command::Download { to, bytes, .. } = command
+            && let block = to.wrapping_sub(shared.staging.load(Relaxed)) / STAGING_BLOCK_BYTES as u64
+            && let Some(cell) = shared.channel.downloads.get(block as usize)
+        {
+            cell.set(0, &error);
+            // The host will use this part of staging for something else.
+            shared.change_spoilt(|spoilt| spoilt.clear(to..to + bytes));
+        } else {
             // The host reads pinned memory without a call, so only its wait can tell it.
-            None => self.feed.queue.failures.push(end, &error),
+            self.feed.queue.failures.push(end, &error);
         }
     }
 

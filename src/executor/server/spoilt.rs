@@ -55,6 +55,8 @@ struct Variable {
 pub struct Spoilt {
     /// The end of each buffer and variable, by its start.
     buffers: BTreeMap<u64, u64>,
+    /// By where kernels find it, each pinned buffer's range as copies name it.
+    pinned: BTreeMap<u64, Range<u64>>,
     modules: FxHashMap<u64, Module>,
     /// Each function's module.
     functions: FxHashMap<u64, u64>,
@@ -74,6 +76,10 @@ impl Spoilt {
 
     pub fn add_buffer(&mut self, address: u64, bytes: u64) {
         self.buffers.insert(address, address + bytes);
+    }
+
+    pub fn add_pinned(&mut self, for_kernels: u64, range: Range<u64>) {
+        self.pinned.insert(for_kernels, range);
     }
 
     pub fn add_durable(&mut self, address: u64, bytes: u64, is_read_only: bool) {
@@ -101,10 +107,12 @@ impl Spoilt {
     /// Its addresses may be given out again.
     pub fn forget(&mut self, resource: Resource) {
         match resource {
-            Resource::Buffer { address, bytes }
-            | Resource::Durable { address, bytes }
-            | Resource::Pinned { address, bytes } => {
+            Resource::Buffer { address, bytes } | Resource::Durable { address, bytes } => {
                 self.forget_range(address..address + bytes);
+            }
+            Resource::Pinned { address, bytes } => {
+                self.pinned.retain(|_, range| range.start != address);
+                self.clear(address..address + bytes.max(1));
             }
             Resource::Module(module) => {
                 self.functions.retain(|_, owner| *owner != module);
@@ -130,11 +138,11 @@ impl Spoilt {
         }
     }
 
-    /// Takes in a command that was issued. A download of a spoilt buffer gives the error for whoever reads it.
+    /// Takes in a command that was issued. One that spoils the host's memory gives the error for whoever reads that.
     pub fn follow(&mut self, command: Command<'_>) -> Option<Error> {
         match command {
             Command::Launch(launch, pointers) => {
-                self.compute(Some(launch.function), pointers.each_in(launch.parameters), None);
+                return self.compute(Some(launch.function), pointers.each_in(launch.parameters), None);
             }
             Command::Upload { to, from, bytes } => self.overwrite(to..to + bytes, self.cause_in(from..from + bytes)),
             Command::Copy { to, from, bytes } => self.overwrite(to..to + bytes, self.cause_in(self.buffer_at(from))),
@@ -170,7 +178,8 @@ impl Spoilt {
 
     /// The error for reading the buffers and objects at these addresses, if any is spoilt.
     pub fn check(&self, pointers: impl Iterator<Item = (u64, Access)>) -> Option<Error> {
-        let causes = pointers.filter_map(|(at, _)| Some((OBJECTS.contains(&at), self.cause_in(self.buffer_at(at))?)));
+        let range_at = |at| self.pinned_at(at).unwrap_or_else(|| self.buffer_at(at));
+        let causes = pointers.filter_map(|(at, _)| Some((OBJECTS.contains(&at), self.cause_in(range_at(at))?)));
         // Accepting an object also clears what it needs.
         let (is_object, cause) = causes.min_by_key(|(is_object, cause)| (!is_object, cause.serial))?;
         Some(if is_object {
@@ -182,13 +191,20 @@ impl Spoilt {
 
     /// Takes in code that was given these addresses: a kernel, which also has its module's variables, a function or a
     /// stream call. It may read all of each buffer, so if it failed or any is spoilt, all that it may write is.
+    /// If pinned memory is among that, it gives the error for whoever reads it.
     pub fn compute(
         &mut self,
         function: Option<u64>,
         pointers: impl Iterator<Item = (u64, Access)>,
         failure: Option<&Error>,
-    ) {
-        let mut used: Vec<_> = pointers.map(|(address, access)| (self.buffer_at(address), access)).collect();
+    ) -> Option<Error> {
+        let mut writes_pinned = false;
+        let range_of = |(address, access)| {
+            let pinned = self.pinned_at(address);
+            writes_pinned |= pinned.is_some() && access == Access::Write;
+            (pinned.unwrap_or_else(|| self.buffer_at(address)), access)
+        };
+        let mut used: Vec<_> = pointers.map(range_of).collect();
         let handle = function.and_then(|function| self.functions.get(&function).copied());
         let variables = handle.and_then(|handle| self.modules.get(&handle)).map_or(&[][..], |m| &m.variables);
         let through_variables = variables.iter().filter_map(|Variable { name, range, .. }| {
@@ -199,14 +215,21 @@ impl Spoilt {
         let inherited = causes.min_by_key(|cause| cause.serial);
         used.extend(variables.iter().map(|variable| (variable.range.clone(), variable.access)));
 
-        let Some(cause) = inherited.or_else(|| failure.map(|error| self.new_cause(error))) else { return };
+        let cause = inherited.or_else(|| failure.map(|error| self.new_cause(error)))?;
         used.retain(|(range, access)| *access == Access::Write && self.durables.get(&range.start) != Some(&true));
         for (range, _) in used {
             self.spoil(range, &cause);
         }
         if let Some(module) = handle.and_then(|handle| self.modules.get_mut(&handle)) {
-            module.cause.get_or_insert(cause);
+            module.cause.get_or_insert(cause.clone());
         }
+        writes_pinned.then(|| cause.into_error("pinned memory that it writes", ""))
+    }
+
+    /// The whole of the pinned buffer that a kernel finds at the address.
+    fn pinned_at(&self, address: u64) -> Option<Range<u64>> {
+        let (start, range) = self.pinned.range(..=address).next_back()?;
+        (address - start < range.end - range.start).then(|| range.clone())
     }
 
     /// The whole of the buffer that holds the address, or an empty range.

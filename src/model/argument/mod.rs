@@ -66,6 +66,10 @@ pub enum Target {
         id: u64,
         offset: u64,
     },
+    Pinned {
+        id: u64,
+        offset: u64,
+    },
     /// One of a job's buffers, by its index among those of its role.
     Job(Role, u32),
     /// So many bytes into a pool's constant.

@@ -188,7 +188,7 @@ impl Job {
             self.typed.push(((role, index), wanted, self.steps.len(), offset));
         }
         match gap {
-            Gap::Pointer(Target::Buffer { .. }, ..) => {
+            Gap::Pointer(Target::Buffer { .. } | Target::Pinned { .. }, ..) => {
                 fail!(
                     InvalidArgument,
                     "a device's buffer does not survive a restart; use cuhold_pool_constant or an input"

@@ -63,4 +63,14 @@ impl Covered {
     pub fn own_failure(&self) -> Option<Error> {
         self.log.lock().between(self.since, self.mark.position)
     }
+
+    /// The same, and no wait reports it again. An earlier failure that is still to be reported is left for one.
+    pub fn take_own_failure(&self) -> Option<Error> {
+        let failure = self.own_failure()?;
+        let mut log = self.log.lock();
+        if log.between(log.reported, self.since).is_none() {
+            log.reported = log.reported.max(self.mark.position);
+        }
+        Some(failure)
+    }
 }

@@ -5,6 +5,7 @@ pub mod covered;
 pub mod ids;
 pub mod made;
 pub mod object;
+pub mod pinned;
 pub mod place;
 pub mod recipes;
 pub mod slab;

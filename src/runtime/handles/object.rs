@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::contents::Contents;
 use super::covered::Covered;
 use super::made::{Awaiting, Made};
+use super::pinned::Pinned;
 use super::uses::Uses;
 use crate::model::error::Result;
 use crate::model::id::Kind;
@@ -121,15 +122,6 @@ impl Buffer {
             None => self.written = mark,
         }
     }
-}
-
-pub struct Pinned {
-    pub mapping: Arc<Mapping>,
-    /// The executor's name for the memory.
-    pub address: u64,
-    pub bytes: u64,
-    /// The latest copy into it on each stream.
-    pub written: Vec<Covered>,
 }
 
 pub struct Module {

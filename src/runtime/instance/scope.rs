@@ -10,7 +10,8 @@ use crate::model::library::Library;
 use crate::runtime::handles::covered::Covered;
 use crate::runtime::handles::ids::{check_kind, stale};
 use crate::runtime::handles::made::Awaiting;
-use crate::runtime::handles::object::{Buffer, Module, Object, Pinned, Recording, Stream};
+use crate::runtime::handles::object::{Buffer, Module, Object, Recording, Stream};
+use crate::runtime::handles::pinned::Pinned;
 use crate::runtime::handles::place::Place;
 use crate::runtime::handles::table::{Entry, Table};
 use crate::runtime::link::Link;
@@ -79,6 +80,11 @@ impl Scope<'_> {
     pub fn look_at_buffer(&self, id: u64) -> Result<&Buffer> {
         let Object::Buffer(buffer) = self.look(id, Kind::Buffer)? else { unreachable!("it is a buffer's id") };
         Ok(buffer)
+    }
+
+    pub fn look_at_pinned(&self, id: u64) -> Result<&Pinned> {
+        let Object::Pinned(pinned) = self.look(id, Kind::Pinned)? else { unreachable!("it is a pinned buffer's id") };
+        Ok(pinned)
     }
 
     /// The address of `bytes` bytes at a place in a buffer.

@@ -44,7 +44,7 @@ impl Instance {
         let waits = state.scope(id).and_then(|mut scope| {
             if let Some(recipe) = scope.table.recipes.of_handle(id).filter(|it| it.dropped_download_on > it.told_of) {
                 recipe.told_of = recipe.dropped_download_on;
-                fail!(Stale, "the stream's copy to pinned memory was dropped when its device was lost; make it again");
+                fail!(Stale, "the stream's write to pinned memory was dropped when its device was lost; make it again");
             }
             let work = scope.work_of(id)?;
             Ok((Vec::from_iter(work.iter().map(|work| scope.link.blocker(Wait::Mark(work.mark)))), work))

@@ -45,6 +45,7 @@ use super::handles::object::Object;
 use crate::executor::{Channel, LANES};
 use crate::model::device::DeviceInfo;
 use crate::model::error::{Result, error};
+use crate::model::kernel::parameter::Access;
 use crate::model::work::command::{Mark, ZEROING_STREAM};
 use crate::model::work::request::{Request, Resource};
 use crate::os::clock::Time;
@@ -102,6 +103,7 @@ pub struct LaunchParts {
     /// The writes on other streams that it must follow.
     pub after: Vec<Mark>,
     pub buffers: Vec<u64>,
+    pub pinned: Vec<(u64, Access)>,
 }
 
 impl Link {

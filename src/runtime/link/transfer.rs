@@ -11,6 +11,7 @@ use crate::model::error::{Error, error};
 use crate::model::work::command::Mark;
 use crate::model::work::request::Resource;
 use crate::os::memory::Mapping;
+use crate::runtime::handles::covered::Covered;
 use crate::runtime::handles::object::{Module, Object};
 use crate::runtime::handles::place::{Direction, Place};
 use crate::runtime::handles::table::{Entry, Table};
@@ -36,6 +37,15 @@ pub struct Transfer {
     pub target: Target,
     /// For an upload to durable memory, which is done only once the GPU has it: the end of its latest piece.
     pub durable_end: Option<Mark>,
+    /// In place of the caller's memory and staging.
+    pub pinned: Option<Direct>,
+}
+
+/// A transfer to or from a pinned buffer, which is one command.
+pub struct Direct {
+    pub place: Place,
+    /// That command, once it is queued.
+    pub work: Option<Covered>,
 }
 
 /// What an upload spoils if it is abandoned. Its handles may have been closed by then.
@@ -53,7 +63,9 @@ impl Transfer {
         for (extent, _) in self.pieces {
             link.lease_until_finished(extent);
         }
-        if self.direction == Direction::Down || self.queued == self.bytes {
+        // The host is free to change pinned memory from now on.
+        let is_reading = self.pinned.and_then(|pinned| pinned.work).is_some_and(|work| !link.has_finished(work.mark));
+        if self.direction == Direction::Down || self.queued == self.bytes && !is_reading {
             return;
         }
         let Target { stream, address, module } = self.target;
@@ -68,7 +80,7 @@ impl Transfer {
             _ => return,
         };
         let cause = cause.cloned().unwrap_or_else(|| error!(Cancelled, "it was abandoned"));
-        let (queued, bytes) = (self.queued, self.bytes);
+        let (queued, bytes) = (if is_reading { 0 } else { self.queued }, self.bytes);
         let cause = cause.after(format_args!("an upload stopped after {queued} of {bytes} bytes: "));
         link.spoil(stream, written, owner, address, bytes, cause);
     }

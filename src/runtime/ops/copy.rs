@@ -1,9 +1,11 @@
 //! Copies and fills that need no memory of the caller's.
 
+use super::pinned_use;
 use super::stream::submit;
 use crate::model::error::{Result, fail};
 use crate::model::work::command::Command;
-use crate::runtime::handles::object::{Buffer, Pinned};
+use crate::runtime::handles::object::Buffer;
+use crate::runtime::handles::pinned::Teller;
 use crate::runtime::handles::place::{Direction, Place};
 use crate::runtime::instance::scope::Scope;
 use crate::runtime::link::wait::Poll;
@@ -79,38 +81,32 @@ pub fn note_use(scope: &Scope<'_>, stream: u64, buffers: impl IntoIterator<Item 
 }
 
 pub fn pinned(stream: u64, direction: Direction, buffer: Place, pinned: Place, bytes: u64) -> Result<()> {
-    submit(stream, |scope, number| {
-        let _ = scope.address_of(buffer, bytes)?;
-        let host = scope.pinned_address_of(pinned, bytes)?;
-        if bytes == 0 {
-            return Ok(Poll::Ready(()));
-        }
-        if let Poll::Wait(wait) = accept_if_reported(scope, number, pinned.id)? {
-            return Ok(Poll::Wait(wait));
-        }
-        let pushed = across(scope, number, direction, buffer, host, bytes, false)?;
-        if let (Poll::Ready(()), Direction::Down) = (&pushed, direction) {
-            let mut written = std::mem::take(&mut scope.pinned(pinned.id)?.written);
-            written.retain(|copy| copy.mark.stream != number && !scope.link.is_reported(copy));
-            written.push(scope.link.cover(number));
-            scope.pinned(pinned.id)?.written = written;
-        }
-        Ok(pushed)
-    })
+    submit(stream, |scope, number| queue_pinned(scope, number, direction, buffer, pinned, bytes, Teller::Wait))
 }
 
-/// Clears a spoilt pinned buffer once waits have reported every failure in it. The host may since have overwritten it,
-/// which we cannot see.
-fn accept_if_reported(scope: &mut Scope<'_>, stream: u64, id: u64) -> Result<Poll<()>> {
-    if !scope.link.channel.has_spoilt() {
+pub(super) fn queue_pinned(
+    scope: &mut Scope<'_>,
+    stream: u64,
+    direction: Direction,
+    buffer: Place,
+    pinned: Place,
+    bytes: u64,
+    teller: Teller,
+) -> Result<Poll<()>> {
+    let _ = scope.address_of(buffer, bytes)?;
+    let host = scope.pinned_address_of(pinned, bytes)?;
+    if bytes == 0 {
         return Ok(Poll::Ready(()));
     }
-    let Pinned { address, bytes, ref written, .. } = *scope.pinned(id)?;
-    let written = written.clone();
-    if !written.is_empty() && written.iter().all(|copy| scope.link.is_reported(copy)) {
-        return Ok(scope.link.push(stream, &[], Some(Command::Accept { to: address, bytes })));
+    let range = pinned.offset..pinned.offset + bytes;
+    if let Poll::Wait(wait) = pinned_use::make_way(scope, stream, pinned.id, range.clone())? {
+        return Ok(Poll::Wait(wait));
     }
-    Ok(Poll::Ready(()))
+    let pushed = across(scope, stream, direction, buffer, host, bytes, false)?;
+    if let (Poll::Ready(()), Direction::Down) = (&pushed, direction) {
+        pinned_use::note_copy(scope, stream, pinned.id, range, teller)?;
+    }
+    Ok(pushed)
 }
 
 pub fn between(stream: u64, to: Place, from: Place, bytes: u64) -> Result<()> {

@@ -9,6 +9,7 @@ use self::durable::recipe_for;
 pub use self::durable::{Origin, make};
 use super::Life;
 use super::guest::MAX_NAMED;
+use super::pinned_use::around_code;
 use super::stream::submit;
 use crate::model::argument::layout::lay_out;
 use crate::model::argument::{Arguments, Gap, ObjectName, Target, tagged};
@@ -105,6 +106,15 @@ fn prepare<'a>(scope: &Scope<'_>, id: u64, arguments: impl Arguments<'a>, manner
             extents.extend(signature.extent_for(at).map(|at| (at, buffer.bytes - offset)));
             Ok(address)
         }
+        Gap::Pointer(Target::Pinned { id, offset }, access, _) => {
+            let pinned = scope.look_at_pinned(id)?;
+            let address = pinned.pointer_to(Place { id, offset })?;
+            named.push((id, access));
+            place(at, offset);
+            Pointers::append(&mut pointers, at, access, offset == pinned.bytes);
+            extents.extend(signature.extent_for(at).map(|at| (at, pinned.bytes - offset)));
+            Ok(address)
+        }
         Gap::Object(ObjectName::Handle(id), access, wanted) => {
             let Object::Made(made) = scope.look(id, Kind::Object)? else { unreachable!("it is an object's id") };
             named.push((id, access));
@@ -159,6 +169,7 @@ fn queue(scope: &mut Scope<'_>, stream: u64, call: &Call, manner: Manner, result
     };
     // Whoever waits for a result is told of its failure. That spoils no object, nor what only an object can reach.
     let inside_objects = if manner.has_result() { Access::Read } else { Access::Write };
+    let is_open = |id| scope.table.look(id).is_ok();
     let mut changes_objects = false;
     for (place, (id, access)) in used().enumerate() {
         match &scope.table.look_at_needed(id)?.object {
@@ -166,8 +177,7 @@ fn queue(scope: &mut Scope<'_>, stream: u64, call: &Call, manner: Manner, result
                 after.extend(buffer.written().filter(|mark| mark.stream != stream));
                 owners.extend(scope.link.has_failed().then(|| buffer.resource()));
                 if place >= call.named.len() && buffer.bytes > 0 {
-                    let is_open = scope.table.look(id).is_ok();
-                    add_pointer(buffer.address, if is_open { access } else { access.min(inside_objects) });
+                    add_pointer(buffer.address, if is_open(id) { access } else { access.min(inside_objects) });
                 }
             }
             Object::Made(made) => {
@@ -176,6 +186,11 @@ fn queue(scope: &mut Scope<'_>, stream: u64, call: &Call, manner: Manner, result
                 if access == Access::Write {
                     made.uses.add_named_to(&mut after);
                     changes_objects = true;
+                }
+            }
+            Object::Pinned(pinned) => {
+                if let Some(address) = pinned.for_kernels.filter(|_| place >= call.named.len() && is_open(id)) {
+                    add_pointer(address, access);
                 }
             }
             _ => unreachable!("a call on a living link names buffers and objects"),
@@ -194,7 +209,8 @@ fn queue(scope: &mut Scope<'_>, stream: u64, call: &Call, manner: Manner, result
         pointers: Pointers(&pointers),
     };
     let launch = scope.link.next_launch();
-    let pushed = scope.link.push_using(stream, &after, &owners, Command::Function(invocation));
+    let push = |scope: &mut Scope<'_>| scope.link.push_using(stream, &after, &owners, Command::Function(invocation));
+    let pushed = around_code(scope, stream, used(), push)?;
     let is_queued = matches!(pushed, Poll::Ready(()));
     let covered = (is_queued && (changes_objects || manner.has_result())).then(|| scope.link.cover(stream));
     // Even a push that found no room may have queued a command to spoil a buffer.

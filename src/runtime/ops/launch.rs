@@ -1,6 +1,7 @@
 //! Checking a launch on the caller's side, so that an error comes from the call that caused it, and queueing it.
 
 use super::copy::note_use;
+use super::pinned_use::around_code;
 use super::stream::submit;
 use crate::model::argument::layout::lay_out;
 use crate::model::argument::{Arguments, Gap, Target};
@@ -21,12 +22,12 @@ pub fn launch<'a>(stream: u64, kernel: u64, shape: Shape, arguments: impl Argume
     submit(stream, |scope, number| {
         let mut parts = scope.link.launch_parts.take().unwrap_or_default();
         let pushed = prepare(scope, number, kernel, shape, arguments.clone(), &mut parts).and_then(|function| {
-            let LaunchParts { parameters, pointers, after, buffers } = &*parts;
+            let LaunchParts { parameters, pointers, after, pinned, .. } = &*parts;
             let command = Command::Launch(Launch { function, shape, parameters }, Pointers(pointers));
-            if after.is_empty() && !scope.link.has_failed() {
+            if after.is_empty() && pinned.is_empty() && !scope.link.has_failed() {
                 return Ok(scope.link.push(number, &[], Some(command)));
             }
-            push_behind_others(scope, number, kernel, after, buffers, command)
+            push_behind_others(scope, number, kernel, &parts, command)
         });
         scope.link.launch_parts = Some(parts);
         pushed
@@ -39,8 +40,7 @@ fn push_behind_others(
     scope: &mut Scope<'_>,
     stream: u64,
     kernel: u64,
-    after: &[Mark],
-    buffers: &[u64],
+    LaunchParts { after, buffers, pinned, .. }: &LaunchParts,
     command: Command<'_>,
 ) -> Result<Poll<()>> {
     let mut owners = Vec::new();
@@ -49,7 +49,8 @@ fn push_behind_others(
         owners.push(Resource::Module(module.handle));
         buffers.iter().try_for_each(|&id| scope.look_at_buffer(id).map(|buffer| owners.push(buffer.resource())))?;
     }
-    let pushed = scope.link.push_using(stream, after, &owners, command);
+    let push = |scope: &mut Scope<'_>| scope.link.push_using(stream, after, &owners, command);
+    let pushed = around_code(scope, stream, pinned.iter().copied(), push)?;
     note_use(scope, stream, buffers.iter().copied()).map(|()| pushed)
 }
 
@@ -69,7 +70,7 @@ fn prepare<'a>(
     id: u64,
     shape: Shape,
     arguments: impl Arguments<'a>,
-    LaunchParts { parameters, pointers, after, buffers }: &mut LaunchParts,
+    LaunchParts { parameters, pointers, after, buffers, pinned }: &mut LaunchParts,
 ) -> Result<u64> {
     let Object::Kernel(module, index) = scope.look(id, Kind::Kernel)? else { unreachable!("it is a kernel's id") };
     let kernel = &module.kernels[*index];
@@ -83,8 +84,15 @@ fn prepare<'a>(
     pointers.clear();
     after.clear();
     buffers.clear();
+    pinned.clear();
     after.extend(module.written().filter(is_pending));
     lay_out(kernel, arguments, parameters, |gap, at| {
+        if let Gap::Pointer(Target::Pinned { id, offset }, access, _) = gap {
+            let memory = scope.look_at_pinned(id)?;
+            pinned.push((id, access));
+            Pointers::append(pointers, at, access, offset == memory.bytes);
+            return memory.pointer_to(Place { id, offset });
+        }
         let Gap::Pointer(Target::Buffer { id, offset }, access, wanted) = gap else {
             fail!(InvalidArgument, "it stands for something of a job's, and so is only for cuhold_job_create");
         };

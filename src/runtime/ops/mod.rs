@@ -22,6 +22,7 @@ pub mod memory;
 pub mod module;
 pub mod peer;
 pub mod pinned;
+mod pinned_use;
 pub mod position;
 pub mod sequence;
 pub mod spoil;

@@ -1,22 +1,31 @@
-//! Allocating pinned buffers.
+//! Allocating pinned buffers, and keeping their memory for a host that cannot say when it has finished with it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::model::error::{Bytes, Result, fail};
+use crate::model::error::{Bytes, Error, Result, Status, fail};
 use crate::model::id::Kind;
+use crate::model::work::command::is_pageable;
 use crate::model::work::request::{Reply, Request, Resource};
+use crate::os::lock::Lock;
 use crate::os::memory::{Mapping, physical_bytes};
+use crate::os::per_process::PerProcess;
 use crate::runtime::deadline::Deadline;
-use crate::runtime::handles::ids::stale;
-use crate::runtime::handles::object::{Object, Pinned};
+use crate::runtime::handles::ids::{overtaken, stale};
+use crate::runtime::handles::object::Object;
+use crate::runtime::handles::pinned::Pinned;
 use crate::runtime::instance::Instance;
 use crate::runtime::instance::wait::RoundTrip;
+use crate::runtime::lifecycle::close::close;
 use crate::runtime::link::requests::unexpected;
 use crate::runtime::link::wait::{Poll, Wait};
 
 /// Closed pinned buffers wait for a quiet GPU. Past either of these, a new one waits for them.
 const MAX_CLOSED_PINNED: u64 = 64;
 const MAX_CLOSED_PINNED_BYTES: u64 = 256 << 20;
+
+/// By address, a reference for each time that the host has kept the memory.
+static KEPT: PerProcess<Lock<BTreeMap<usize, Vec<Arc<Mapping>>>>> = PerProcess::new();
 
 pub fn alloc(device: u64, bytes: u64) -> Result<u64> {
     let instance = Instance::of(device, Kind::Device)?;
@@ -38,7 +47,15 @@ pub fn alloc(device: u64, bytes: u64) -> Result<u64> {
         },
     )?;
     drop(quiet);
-    pin(instance, device, bytes, deadline)
+    let id = pin(instance, device, bytes, deadline)?;
+    match map_within(instance, id, deadline) {
+        // Copies can still use it.
+        Ok(_) | Err(Error { status: Status::Driver | Status::Unsupported, .. }) => Ok(id),
+        Err(error) => {
+            let _ = close(id);
+            Err(overtaken(error))
+        }
+    }
 }
 
 /// The same, without waiting for closed pinned buffers to be freed.
@@ -56,29 +73,63 @@ fn pin(instance: &Instance, device: u64, bytes: u64, deadline: &Deadline) -> Res
         |_| Ok(Poll::Ready(Request::Pin { bytes })),
         |scope, reply| match reply {
             Reply::Made(Resource::Pinned { address, .. }) => {
-                scope.insert(Object::Pinned(Pinned { mapping, address, bytes, written: Vec::new() }))
+                scope.insert(Object::Pinned(Pinned::new(mapping, address, bytes)))
             }
             other => Err(unexpected(&other)),
         },
     )
 }
 
-pub fn data(id: u64) -> Result<*mut u8> {
+fn memory_of(id: u64) -> Result<Arc<Mapping>> {
     // The memory is ours, not the driver's, so it outlives the device.
     match &Instance::of(id, Kind::Pinned)?.lock().table.get(id)?.object {
-        Object::Pinned(pinned) => Ok(pinned.mapping.start()),
+        Object::Pinned(pinned) => Ok(pinned.mapping.clone()),
         _ => Err(stale()),
     }
+}
+
+pub fn data(id: u64) -> Result<*mut u8> {
+    memory_of(id).map(|mapping| mapping.start())
+}
+
+/// Gives the address of the memory, which stays mapped until `release`.
+pub fn keep(id: u64) -> Result<*mut u8> {
+    let mapping = memory_of(id)?;
+    let start = mapping.start();
+    KEPT.get().lock().entry(start.addr()).or_default().push(mapping);
+    Ok(start)
+}
+
+pub fn release(address: usize) -> Result<()> {
+    let mut kept = KEPT.get().lock();
+    let Some(references) = kept.get_mut(&address) else {
+        fail!(InvalidArgument, "{address:#x} did not come from cuhold_pinned_keep, or has been released already");
+    };
+    let reference = references.pop();
+    if references.is_empty() {
+        kept.remove(&address);
+    }
+    // Unmapping may take long.
+    drop(kept);
+    drop(reference);
+    Ok(())
 }
 
 /// The address at which kernels find a pinned buffer, and its memory.
 pub fn map_for_kernels(id: u64) -> Result<(u64, Arc<Mapping>)> {
     let instance = Instance::of(id, Kind::Pinned)?;
-    let deadline = &instance.deadline()?;
+    map_within(instance, id, &instance.deadline()?)
+}
+
+fn map_within(instance: &Instance, id: u64, deadline: &Deadline) -> Result<(u64, Arc<Mapping>)> {
     RoundTrip { instance, id, deadline, what: "the driver to answer", region: None }.ask(
         |scope| Ok(Poll::Ready(Request::Mapped { address: scope.pinned(id)?.address })),
         |scope, reply| match reply {
-            Reply::Range { address, .. } => Ok((address, scope.pinned(id)?.mapping.clone())),
+            Reply::Range { address, .. } => {
+                let pinned = scope.pinned(id)?;
+                pinned.for_kernels = Some(address).filter(|&address| !is_pageable(address));
+                Ok((address, pinned.mapping.clone()))
+            }
             other => Err(unexpected(&other)),
         },
     )

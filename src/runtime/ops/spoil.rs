@@ -37,6 +37,8 @@ pub fn accept_object(stream: u64, id: u64) -> Result<()> {
                     made.uses.add_named_to(&mut after);
                     (made.address(), 1, &made.uses)
                 }
+                // It is cleared once waits have told of its failures.
+                Object::Pinned(_) => continue,
                 _ => unreachable!("an object on a living link needs buffers and objects"),
             };
             let pushed = scope.link.push_using(number, &after, &owners, Command::Accept { to, bytes });

@@ -1,11 +1,14 @@
 //! Copies between ordinary memory and a buffer, a piece at a time through staging, so that the CPU's copy of one piece
 //! overlaps the GPU's copy of another. A blocking call and an event loop drive the same steps.
 
+mod pinned;
+
 use std::collections::VecDeque;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::pinned::begin_pinned;
 use super::copy::across;
 use crate::model::error::{Error, Result, error, fail};
 use crate::model::id::Kind;
@@ -75,7 +78,8 @@ pub unsafe fn run_until(
 ) -> Result<()> {
     const WHAT: &str = "the copy, and the work before it in the stream";
     let instance = Instance::of(stream, Kind::Stream)?;
-    let mut transfer = Transfer::new(&mut instance.lock().scope(stream)?, stream, direction, place, bytes)?;
+    let mut transfer =
+        with(stream, Kind::Stream, |scope| Ok(Transfer::new(scope, stream, direction, place, bytes)?.helped(scope)))?;
     let mut drive = || loop {
         // SAFETY: the caller's contract.
         match unsafe { transfer.advance(instance, memory) }? {
@@ -97,10 +101,8 @@ pub unsafe fn run_until(
 
 pub fn begin(stream: u64, direction: Direction, place: Place, bytes: u64) -> Result<u64> {
     with(stream, Kind::Stream, |scope| {
-        let transfer = Transfer::new(scope, stream, direction, place, bytes)?;
-        let id = scope.insert(Object::Transfer)?;
-        scope.link.transfers.insert(id, transfer);
-        Ok(id)
+        let transfer = Transfer::new(scope, stream, direction, place, bytes)?.helped(scope);
+        transfer.into_handle(scope)
     })
 }
 
@@ -112,7 +114,8 @@ pub unsafe fn step(id: u64, memory: *mut u8, slice_us: u32) -> Result<Step> {
     let taken = instance.lock().scope(id)?.link.transfers.remove(&id);
     let mut transfer = taken.ok_or_else(|| error!(InvalidArgument, "another thread is stepping this transfer"))?;
     let mut drive = || {
-        let Some(memory) = NonNull::new(memory).or((transfer.bytes == 0).then(NonNull::dangling)) else {
+        let is_unused = transfer.bytes == 0 || transfer.pinned.is_some();
+        let Some(memory) = NonNull::new(memory).or(is_unused.then(NonNull::dangling)) else {
             fail!(InvalidArgument, "`memory` is NULL");
         };
         let mut is_flowing = false;
@@ -170,10 +173,23 @@ impl Transfer {
             is_piece_spent: false,
             waits_for: None,
             staging: scope.link.staging.memory.clone(),
-            helpers: (bytes >= WORTH_HELP).then(|| scope.copier.get_or_insert_with(Copier::start).helpers.clone()),
+            helpers: None,
             target: Target { stream: number, address, module },
             durable_end: None,
+            pinned: None,
         })
+    }
+
+    /// Gives a large one the copier's threads.
+    fn helped(self, scope: &mut Scope<'_>) -> Self {
+        let is_large = self.bytes >= WORTH_HELP;
+        Self { helpers: is_large.then(|| scope.copier.get_or_insert_with(Copier::start).helpers.clone()), ..self }
+    }
+
+    fn into_handle(self, scope: &mut Scope<'_>) -> Result<u64> {
+        let id = scope.insert(Object::Transfer)?;
+        scope.link.transfers.insert(id, self);
+        Ok(id)
     }
 
     /// Queues what it can, and then copies one piece if there is one to copy.
@@ -183,7 +199,11 @@ impl Transfer {
     unsafe fn advance(&mut self, instance: &Instance, memory: NonNull<u8>) -> Result<Advance> {
         let mut state = instance.lock();
         let mut scope = state.link_scope(self.link)?;
-        let next = if self.direction == Direction::Up { self.next_up(&mut scope) } else { self.next_down(&mut scope) };
+        let next = match self.direction {
+            _ if self.pinned.is_some() => self.next_pinned(&mut scope),
+            Direction::Up => self.next_up(&mut scope),
+            Direction::Down => self.next_down(&mut scope),
+        };
         self.waits_for = None;
         let extent = match next? {
             Next::Done => return Ok(Advance::Done),

@@ -23,8 +23,8 @@ const MISTAKES = [
     /a kernel argument is a buffer/,
   ],
   [
-    'a_pinned_buffer_does_not_pass_for_a_struct',
-    'void f(cuhold::StreamRef s, cuhold::PinnedRef p) { s.launch({}, {}, p); }',
+    'an_event_does_not_pass_for_a_struct',
+    'void f(cuhold::StreamRef s, cuhold::EventRef e) { s.launch({}, {}, e); }',
     /a kernel argument is a buffer/,
   ],
   [

@@ -226,11 +226,15 @@ impl State {
 }
 
 /// Tells whoever is to know how the call that ends at `end` went.
-fn report(shared: &Shared, feed: &Feed, call: Invocation<'_>, end: u64, outcome: Result<Vec<Item>>) {
+fn report(shared: &Shared, feed: &Feed, call: Invocation<'_>, end: u64, mut outcome: Result<Vec<Item>>) {
     // A run has buffers that no one else reads.
     if !matches!(call.purpose, Purpose::Step { .. }) && (outcome.is_err() || shared.channel.has_spoilt()) {
         let pointers = call.pointers.each_in(call.parameters);
-        shared.change_spoilt(|spoilt| spoilt.compute(None, pointers, outcome.as_ref().err()));
+        let in_pinned = shared.change_spoilt(|spoilt| spoilt.compute(None, pointers, outcome.as_ref().err()));
+        // One for a result is not run on what is spoilt. An object that it has made must not be lost.
+        if let (Some(error), Ok(_), Purpose::Launch { .. }) = (in_pinned, &outcome, call.purpose) {
+            outcome = Err(error);
+        }
     }
     match (call.purpose, outcome) {
         (Purpose::Result(number), outcome) => send(shared, &(number, outcome)),

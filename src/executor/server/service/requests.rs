@@ -61,7 +61,11 @@ impl Service {
                 let (threads, blocks) = unsafe { engine::occupancy(context, function, threads, shared_bytes) }?;
                 Reply::Occupancy { threads, blocks }
             }
-            (Request::Mapped { address }, _) => Reply::Range { address: self.pinned.mapped(address)?, bytes: 0 },
+            (Request::Mapped { address }, _) => {
+                let (mapped, bytes) = self.pinned.mapped(address)?;
+                self.shared.change_spoilt(|spoilt| spoilt.add_pinned(mapped, address..address + bytes));
+                Reply::Range { address: mapped, bytes }
+            }
             (Request::Memory, _) => self.usage()?,
             (Request::Trim, _) => self.memory.trim().map(|()| Reply::Done)?,
             (Request::Elapsed { start, end }, _) => {

@@ -8,6 +8,7 @@ use crate::diagnostics::log::log;
 use crate::model::error::{Error, Status};
 use crate::os::clock::Time;
 use crate::runtime::handles::object::{Buffer, Object};
+use crate::runtime::handles::pinned::Teller;
 use crate::runtime::handles::recipes::{Kept, Recipe};
 use crate::runtime::instance::state::State;
 use crate::runtime::lifecycle::{close, twins};
@@ -63,8 +64,8 @@ fn note_what_is_kept(state: &mut State, lost: u64) {
     for (id, entry) in table.iter().filter(|(_, entry)| entry.link == lost) {
         match &entry.object {
             Object::Pinned(pinned) => {
-                let unfinished = pinned.written.iter().filter(|copy| !link.has_finished(copy.mark));
-                downloading.extend(unfinished.map(|copy| copy.mark.stream));
+                let marks = pinned.written.iter().filter(|it| it.teller == Teller::Wait).map(|it| it.work.mark);
+                downloading.extend(marks.filter(|&mark| !link.has_finished(mark)).map(|mark| mark.stream));
             }
             Object::Stream(stream) => {
                 kept.push((id, Some(stream.number), Kept { timeout_ms: stream.timeout_ms, ..Kept::default() }))

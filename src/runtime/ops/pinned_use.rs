@@ -1,0 +1,71 @@
+//! What a command that uses a pinned buffer must follow, and what it leaves for later ones.
+
+use std::ops::Range;
+
+use crate::model::error::Result;
+use crate::model::id::Kind;
+use crate::model::kernel::parameter::Access;
+use crate::model::work::command::Command;
+use crate::runtime::handles::pinned::{Pinned, Teller, Written};
+use crate::runtime::instance::scope::Scope;
+use crate::runtime::link::Link;
+use crate::runtime::link::wait::Poll;
+
+/// Whether the write has finished, and the host has heard of any failure in it.
+fn is_settled(link: &Link, written: &Written) -> bool {
+    written.teller == Teller::Told || link.is_reported(&written.work)
+}
+
+/// Has the stream follow the copies into a range, which is not empty, before a command that uses it.
+///
+/// A spoilt pinned buffer is also cleared, once the host has heard of every failure in it. The host may since have
+/// overwritten it, which we cannot see.
+pub fn make_way(scope: &mut Scope<'_>, stream: u64, id: u64, range: Range<u64>) -> Result<Poll<()>> {
+    let Pinned { address, bytes, ref written, ref copies, .. } = *scope.look_at_pinned(id)?;
+    let link = &*scope.link;
+    let after = Vec::from_iter(copies.overlapping(range).map(|(_, &end)| end));
+    let accepts = link.channel.has_spoilt() && written.iter().all(|it| is_settled(link, it));
+    Ok(scope.link.push(stream, &after, accepts.then_some(Command::Accept { to: address, bytes })))
+}
+
+/// For a copy into the range, which has just been queued.
+pub fn note_copy(scope: &mut Scope<'_>, stream: u64, id: u64, range: Range<u64>, teller: Teller) -> Result<()> {
+    let is_quiet = scope.look_at_pinned(id)?.written.iter().all(|it| scope.link.has_finished(it.work.mark));
+    let end = scope.link.mark(stream);
+    let copies = &mut scope.pinned(id)?.copies;
+    if is_quiet {
+        copies.clear();
+    }
+    copies.insert(range, end);
+    note_write(scope, stream, id, teller)
+}
+
+fn note_write(scope: &mut Scope<'_>, stream: u64, id: u64, teller: Teller) -> Result<()> {
+    let mut written = std::mem::take(&mut scope.pinned(id)?.written);
+    written.retain(|it| (it.work.mark.stream, it.teller) != (stream, teller) && !is_settled(scope.link, it));
+    written.push(Written { work: scope.link.cover(stream), teller });
+    scope.pinned(id)?.written = written;
+    Ok(())
+}
+
+/// Has `push` queue a kernel or a function that is given these handles, of which only open pinned buffers matter here.
+pub fn around_code(
+    scope: &mut Scope<'_>,
+    stream: u64,
+    given: impl Iterator<Item = (u64, Access)>,
+    push: impl FnOnce(&mut Scope<'_>) -> Poll<()>,
+) -> Result<Poll<()>> {
+    let pinned = Vec::from_iter(given.filter(|&(id, _)| Kind::Pinned.is_of(id) && scope.table.look(id).is_ok()));
+    for &(id, _) in &pinned {
+        if let Poll::Wait(wait) = make_way(scope, stream, id, 0..u64::MAX)? {
+            return Ok(Poll::Wait(wait));
+        }
+    }
+    let pushed = push(scope);
+    if let Poll::Ready(()) = pushed {
+        for (id, _) in pinned.into_iter().filter(|&(_, access)| access == Access::Write) {
+            note_write(scope, stream, id, Teller::Wait)?;
+        }
+    }
+    Ok(pushed)
+}
