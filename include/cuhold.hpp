@@ -14,6 +14,7 @@
 #include "cuhold/debug.hpp"
 #include "cuhold/device.hpp"
 #include "cuhold/jobs.hpp"
+#include "cuhold/serving.hpp"
 
 namespace cuhold {
 
@@ -25,6 +26,13 @@ struct InstanceRef : Ref<cuhold_instance> {
   Pool create_pool() const { return Pool(detail::output<cuhold_pool>(cuhold_pool_create, handle_, nullptr)); }
   Pool create_pool(const cuhold_pool_options &options) const {
     return Pool(detail::output<cuhold_pool>(cuhold_pool_create, handle_, &options));
+  }
+  Remote connect(const std::string &path, uint32_t timeout_ms = default_timeout_ms) const {
+    return Remote(detail::output<cuhold_remote>(cuhold_connect, handle_, detail::c_text(path), timeout_ms));
+  }
+  // cuhold_pool_connect
+  Remote connect(cuhold_pool pool, uint32_t timeout_ms = default_timeout_ms) const {
+    return Remote(detail::output<cuhold_remote>(cuhold_pool_connect, handle_, pool, timeout_ms));
   }
   Image compile(std::string_view source, const CompileOptions &options) const {
     return detail::compile_to<Image>(cuhold_compile, handle_, source, options);

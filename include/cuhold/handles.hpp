@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "../cuhold.h"
 
@@ -65,6 +66,27 @@ template <class Out, class Function, class... Inputs> Out record(Function functi
   out.struct_size = sizeof out;
   check(function(inputs..., &out));
   return out;
+}
+
+// Calls a C function that gives each `Item` to a callback, and collects what `convert` makes of them.
+template <class Item, class Function, class Handle, class Convert>
+auto list(Function function, Handle handle, Convert convert) {
+  struct Listing {
+    Convert convert;
+    std::vector<decltype(convert(Item{}))> items{};
+    std::exception_ptr failure{};
+  } listing{convert};
+  auto add = [](void *context, Item item) noexcept {
+    auto &to = *static_cast<Listing *>(context);
+    try {
+      to.items.push_back(to.convert(item));
+    } catch (...) {
+      to.failure = std::current_exception();
+    }
+  };
+  check(function(handle, add, &listing));
+  if (listing.failure) std::rethrow_exception(listing.failure);
+  return std::move(listing.items);
 }
 
 template <class Handle> void drop(Handle handle) noexcept { cuhold_close(handle.id); }

@@ -72,6 +72,12 @@ struct JobRef : Ref<cuhold_job> {
 
 using Job = Owner<JobRef>;
 
+// cuhold_named_job, holding its own name.
+struct NamedJob {
+  std::string name;
+  JobRef job;
+};
+
 // A constant or an object of a pool's, as the argument that stands for it in that pool's steps and objects. It is not
 // an owner: the pool keeps the thing until close() is called on any copy.
 class PoolItem : public cuhold_arg {
@@ -141,6 +147,30 @@ struct PoolRef : Watchable<cuhold_pool> {
       list.push_back({detail::c_text(step.kernel), config, args.data(), args.size()});
     }
     return Job(detail::output<cuhold_job>(cuhold_job_create, handle_, list.data(), list.size()));
+  }
+
+  void listen(const std::string &path, const std::vector<NamedJob> &jobs,
+              const cuhold_listen_options &options = CUHOLD_LISTEN_OPTIONS_INIT) const {
+    check(cuhold_pool_listen(handle_, detail::c_text(path), named(jobs).data(), jobs.size(), &options));
+  }
+  // With no path: only for the children that are forked from now on.
+  void listen(const std::vector<NamedJob> &jobs,
+              const cuhold_listen_options &options = CUHOLD_LISTEN_OPTIONS_INIT) const {
+    check(cuhold_pool_listen(handle_, nullptr, named(jobs).data(), jobs.size(), &options));
+  }
+  void publish(const std::vector<NamedJob> &jobs) const {
+    check(cuhold_pool_publish(handle_, named(jobs).data(), jobs.size()));
+  }
+  // cuhold_pool_list_clients
+  std::vector<cuhold_client_info> clients() const {
+    return detail::list<const cuhold_client_info *>(cuhold_pool_list_clients, handle_, [](auto *one) { return *one; });
+  }
+
+private:
+  static std::vector<cuhold_named_job> named(const std::vector<NamedJob> &jobs) {
+    std::vector<cuhold_named_job> list;
+    for (const auto &[name, job] : jobs) list.push_back({detail::c_text(name), job});
+    return list;
   }
 };
 

@@ -12,7 +12,7 @@ const env = {
 };
 
 /** These name their modes, or use only pools, whose members are workers in both of the runner's modes. */
-const ONCE = /^cpp\/(guests|storage|jobs|durable)\//;
+const ONCE = /^cpp\/(guests|storage|jobs|durable|serving)\//;
 
 const COMPILE = 'printf "#include <cuhold.hpp>\\n%s\\n" "$1" | c++ -std=c++17 -fsyntax-only -Iinclude -xc++ $2 -';
 

@@ -85,6 +85,11 @@ template <class Instance> static void jobs(Instance &cuda) {
   weighed.wait();
   weighed.read(0, 2 * sizeof(float), &total, sizeof total);
   assert(total == 18);
+
+  // SAMPLE pool.listen
+  // SAMPLE cuda.connect
+  answer.read(0, 0, &total, sizeof total);
+  assert(total == 16);
 }
 
 int main() {
