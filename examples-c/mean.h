@@ -1,4 +1,4 @@
-// The GPU work of the plugin and the server: the mean of two arrays. Each function gives NULL, or why it failed.
+// The GPU work of the plugin: the mean of two arrays. Each function gives NULL, or why it failed.
 #ifndef MEAN_H
 #define MEAN_H
 

@@ -1,5 +1,5 @@
-// A pre-fork server whose children use the GPU. The parent logs the GPUs, which with cuInit would leave every child
-// unable to use CUDA. cuhold asks a helper process, so the parent never initialises it.
+// A pre-fork server whose children share one GPU context. The parent owns a pool and publishes a job; each child
+// connects, and runs it. No child loads the driver, so one costs no GPU memory and can compute at once.
 //
 //   make build/examples-c/prefork
 //   build/examples-c/prefork
@@ -8,16 +8,12 @@
 // Run it from the repository's root. Without a GPU, set CUHOLD_DRIVER=sim.
 #define _POSIX_C_SOURCE 200809L
 #include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cuhold.h>
-
-#include "mean.h"
+#include "must.h"
 
 enum { CHILDREN = 3, REQUESTS = 30, COUNT = 256 };
 
@@ -30,26 +26,69 @@ static _Noreturn void die(const char *message) {
   exit(1);
 }
 
-static void check(cuhold_status status) {
-  if (status != CUHOLD_OK) die(cuhold_last_error());
+static void list_gpus(void) {
+  uint32_t gpus;
+  must(cuhold_device_count(&gpus));
+  for (uint32_t i = 0; i < gpus; i++) {
+    cuhold_device_info info = CUHOLD_DEVICE_INFO_INIT;
+    must(cuhold_device_describe(i, &info));
+    printf("GPU %u: %s\n", (unsigned)i, info.name);
+  }
+  fflush(stdout); // Or each child would print it again.
+}
+
+// With no path, the pool is only for the children that are forked from now on.
+static cuhold_pool start_pool(cuhold_instance cuda) {
+  char ptx[1 << 14];
+  FILE *file = fopen("kernels/mean.ptx", "rb");
+  if (!file) die("cannot read kernels/mean.ptx; run this from the repository's root");
+  size_t bytes = fread(ptx, 1, sizeof ptx, file);
+  fclose(file);
+
+  cuhold_pool pool;
+  cuhold_job job;
+  cuhold_launch_config config = cuhold_launch_1d(COUNT, 256);
+  cuhold_arg args[] = {cuhold_arg_input(0), cuhold_arg_input(1), cuhold_arg_output(0), cuhold_arg_i32(COUNT)};
+  must(cuhold_pool_create(cuda, NULL, &pool));
+  must(cuhold_pool_load(pool, ptx, bytes));
+  must(cuhold_job_create(pool, &(cuhold_step){"mean", &config, args, 4}, 1, &job));
+  must(cuhold_pool_listen(pool, NULL, &(cuhold_named_job){"mean", job}, 1, NULL));
+  return pool;
+}
+
+// Gives NULL, or why it failed.
+static const char *compute(cuhold_job job, const request *asked, double *answer) {
+  cuhold_ticket ticket;
+  uint64_t bytes = sizeof asked->a;
+  cuhold_run run = CUHOLD_RUN_INIT;
+  run.inputs = (cuhold_input[]){{asked->a, bytes}, {asked->b, bytes}}, run.input_count = 2;
+  run.output_bytes = &bytes, run.output_count = 1;
+  // CUHOLD_OK is 0, so the chain stops at the first failure.
+  int failed = cuhold_job_submit(job, &run, TIMEOUT_MS, &ticket) || cuhold_ticket_wait(ticket, TIMEOUT_MS) ||
+               cuhold_ticket_read(ticket, 0, 0, answer, bytes);
+  cuhold_close(ticket.id);
+  return failed ? cuhold_last_error() : NULL;
 }
 
 // Answers requests until the parent closes its end. An instance stays usable across a fork.
-static void serve(cuhold_instance cuda, int socket) {
-  mean_gpu gpu;
+static void serve(cuhold_instance cuda, cuhold_pool pool, int socket) {
+  cuhold_remote remote;
+  cuhold_job job;
+  must(cuhold_pool_connect(cuda, pool, TIMEOUT_MS, &remote));
+  must(cuhold_remote_job(remote, "mean", &job));
+
   request asked;
   double answer[COUNT];
   int served = 0;
-  const char *error = mean_open(cuda, &gpu);
-  for (; !error && recv(socket, &asked, sizeof asked, 0) == sizeof asked; served++) {
-    error = mean_run(&gpu, asked.a, asked.b, answer, COUNT);
+  for (; recv(socket, &asked, sizeof asked, 0) == sizeof asked; served++) {
+    const char *error = compute(job, &asked, answer);
     if (!error && send(socket, answer, sizeof answer, MSG_NOSIGNAL) < 0) error = strerror(errno);
+    if (error) {
+      shutdown(socket, SHUT_RDWR); // Or the parent would wait for this answer for ever.
+      die(error);
+    }
   }
-  if (error) {
-    shutdown(socket, SHUT_RDWR); // Or the parent could wait for this child's answer for ever.
-    die(error);
-  }
-  check(cuhold_shutdown(cuda, MEAN_TIMEOUT_MS));
+  must(cuhold_shutdown(cuda, TIMEOUT_MS));
   printf("child %d: served %d\n", (int)getpid(), served);
 }
 
@@ -65,16 +104,9 @@ static void ask(int socket, int number) {
 
 int main(void) {
   cuhold_instance cuda;
-  uint32_t gpus;
-  check(cuhold_init(NULL, &cuda));
-  check(cuhold_device_count(&gpus));
-  if (gpus == 0) die("there is no GPU");
-  for (uint32_t i = 0; i < gpus; i++) {
-    cuhold_device_info info = CUHOLD_DEVICE_INFO_INIT;
-    check(cuhold_device_describe(i, &info));
-    printf("GPU %u: %s\n", (unsigned)i, info.name);
-  }
-  fflush(stdout);
+  must(cuhold_init(NULL, &cuda));
+  list_gpus();
+  cuhold_pool pool = start_pool(cuda);
 
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0) die(strerror(errno));
@@ -83,7 +115,7 @@ int main(void) {
     if (child < 0) die(strerror(errno));
     if (child == 0) {
       close(ends[0]);
-      serve(cuda, ends[1]);
+      serve(cuda, pool, ends[1]);
       return 0;
     }
   }
@@ -93,7 +125,11 @@ int main(void) {
   close(ends[0]);
   for (int i = 0, status; i < CHILDREN; i++)
     if (wait(&status) < 0 || status != 0) die("a child has failed");
+
+  cuhold_pool_info info = CUHOLD_POOL_INFO_INIT;
+  must(cuhold_pool_describe(pool, &info));
+  printf("the pool made %d runs\n", (int)info.succeeded);
   printf("%d requests to %d children, all correct\n", REQUESTS, CHILDREN);
-  check(cuhold_shutdown(cuda, MEAN_TIMEOUT_MS));
+  must(cuhold_shutdown(cuda, TIMEOUT_MS));
   return 0;
 }

@@ -20,7 +20,7 @@ function checkPlugin({ stdout, stderr }) {
 
 function checkServer({ stdout }) {
   const served = [...stdout.matchAll(/^child \d+: served (\d+)$/gm)].map((match) => Number(match[1]));
-  assert.match(stdout, /^GPU 0: \S[^]*^30 requests to 3 children, all correct$/m);
+  assert.match(stdout, /^GPU 0: \S[^]*^the pool made 30 runs\n30 requests to 3 children, all correct$/m);
   assert.equal(served.length, 3);
   assert.equal(served[0] + served[1] + served[2], 30);
 }
@@ -49,7 +49,7 @@ module.exports = ({ driver, byExitCode, expecting }) => {
     example('average_refuses_a_bad_size', [`${BUILT}/average`, '0'], fails(2, /usage/), { once: true }),
     example('a_plugin_frees_all_at_each_unload_and_nothing_at_exit', plugin, expecting(0, checkPlugin)),
     example('a_plugin_reports_a_missing_driver', plugin, namesTheDriver, NO_DRIVER),
-    example('a_server_lists_gpus_and_forks_children_that_compute', [`${BUILT}/prefork`], expecting(0, checkServer)),
+    example('a_server_forks_children_that_share_its_pool', [`${BUILT}/prefork`], expecting(0, checkServer)),
     example('a_server_reports_a_missing_driver', [`${BUILT}/prefork`], namesTheDriver, NO_DRIVER),
   ];
 };
