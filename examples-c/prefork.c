@@ -116,7 +116,8 @@ int main(void) {
     if (child == 0) {
       close(ends[0]);
       serve(cuda, pool, ends[1]);
-      return 0;
+      fflush(stdout);
+      _exit(0); // The exit handlers are the parent's.
     }
   }
   close(ends[1]);
