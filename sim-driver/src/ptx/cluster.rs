@@ -1,5 +1,6 @@
 //! The threads of one cluster, which is one block unless the launch says otherwise, and how they wait for each other.
 
+use std::array::from_fn;
 use std::time::Duration;
 
 use super::program::*;
@@ -37,7 +38,10 @@ impl<'k> Cluster<'k> {
             if block.iter().all(|thread| thread.pause == Pause::Waiting(Scope::Block)) {
                 pass_barrier(block);
             } else {
-                block.chunk_by_mut(|a, b| a.get(WARPID) == b.get(WARPID)).for_each(exchange);
+                for warp in block.chunk_by_mut(|a, b| a.get(WARPID) == b.get(WARPID)) {
+                    exchange(warp);
+                    use_tensor_core(warp);
+                }
             }
         }
     }
@@ -89,5 +93,23 @@ fn exchange(warp: &mut [Thread]) {
                 thread.pause = Pause::Ready;
             }
         }
+    }
+}
+
+/// Completes a tensor core's instruction once all 32 lanes are at it. A warp that lacks one hangs.
+fn use_tensor_core(warp: &mut [Thread]) {
+    if warp.len() < 32 || warp.iter().any(|thread| thread.pause != Pause::Waiting(Scope::Warp)) {
+        return;
+    }
+    let op = warp[0].waiting_at();
+    let Op::Matrix { to, from, function } = op else { return };
+    if !warp.iter().all(|thread| std::ptr::eq(thread.waiting_at(), op)) {
+        return;
+    }
+    let sources: Vec<Fragment> = from.iter().map(|&from| from_fn(|lane| warp[lane].get(from) as u32)).collect();
+    let results = function(&sources);
+    for (lane, thread) in warp.iter_mut().enumerate() {
+        to.iter().zip(&results).for_each(|(&to, result)| thread.set(to, &[result[lane].into()]));
+        thread.pause = Pause::Ready;
     }
 }

@@ -1,5 +1,7 @@
 //! One instruction, and the ops that carry it out.
 
+use std::iter::repeat;
+
 use super::arithmetic::{self, function};
 use super::body::{Body, Symbol, UNGUARDED};
 use super::lex::{Parsed, Tokens, unsupported};
@@ -7,7 +9,7 @@ use super::opcode::Opcode;
 use super::operand::{Decoder, Operand, operand, unary};
 use super::program::*;
 use super::types::Type;
-use super::warp;
+use super::{matrix, warp};
 
 /// Every access is at least as strong as any of these asks.
 const ORDERINGS: &[&str] = &["relaxed", "acquire", "release", "acq_rel", "sc", "volatile", "cv"];
@@ -46,6 +48,7 @@ impl<'a> Decoder<'a, '_, '_> {
             ("red", [at, from @ ..]) => self.atomic(opcode, SINK, at, from)?,
             ("bar" | "barrier", _) => self.barrier(opcode, operands)?,
             ("shfl" | "vote" | "match" | "redux" | "activemask", [to, from @ ..]) => self.warp(opcode, to, from)?,
+            ("mma" | "movmatrix", [to, from @ ..]) => self.matrix(opcode, to, from)?,
             ("addc" | "subc" | "madc", [to, from @ ..]) => self.carrying(opcode.has("cc"), opcode, CARRY, to, from)?,
             ("add" | "sub" | "mad", [to, from @ ..]) if opcode.has("cc") => {
                 self.carrying(true, opcode, ZERO, to, from)?
@@ -184,6 +187,18 @@ impl<'a> Decoder<'a, '_, '_> {
             _ => [self.destination(to)?, SINK],
         };
         Ok(Op::Warp { to, from: self.sources(from, &types)?, members, function })
+    }
+
+    fn matrix(&mut self, opcode: &mut Opcode, to: &Operand, sources: &[Operand]) -> Parsed<Op> {
+        let (results, kinds, function) = matrix::decode(opcode).ok_or_else(|| self.lacking())?;
+        let counts = sources.iter().map(|source| source.parts().len());
+        if to.parts().len() != results || !counts.eq(kinds.iter().map(|&(_, count)| count)) {
+            return Err(self.mismatch());
+        }
+        let parts = sources.iter().zip(kinds).flat_map(|(source, (ty, _))| source.parts().iter().zip(repeat(ty)));
+        let from = parts.map(|(part, ty)| self.source(part, ty)).collect::<Parsed<_>>()?;
+        let to = to.parts().iter().map(|part| self.destination(part)).collect::<Parsed<_>>()?;
+        Ok(Op::Matrix { to, from, function })
     }
 
     fn call(&mut self, operands: &[Operand]) -> Parsed<Op> {

@@ -7,6 +7,7 @@ mod decode;
 mod float;
 mod grid;
 mod lex;
+mod matrix;
 mod memory;
 mod opcode;
 mod operand;

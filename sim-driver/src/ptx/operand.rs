@@ -20,6 +20,13 @@ pub enum Operand<'a> {
     List(Vec<Operand<'a>>),
 }
 
+impl Operand<'_> {
+    /// What a list holds, or else the operand itself.
+    pub fn parts(&self) -> &[Self] {
+        if let Self::List(parts) = self { parts } else { std::slice::from_ref(self) }
+    }
+}
+
 fn scalar<'a>(tokens: &mut Tokens<'a>) -> Parsed<Operand<'a>> {
     if tokens.at_literal() {
         return Ok(Operand::Literal(tokens.literal()?));

@@ -129,6 +129,10 @@ pub type Function = Box<dyn Fn(u64, u64, u64, u64) -> u64 + Send + Sync>;
 pub type Lanes = [Option<u64>; 32];
 /// A lane's two results, from its number, its own sources and everyone's.
 pub type Exchange = Box<dyn Fn(usize, [u64; 3], &Lanes) -> [u64; 2] + Send + Sync>;
+/// One register of each lane of a warp.
+pub type Fragment = [u32; 32];
+/// A tensor core's results, from its sources.
+pub type MatrixFunction = fn(&[Fragment]) -> Vec<Fragment>;
 /// A barrier's result, from how many threads voted for it and how many there are.
 pub type Tally = fn(u64, u64) -> u64;
 
@@ -201,6 +205,11 @@ pub enum Op {
         from: [Reg; 3],
         members: Option<Reg>,
         function: Exchange,
+    },
+    Matrix {
+        to: Vec<Reg>,
+        from: Vec<Reg>,
+        function: MatrixFunction,
     },
     /// The result and the arguments are offsets in the caller's local memory.
     Call {

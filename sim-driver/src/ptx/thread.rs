@@ -201,7 +201,7 @@ impl<'k> Thread<'k> {
                     continue;
                 }
                 Op::Barrier { scope, .. } => break Some(Pause::Waiting(scope)),
-                Op::Warp { .. } => break Some(Pause::Waiting(Scope::Warp)),
+                Op::Warp { .. } | Op::Matrix { .. } => break Some(Pause::Waiting(Scope::Warp)),
                 Op::Call { .. } | Op::Return => break None,
                 Op::Exit => break Some(Pause::Exited),
                 Op::Trap => return Err(LAUNCH_FAILED),

@@ -27,6 +27,10 @@ impl Type {
         Self { class: Class::Unsigned, bits, brain: false }
     }
 
+    pub const fn float_of(bits: u32) -> Self {
+        Self { class: Class::Float, bits, brain: false }
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         let (class, bits) = match name.split_at_checked(1)? {
             _ if name == "pred" => return Some(Self::PREDICATE),
@@ -98,7 +102,7 @@ impl Type {
         let size = match magnitude {
             _ if magnitude > infinity => f64::NAN,
             _ if magnitude == infinity => f64::INFINITY,
-            _ => (magnitude - (steps << fraction)) as f64 * 2f64.powi(least + steps as i32 - fraction),
+            _ => (magnitude - (steps << fraction)) as f64 * two_to_the(least + steps as i32 - fraction),
         };
         if value & 0x8000 == 0 { size } else { -size }
     }
@@ -110,7 +114,12 @@ impl Type {
         let ((fraction, least, infinity), size) = (self.half_layout(), value.abs().min(1e39));
         let exponent = ((size.to_bits() >> 52) as i32 - 1023).max(least);
         // Rounding up to a power of two carries into the exponent, as it should.
-        let digits = (size * 2f64.powi(fraction - exponent)).round_ties_even() as u64;
+        let digits = (size * two_to_the(fraction - exponent)).round_ties_even() as u64;
         ((((exponent - least) as u64) << fraction) + digits).min(infinity) | u64::from(value.is_sign_negative()) << 15
     }
+}
+
+/// Much quicker than `powi`. The power is one that a normal `f64` can have.
+fn two_to_the(power: i32) -> f64 {
+    f64::from_bits(((1023 + power) as u64) << 52)
 }
