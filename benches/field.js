@@ -20,6 +20,7 @@ const VARIANTS = {
   awaited: 'awaited',
   call: 'one call',
   durable: 'durable',
+  faults: 'a fault every second',
   graph: 'graph',
   hook: 'restore hook',
   pinned: 'pinned arrays',
@@ -27,6 +28,7 @@ const VARIANTS = {
   served: 'served',
   staged: 'own staging',
   standby: 'standby',
+  transformers: 'Transformers',
 };
 
 // What `make bench` installs. A GPU bundle has none, and cuhold then searches.
@@ -46,6 +48,7 @@ const RECIPES = {
   node: { name: 'cuhold Node.js', command: NODE, env: IN_PROCESS },
   nodeIsolated: { name: 'cuhold Node.js isolated', command: NODE, env: ISOLATED },
   children: { name: 'forked children', command: ['build/benches/with_children'], env: ISOLATED },
+  search: { name: 'cuhold Node.js isolated', command: [process.execPath, 'benches/with_search.js'] },
   driver: { name: 'raw driver', command: ['build/benches/with_driver'], peer: true },
   cupy: python('CuPy', 'with_cupy.py'),
   torch: python('PyTorch', 'with_torch.py'),

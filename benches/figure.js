@@ -12,6 +12,7 @@ const SCALES = {
   '% of a core': 100,
   threads: 1,
   runs: 1,
+  requests: 1,
 };
 
 /** @typedef {keyof typeof SCALES} Unit */

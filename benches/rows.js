@@ -5,6 +5,7 @@ const { COSTS, staging } = require('./costs.js');
 const { DURABLE } = require('./durable.js');
 const { LIBRARIES } = require('./libraries.js');
 const { SERVED } = require('./served.js');
+const { SEARCH } = require('./search.js');
 const { SPEED } = require('./speed.js');
 
 /** @typedef {import('./figure.js').Figure} Figure */
@@ -18,6 +19,6 @@ const { SPEED } = require('./speed.js');
  */
 
 /** @type {Record<string, Row>} Staging is first, because the driver would also count later rows' pinned arrays. */
-const ROWS = { staging, ...SPEED, ...LIBRARIES, ...COSTS, ...DURABLE, ...SERVED };
+const ROWS = { staging, ...SPEED, ...LIBRARIES, ...SEARCH, ...COSTS, ...DURABLE, ...SERVED };
 
 module.exports = { ROWS };

@@ -27,6 +27,11 @@ const SIZES = {
     tableBytes: 1 << 30,
     rateMs: 400,
     troubledRuns: 1e6,
+    bert: { width: 384, inner: 1536, layers: 6, words: 30_522 },
+    batches: [[1, 16], [8, 64], [32, 128]],
+    encodings: 100,
+    load: { documents: 10_000, threads: 4, clientsInThread: 16 },
+    loadSeconds: 5,
   },
   simulated: {
     rounds: 3,
@@ -53,6 +58,11 @@ const SIZES = {
     tableBytes: 64 << 10,
     rateMs: 20,
     troubledRuns: 200,
+    bert: { width: 64, inner: 64, layers: 1, words: 200 },
+    batches: [[1, 16], [2, 8], [2, 16]],
+    encodings: 2,
+    load: { documents: 4, threads: 1, clientsInThread: 2 },
+    loadSeconds: 1,
   },
 };
 

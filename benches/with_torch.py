@@ -8,6 +8,7 @@ require("torch")
 
 import numpy as np
 import torch
+from encoder import ENCODER_JOBS
 from products import model, product, small_product
 
 if not torch.cuda.is_available():
@@ -107,5 +108,6 @@ with torch.inference_mode():
             "product": product,
             "small-product": small_product,
             "model": model,
+            **ENCODER_JOBS,
         },
     )

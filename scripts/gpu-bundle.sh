@@ -28,6 +28,7 @@ pack() {
 rm -rf "$bundle" && mkdir "$bundle"
 tar --create --exclude='*.rs' --exclude=Cargo.toml --exclude='*.o' --exclude=__pycache__ --exclude=node_modules \
   "${sources[@]}" "${built[@]}" | tar --extract --directory "$bundle"
+cp --recursive --parents bindings-node/examples/search/node_modules "$bundle"
 install scripts/gpu-run.sh "$bundle/run"
 pack node "$(node --print process.execPath)"
 if [[ ${BUNDLE_BUN:-1} == 0 ]]; then

@@ -1,0 +1,149 @@
+'use strict';
+// A BERT encoder as a pool's job: from token ids to embeddings. It computes in f16, and keeps its sums in f32.
+
+const { readFile } = require('node:fs/promises');
+const path = require('node:path');
+const { input, output, scratch } = require('../../..');
+const { step } = require('../../blas');
+
+/** @import { Job, Placeholder, Pool } from '../../..' */
+/** @import { Model } from './model.js' */
+
+const MAX_TEXTS = 64;
+
+/**
+ * A job is replayed as a CUDA graph, which is quickest if its sizes recur. So sizes are rounded up to a power of two.
+ * @param {number} size
+ */
+const roundUp = (size) => 2 ** Math.ceil(Math.log2(size));
+
+/**
+ * Puts the weights on the GPU. Constants outlive every restart, and no kernel can change them.
+ * @param {Pool} pool
+ * @param {Model} model
+ */
+async function uploadWeights(pool, { config, tensor }) {
+  const { hidden_size: width, intermediate_size: inner } = config;
+  /** @type {(names: string[], ...shape: number[]) => ReturnType<Pool['constant']>} */
+  const upload = (names, ...shape) => pool.constant(Buffer.concat(names.map((name) => tensor(name, shape))));
+  /** @param {string} name */
+  const norm = (name) => upload([`${name}.LayerNorm.weight`, `${name}.LayerNorm.bias`], width);
+  /**
+   * Layers with the same input are stacked, to make one product.
+   * @param {string[]} names
+   * @param {number} n
+   * @param {number} k
+   */
+  const linear = async (names, n, k) => ({
+    n: n * names.length,
+    k,
+    weight: await upload(names.map((name) => `${name}.weight`), n, k),
+    bias: await upload(names.map((name) => `${name}.bias`), n),
+  });
+
+  const layers = [];
+  for (let index = 0; index < config.num_hidden_layers; index++) {
+    const at = `encoder.layer.${index}`;
+    layers.push({
+      qkv: await linear(['query', 'key', 'value'].map((part) => `${at}.attention.self.${part}`), width, width),
+      mix: await linear([`${at}.attention.output.dense`], width, width),
+      mixNorm: await norm(`${at}.attention.output`),
+      up: await linear([`${at}.intermediate.dense`], inner, width),
+      down: await linear([`${at}.output.dense`], width, inner),
+      downNorm: await norm(`${at}.output`),
+    });
+  }
+  const embeddings = [
+    await upload(['embeddings.word_embeddings.weight'], config.vocab_size, width),
+    await upload(['embeddings.position_embeddings.weight'], config.max_position_embeddings, width),
+    await upload(['embeddings.token_type_embeddings.weight'], config.type_vocab_size, width),
+    await norm('embeddings'),
+  ];
+  return { embeddings, layers };
+}
+
+/**
+ * The steps for a batch with room for so many tokens and texts.
+ * @param {Model['config']} config
+ * @param {Awaited<ReturnType<typeof uploadWeights>>} weights
+ * @param {number} rows
+ * @param {number} texts
+ */
+function stepsFor(config, { embeddings, layers }, rows, texts) {
+  const { hidden_size: width, num_attention_heads: heads, layer_norm_eps: epsilon } = config;
+  const [tokens, starts, x, narrow, wide] = [input(0), input(1), scratch(0), scratch(1), scratch(2)];
+  const warpForRow = { grid: rows / 4, block: [32, 4] };
+  const warps = Math.min(4, rows / 16);
+  /**
+   * @param {(typeof layers)[0]['up']} layer
+   * @param {Placeholder} from
+   * @param {Placeholder} to
+   * @param {'gelu-tanh'} [activation]
+   */
+  const linear = ({ n, k, weight, bias }, from, to, activation) =>
+    step({ type: 'f16', m: rows, n, k, transposeB: true, bias, activation }, from, weight, to);
+
+  return [
+    { kernel: 'embed', ...warpForRow, args: [tokens, ...embeddings, epsilon, x] },
+    ...layers.flatMap((layer) => [
+      linear(layer.qkv, x, wide),
+      { kernel: 'attend', grid: [rows / 16 / warps, heads], block: [32, warps], args: [tokens, wide, narrow] },
+      linear(layer.mix, narrow, wide),
+      { kernel: 'add_and_normalise', ...warpForRow, args: [x, wide, layer.mixNorm, epsilon] },
+      linear(layer.up, x, wide, 'gelu-tanh'),
+      linear(layer.down, wide, narrow),
+      { kernel: 'add_and_normalise', ...warpForRow, args: [x, narrow, layer.downNorm, epsilon] },
+    ]),
+    { kernel: 'pool', grid: texts, block: width, args: [starts, x, output(0)] },
+  ];
+}
+
+/**
+ * Lays texts out as the kernels' `tokens` and `starts`. Each row that is left over is a text of its own.
+ * @param {ArrayLike<number>[]} batch
+ * @param {number} rows
+ * @param {number} texts
+ */
+function pack(batch, rows, texts) {
+  const [tokens, starts] = [new Int32Array(3 * rows), new Int32Array(texts + 1)];
+  for (let text = 0, first = 0; first < rows; text++) {
+    const ids = batch[text] ?? [0];
+    const end = first + ids.length;
+    for (let row = first; row < end; row++) {
+      tokens[3 * row] = ids[row - first];
+      tokens[3 * row + 1] = first;
+      tokens[3 * row + 2] = end;
+    }
+    if (text < batch.length) starts.fill(end, text + 1);
+    first = end;
+  }
+  return [tokens, starts];
+}
+
+/**
+ * Gives a function from the token ids of up to MAX_TEXTS texts to their embeddings. It trusts the ids.
+ * @param {Pool} pool
+ * @param {Model} model
+ */
+async function createEncoder(pool, model) {
+  const { hidden_size: width, intermediate_size: inner } = model.config;
+  const name = path.join(__dirname, 'encoder.cu');
+  await pool.compile(await readFile(name), { name, options: [`-DWIDTH=${width}`, '--use_fast_math'] });
+  const weights = await uploadWeights(pool, model);
+  /** @type {Record<number, Job>} */
+  const jobs = {};
+
+  return async (/** @type {ArrayLike<number>[]} */ batch) => {
+    const rows = roundUp(Math.max(16, 8 * batch.length, batch.reduce((sum, ids) => sum + ids.length, 0)));
+    const texts = Math.min(rows / 8, MAX_TEXTS);
+    jobs[rows] ??= pool.createJob(stepsFor(model.config, weights, rows, texts));
+    const [all] = await jobs[rows].run({
+      inputs: pack(batch, rows, texts),
+      outputs: [new Float32Array(texts * width)],
+      scratch: [width, width, Math.max(3 * width, inner)].map((columns) => 2 * rows * columns),
+    });
+    return batch.map((_, text) => all.subarray(text * width, (text + 1) * width));
+  };
+}
+
+module.exports = { MAX_TEXTS, createEncoder, roundUp };
