@@ -5,11 +5,13 @@ use std::ffi::c_int;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
+use std::time::Duration;
 
 use once_cell::race::OnceRef;
 
+use super::clock::Time;
 use super::lock::{Lock, rank};
 
 /// Words that are zero again in a forked child.
@@ -19,6 +21,9 @@ pub struct Wiped {
     pub generation: AtomicU32,
     pub is_exiting: AtomicBool,
     withheld: AtomicPtr<List>,
+    /// How many threads are forking, and how many are in `between_forks`.
+    forks: AtomicU32,
+    pauses: AtomicU32,
     /// Their sum is the number of driver calls under way.
     pub calls: [Count; 16],
 }
@@ -34,7 +39,7 @@ static WIPED: OnceRef<'static, Wiped> = OnceRef::new();
 pub fn wiped() -> &'static Wiped {
     WIPED.get_or_init(|| {
         // SAFETY: the child's handler is async-signal-safe, and this library is never unloaded.
-        unsafe { libc::pthread_atfork(Some(before_fork), None, Some(in_child)) };
+        unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) };
         let access = libc::PROT_READ | libc::PROT_WRITE;
         let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: the kernel chooses the address. The page is zeroed, aligned and never unmapped.
@@ -162,8 +167,48 @@ impl Drop for Uninherited {
 // The child's own pointer to the list is wiped before its handler runs.
 thread_local!(static PARENTS: Cell<Option<&'static List>> = const { Cell::new(None) });
 
+/// How long a fork and `between_forks` wait for each other. The host's own handlers could make that a deadlock.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+fn await_zero(count: &AtomicU32, end: Time) {
+    while count.load(SeqCst) != 0 && !end.has_passed() {
+        std::thread::sleep(Duration::from_micros(10));
+    }
+}
+
+/// Runs `brief` while no other thread forks. A child would keep a descriptor or a mapping that has been made and is not
+/// withheld yet, or that is being closed.
+pub fn between_forks<T>(brief: impl FnOnce() -> T) -> T {
+    struct Pause;
+    impl Drop for Pause {
+        fn drop(&mut self) {
+            wiped().pauses.fetch_sub(1, SeqCst);
+        }
+    }
+    wiped().pauses.fetch_add(1, SeqCst);
+    let _pause = Pause;
+    await_zero(&wiped().forks, Time::after(PATIENCE));
+    brief()
+}
+
 extern "C" fn before_fork() {
-    PARENTS.set(WIPED.get().map(|_| withheld()));
+    let wiped = WIPED.get();
+    PARENTS.set(wiped.map(|_| withheld()));
+    let Some(Wiped { forks, pauses, .. }) = wiped else { return };
+    let end = Time::after(PATIENCE);
+    forks.fetch_add(1, SeqCst);
+    // It is the fork that gives way, so that a stream of them cannot keep the children from connecting.
+    while pauses.load(SeqCst) != 0 && !end.has_passed() {
+        forks.fetch_sub(1, SeqCst);
+        await_zero(pauses, end);
+        forks.fetch_add(1, SeqCst);
+    }
+}
+
+extern "C" fn in_parent() {
+    if PARENTS.take().is_some() {
+        wiped().forks.fetch_sub(1, SeqCst);
+    }
 }
 
 /// Maps zeros over a range if all of it is free. If it is not, Linux before 4.17 puts them elsewhere, where they could
@@ -192,6 +237,8 @@ extern "C" fn in_child() {
     if let Some(wiped) = WIPED.get() {
         wiped.generation.store(0, Relaxed);
         wiped.is_exiting.store(false, Relaxed);
+        wiped.forks.store(0, Relaxed);
+        wiped.pauses.store(0, Relaxed);
         wiped.calls.iter().for_each(|count| count.0.store(0, Relaxed));
         wiped.withheld.store(ptr::null_mut(), Relaxed);
     }

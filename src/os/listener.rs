@@ -54,6 +54,11 @@ impl Address {
     }
 }
 
+/// Whether connecting failed because the listener takes streams or datagrams.
+pub fn is_of_other_type(why: &io::Error) -> bool {
+    Errno::from_io_error(why) == Some(Errno::PROTOTYPE)
+}
+
 fn new_socket() -> Result<Uninherited> {
     plug_standard_streams();
     net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None).map(Uninherited::from).map_err(shortage)

@@ -1,7 +1,7 @@
 // An owner that ends or stops: its clients get a clear error by their deadlines, and can connect again.
 #include "served.h"
 
-enum { SHARE = 2 };
+enum { SHARE = 2, CLIENTS = 4 };
 
 // A client that is waiting in every way: for a run, for room, and by watches.
 typedef struct {
@@ -103,12 +103,16 @@ enum { START, LISTENING, PAUSE, PAUSED, EXIT };
 
 typedef struct {
   const char *path;
-  atomic_int stage;
+  atomic_int stage, clients;
   pid_t process;
 } puppet;
 
+static void linger(void) { sleep_ms(MOMENT_MS); }
+
 static void be_owner(void *context) {
   puppet *p = context;
+  // The pool's threads then have time to see the exit.
+  atexit(linger);
   owner o = {open_farm(NULL, POOL(.tries = 1)), p->path};
   OK(listen_at(&o.f, o.path, LISTEN(.client_runs = SHARE)));
   for (p->stage = LISTENING; p->stage != EXIT; sleep_ms(1)) {
@@ -155,6 +159,30 @@ TEST(clients_hear_of_an_owner_that_is_killed_or_exits_and_connect_to_the_next, A
     cuhold_status status = try_submit(&idle.f, &next, PATIENCE_MS);
     EQUAL(status == CUHOLD_OK ? cuhold_ticket_wait(next.ticket, PATIENCE_MS) : status, CUHOLD_ERR_DISCONNECTED);
     FAILS(CUHOLD_ERR_DISCONNECTED, try_connect(instance, path), "nothing listens");
+  }
+}
+
+static void run_until_disconnected(void *context, unsigned index) {
+  puppet *p = context;
+  client c = connect_afresh(p->path);
+  cuhold_status status;
+  p->clients++;
+  EVENTUALLY(p->clients == CLIENTS);
+  for (uint32_t seed = 0;; seed++) {
+    task t = {.seed = seed, .words = 1 + index};
+    if (index == 0 && seed == 20) p->stage = EXIT;
+    if ((status = try_submit(&c.f, &t, PATIENCE_MS)) || (status = cuhold_ticket_wait(t.ticket, PATIENCE_MS))) break;
+    check_result(t);
+  }
+  FAILS(CUHOLD_ERR_DISCONNECTED, status);
+  OK(cuhold_shutdown(c.f.instance, PATIENCE_MS));
+}
+
+TEST(an_owner_that_exits_while_it_is_busy_blames_no_run, ANY) {
+  for (int round = 0; round < (simulated ? 10 : 2); round++) {
+    puppet *p = start_owner(new_path());
+    run_threads(CLIENTS, run_until_disconnected, p);
+    EQUAL(await_child(p->process), 0);
   }
 }
 

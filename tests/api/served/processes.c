@@ -109,13 +109,24 @@ TEST(a_child_that_did_not_inherit_the_way_in_is_told_to_use_a_path, ANY) {
   close_farm(&o.f);
 }
 
+// Those whose targets' names start so.
+static int count_descriptors(const char *start) {
+  int count = 0;
+  for (int number = 0; number < 256; number++) {
+    char link[32], target[64] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", number);
+    count += readlink(link, target, sizeof target - 1) > 0 && strncmp(target, start, strlen(start)) == 0;
+  }
+  return count;
+}
+
 static void check_maps_only_its_own(void *o) {
   mapping own;
   EQUAL(shared_mappings(NULL, 0), 0);
   client c = connect_inherited(o);
   check_runs(&c.f, 3);
   EQUAL(shared_mappings(&own, 1), 1);
-  EQUAL(shell(text("ls -l /proc/%d/fd | grep -q 'memfd:cuhold '", getpid())), 1);
+  EQUAL(count_descriptors("/memfd:cuhold "), 0);
   // Only a privileged process can open it again. A shorter file would crash the owner.
   int file = open(text("/proc/self/map_files/%lx-%lx", (long)own.start, (long)own.start + own.bytes), O_RDWR);
   CHECK(file < 0 || ftruncate(file, 0) != 0);
@@ -127,5 +138,33 @@ TEST(a_client_maps_its_own_memory_and_no_other, ANY) {
   client other = connect_to(&o);
   check_runs(&other.f, 3);
   EQUAL(await_child(start_child(check_maps_only_its_own, &o)), 0);
+  close_farm(&o.f);
+}
+
+static atomic_int *stage;
+
+static void keep_connecting(void *context) {
+  const owner *o = context;
+  for (*stage = 1; *stage == 1;) disconnect(connect_inherited(o));
+}
+
+static void exit_with_socket_count(void *context) {
+  (void)context;
+  EQUAL(count_descriptors("/memfd:cuhold ") + shared_mappings(NULL, 0), 0);
+  _exit(count_descriptors("socket:"));
+}
+
+// With another's socket it would keep that client from hearing of the owner's death.
+TEST(a_child_that_is_forked_while_others_connect_gets_nothing_of_theirs, ANY) {
+  stage = shared_memory(sizeof *stage);
+  owner o = open_owner(NULL, POOL(), NULL);
+  check_runs(&o.f, 1);
+  int sockets = await_child(start_child(exit_with_socket_count, NULL));
+  pid_t other = start_child(keep_connecting, &o);
+  EVENTUALLY(*stage == 1);
+  for (int i = 0; i < (simulated ? 150 : 50); i++)
+    EQUAL(await_child(start_child(exit_with_socket_count, NULL)), sockets);
+  *stage = 2;
+  EQUAL(await_child(other), 0);
   close_farm(&o.f);
 }

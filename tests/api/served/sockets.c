@@ -160,13 +160,15 @@ static void check_greeting(cuhold_instance instance, const char *greeting, cuhol
 
 TEST(a_client_says_what_is_at_the_path_if_that_is_no_pool_of_its_version, ANY) {
   cuhold_instance instance = new_instance();
-  const char *silent = new_path();
+  const char *silent = new_path(), *of_streams = new_path();
   cuhold_remote remote;
   check_greeting(instance, "cuhold pool 9.9.9\nanything", CUHOLD_ERR_UNSUPPORTED, "\"9.9.9\"");
   check_greeting(instance, "220 ready\r\n", CUHOLD_ERR_INVALID_ARGUMENT, "not a pool");
   const char *ours = text("%d.%d.%d", CUHOLD_VERSION / 1000000, CUHOLD_VERSION / 1000 % 1000, CUHOLD_VERSION % 1000);
   check_greeting(instance, text("cuhold pool %s\n\x7f", ours), CUHOLD_ERR_INVALID_ARGUMENT, "not a pool");
   check_greeting(instance, NULL, CUHOLD_ERR_DISCONNECTED, "has ended");
+  bound_socket(of_streams, SOCK_STREAM);
+  FAILS(CUHOLD_ERR_INVALID_ARGUMENT, try_connect(instance, of_streams), "not a pool");
   bound_socket(silent, SOCK_SEQPACKET);
   FAILS(CUHOLD_ERR_TIMEOUT, cuhold_connect(instance, silent, MOMENT_MS, &remote), "its owner to answer");
   FAILS(CUHOLD_ERR_DISCONNECTED, try_connect(instance, new_path()), "nothing listens");

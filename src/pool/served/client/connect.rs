@@ -10,7 +10,8 @@ use super::{OpenRemote, Remote};
 use crate::model::error::{Error, Result, error, fail};
 use crate::model::id::Kind;
 use crate::os::events::{is_too_soon, wait_for_input};
-use crate::os::listener::Address;
+use crate::os::fork::between_forks;
+use crate::os::listener::{Address, is_of_other_type};
 use crate::os::peer::{Peer, we_are_in};
 use crate::os::socket::Packets;
 use crate::os::{Descriptor, door};
@@ -50,11 +51,12 @@ pub fn connect(owner: u64, way: Way<'_>, timeout_ms: u32) -> Result<u64> {
 
 fn enter(way: Way<'_>, deadline: &Deadline) -> Result<(Packets, Area)> {
     let socket = loop {
-        let tried = match way {
-            Way::Path(path) => Address::of(path)?.connect()?,
-            Way::Door(id) => door::knock(id)?,
-        };
-        match tried {
+        // A child that kept the socket would hide this process's death from the owner.
+        let tried = between_forks(|| match way {
+            Way::Path(path) => Address::of(path)?.connect(),
+            Way::Door(id) => door::knock(id),
+        });
+        match tried? {
             Err(why) if is_too_soon(&why) => deadline.pause(WHAT, |_| std::thread::sleep(RETRY))?,
             tried => break tried.map_err(|why| unreachable_by(way, &why))?,
         }
@@ -100,6 +102,7 @@ fn unreachable_by(way: Way<'_>, why: &io::Error) -> Error {
         (_, io::ErrorKind::PermissionDenied) => {
             error!(InvalidArgument, "{why}; it is for its owner's user, and for a group if its owner names one")
         }
+        _ if is_of_other_type(why) => greeting::foreign(),
         _ => error!(InvalidArgument, "{why}"),
     }
 }

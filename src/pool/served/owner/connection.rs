@@ -190,6 +190,8 @@ impl Connection {
         let is_cancelled = asked.is_cancelled;
         asked.losses = losses;
         match ticket.outcome.get() {
+            // Exit and shutdown stop the members, and so fail their runs. The client is about to hear the real reason.
+            Some(Err(_)) if pool.is_ending() => {}
             Some(outcome) => self.answer(slot, outcome.as_deref()),
             None => self.waiting.push_front(slot),
         }

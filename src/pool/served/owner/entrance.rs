@@ -11,6 +11,7 @@ use crate::model::error::{Result, error, fail};
 use crate::os::Descriptor;
 use crate::os::clock::Time;
 use crate::os::events::{Events, is_too_soon};
+use crate::os::fork::between_forks;
 use crate::os::listener::Listener;
 use crate::os::peer::Peer;
 use crate::os::process::is_packet_socket;
@@ -56,6 +57,11 @@ impl Entrance {
 
     /// Greets one client that is waiting at `key`, beside `count` others.
     pub fn take(&mut self, key: u64, count: usize, server: &Server, events: &Events) -> Option<Connection> {
+        // A server forks its next child just as the last one connects.
+        between_forks(|| self.greet(key, count, server, events))
+    }
+
+    fn greet(&mut self, key: u64, count: usize, server: &Server, events: &Events) -> Option<Connection> {
         let socket = if key == DOOR { self.answer_door() } else { self.accept(events) }?;
         let client = self.make_client(&socket, key, count).and_then(|client| {
             events.add(&socket, client.number)?;

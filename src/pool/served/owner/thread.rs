@@ -15,6 +15,7 @@ use crate::gate;
 use crate::model::error::Result;
 use crate::os::clock::Time;
 use crate::os::events::{Event, Events};
+use crate::os::fork::between_forks;
 use crate::os::thread;
 use crate::pool::data::job::Job;
 use crate::pool::schedule::MEMBER_BYTES;
@@ -68,7 +69,8 @@ impl Thread {
                 last_change = Time::now();
             }
             let idle = last_change.elapsed();
-            let has_met = if idle >= thread::spin_time() {
+            // After a change there may be turns left to give, however long the thread was kept from the processor.
+            let has_met = if !has_changed && idle >= thread::spin_time() {
                 self.sleep()
             } else if next_look.has_passed() {
                 next_look = Time::after(LOOK_AT_SOCKETS);
@@ -206,6 +208,6 @@ impl Thread {
         log!(Info, "client {} of a pool has gone", connection.client.number);
         self.server.forget(connection.client.number);
         self.events.remove(&connection.socket);
-        connection.end(&self.pool);
+        between_forks(|| connection.end(&self.pool));
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::area::Share;
 use crate::model::VERSION;
-use crate::model::error::{Result, error, fail};
+use crate::model::error::{Error, Result, error, fail};
 use crate::model::text::start_of;
 
 const START: &str = "cuhold pool ";
@@ -28,8 +28,11 @@ pub fn write(terms: Result<Terms>) -> Vec<u8> {
     postcard::to_extend(&terms, format!("{START}{VERSION}\n").into_bytes()).expect("a vector has room")
 }
 
+pub fn foreign() -> Error {
+    error!(InvalidArgument, "what listens there is not a pool of cuhold's")
+}
+
 pub fn read(message: &[u8]) -> Result<Terms> {
-    let foreign = || error!(InvalidArgument, "what listens there is not a pool of cuhold's");
     let mut lines = message.strip_prefix(START.as_bytes()).ok_or_else(foreign)?.splitn(2, |&byte| byte == b'\n');
     let version = String::from_utf8_lossy(lines.next().unwrap_or_default());
     if version != VERSION {

@@ -171,12 +171,13 @@ macro_rules! integers {
             pub fn fetch_sub(&self, n: $type, order: Ordering) -> $type { self.modify(order, |it| it.wrapping_sub(n)) }
             pub fn fetch_min(&self, n: $type, order: Ordering) -> $type { self.modify(order, |it| it.min(n)) }
             pub fn fetch_max(&self, n: $type, order: Ordering) -> $type { self.modify(order, |it| it.max(n)) }
+            pub fn fetch_and(&self, n: $type, order: Ordering) -> $type { self.modify(order, |it| it & n) }
             pub fn fetch_or(&self, n: $type, order: Ordering) -> $type { self.modify(order, |it| it | n) }
         }
     )*};
 }
 
-integers!(AtomicU32: u32, AtomicU64: u64, AtomicUsize: usize, AtomicIsize: isize);
+integers!(AtomicI32: i32, AtomicU32: u32, AtomicU64: u64, AtomicUsize: usize, AtomicIsize: isize);
 pub type AtomicBool = Atomic<bool>;
 pub type AtomicPtr<T> = Atomic<*mut T>;
 
