@@ -4,4 +4,11 @@
 const scenarios = require('./scenarios.js');
 const { install } = require('./server.js');
 
-scenarios[process.argv[2]](install()).then(() => process.exit());
+async function main(name) {
+  const server = install();
+  await scenarios[name](server);
+  await server.stop('fast'); // A postmaster that is killed leaves a System V segment.
+  process.exit();
+}
+
+main(process.argv[2]);

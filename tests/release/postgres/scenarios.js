@@ -19,6 +19,9 @@ const BUG = `{
   @%unlucky st.global.u32 [%where], %first;
 }`;
 
+const README = fs.readFileSync('examples-c/postgres/README.md', 'utf8');
+const [TABLE, SETTINGS, FIRST_SEARCH] = [...README.matchAll(/```(?:sql|ini)\n([^`]*)```/g)].map((match) => match[1]);
+
 const row = (id) => [(id * 37) % 101, (id * 11) % 53, id];
 const query = (number) => [(number * 13) % 101, (number * 7) % 53, (number * 29) % ROWS];
 const search = (number) => `SELECT nearest('{${query(number)}}')`;
@@ -50,17 +53,16 @@ function processesOf(server) {
   return fs.readdirSync('/proc').filter((name) => /^\d+$/.test(name) && isOurs(name));
 }
 
-/** The steps of the example's README. */
 async function setUp(server) {
   const ptx = `${server.share}/extension/nearest.ptx`;
   fs.writeFileSync(ptx, fs.readFileSync(ptx, 'utf8').replace(/^\s*ld\.param/m, `${BUG}\n$&`));
   await server.start();
   const rows = Array.from({ length: ROWS }, (_, id) => `(${id}, '{${row(id)}}')`);
-  assert.equal(await server.ask('CREATE TABLE items (id integer PRIMARY KEY, embedding real[] NOT NULL)'), '');
+  assert.equal(await server.ask(TABLE), '');
   assert.equal(await server.ask(`INSERT INTO items VALUES ${rows}`), '');
   assert.match(await server.ask('CREATE EXTENSION nearest'), /add nearest to shared_preload_libraries/);
   await server.stop('fast');
-  server.configure("shared_preload_libraries = 'nearest'");
+  server.configure(SETTINGS);
   await server.start();
   assert.equal(await server.ask('CREATE EXTENSION nearest'), '');
 }
@@ -115,7 +117,8 @@ async function searchesFindTheNearestRow(server) {
   await session.ask("INSERT INTO items VALUES (-7, '{900,900,900}')");
   assert.equal(await session.ask("SELECT nearest_refresh(); SELECT nearest('{901,900,900}')"), '-7');
   assert.equal(await session.ask(`TRUNCATE items; SELECT nearest_refresh(); ${search(0)} IS NULL`), 't');
-  await session.ask("INSERT INTO items VALUES (1, '{1,2}'); SELECT nearest_refresh()");
+  assert.equal(await session.ask(`DROP EXTENSION nearest; ${FIRST_SEARCH}`), '2');
+  await session.ask("INSERT INTO items VALUES (3, '{1,2}'); SELECT nearest_refresh()");
   await eventually('the worker to refuse the row', () => /of 3 numbers[^]*"nearest".* exit code 1\n$/.test(server.log));
   assert.match(await session.ask(`SET statement_timeout = 200; ${search(0)}`), /due to statement timeout/);
 }
@@ -178,6 +181,8 @@ async function crashesAndStopsLeaveNothing(server) {
   server.postmaster.kill('SIGKILL');
   assert.match(await endless, /connection to server was lost/);
   await nothingIsLeft();
+  await server.start();
+  await serves();
 }
 
 module.exports = {
