@@ -162,6 +162,27 @@
 // The device is lost, and the latest restart gave up. If it restarts automatically, it will try again later.
 #define CUHOLD_STATE_FAILED 4
 
+// The scalar with that index. Those that have formulas come last, and a run gives only the others.
+#define CUHOLD_OF_SCALAR 1
+
+// The bytes that the input with that index must have.
+#define CUHOLD_OF_INPUT 2
+
+// The same for an output.
+#define CUHOLD_OF_OUTPUT 3
+
+// The same for a scratch buffer. If they all have formulas, a run may leave them out.
+#define CUHOLD_OF_SCRATCH 4
+
+// The x of the grid of the step with that index, in place of that in its `config`.
+#define CUHOLD_OF_GRID_X 5
+
+// The same for y.
+#define CUHOLD_OF_GRID_Y 6
+
+// The same for z.
+#define CUHOLD_OF_GRID_Z 7
+
 // A device was lost, or could not be restarted.
 #define CUHOLD_LOG_ERROR 1
 
@@ -605,6 +626,16 @@ typedef struct {
   const uint32_t *grids;
   size_t grid_count;
 } cuhold_run;
+
+// Something that a job works out for each run.
+typedef struct {
+  // One of CUHOLD_OF_*.
+  uint32_t of;
+  uint32_t index;
+  // Such as "ceil(scalar(0) / 256)". It may have integers, `scalar(i)`, `input(i)` for an input's size in bytes,
+  // `+`, `-`, `*`, brackets, `ceil(a / b)`, `floor(a / b)`, `min(a, b)` and `max(a, b)`.
+  const char *text;
+} cuhold_formula;
 
 // One of a pool's jobs, as its clients know it.
 typedef struct {
@@ -1588,6 +1619,15 @@ cuhold_status cuhold_ticket_read(cuhold_ticket ticket, uint32_t index, uint64_t 
 // Gives a run the status CANCELLED, unless it has one already. Never waits. A run that is in flight goes on, but its
 // outputs are dropped and it is not run again. Closing the ticket cancels it too, and so does shutdown.
 cuhold_status cuhold_ticket_cancel(cuhold_ticket ticket);
+
+// cuhold_job_create, for a job whose grids, sizes or scalars follow from the rest of each run. A run of it cannot give
+// grids, and is refused if a size differs from its formula's. `formulas` may be NULL when `formula_count` is 0.
+cuhold_status cuhold_job_create_with_formulas(cuhold_pool pool,
+                                              const cuhold_step *steps,
+                                              size_t count,
+                                              const cuhold_formula *formulas,
+                                              size_t formula_count,
+                                              cuhold_job *out);
 
 // Publishes up to 256 of the pool's jobs, and lets other processes run them: by cuhold_connect, at a Unix socket that
 // it makes at `path`; and children that are forked from now on by cuhold_pool_connect, for which `path` may be NULL.

@@ -120,7 +120,25 @@ export interface PoolOptions extends WaitOptions {
   tries?: number;
 }
 
-export interface Step extends Shape {
+/**
+ * Arithmetic on each run's integers, such as 'ceil(scalar(0) / 256)'. It may have integers, `scalar(i)`, `input(i)` for
+ * an input's size in bytes, `+`, `-`, `*`, brackets, `ceil(a / b)`, `floor(a / b)`, `min(a, b)` and `max(a, b)`.
+ */
+export type Formula = string;
+
+/** What a job works out for each run, by index. `null` leaves one to the run. */
+export interface JobFormulas {
+  /** Those that have formulas come last, and a run gives only the others. */
+  scalars?: readonly (Formula | number | null)[];
+  /** The bytes that each must have. */
+  inputs?: readonly (Formula | number | null)[];
+  outputs?: readonly (Formula | number | null)[];
+  /** If they all have formulas, a run may leave them out. */
+  scratch?: readonly (Formula | number | null)[];
+}
+
+export interface Step extends Omit<Shape, 'grid'> {
+  grid: Formula | number | readonly (Formula | number)[];
   /** The name of a kernel that the pool has loaded. */
   kernel: string;
   args?: readonly StepArgument[];

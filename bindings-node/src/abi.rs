@@ -45,6 +45,13 @@ pub const CUHOLD_STATE_HEALTHY: u32 = 1;
 pub const CUHOLD_STATE_LOST: u32 = 2;
 pub const CUHOLD_STATE_RESTARTING: u32 = 3;
 pub const CUHOLD_STATE_FAILED: u32 = 4;
+pub const CUHOLD_OF_SCALAR: u32 = 1;
+pub const CUHOLD_OF_INPUT: u32 = 2;
+pub const CUHOLD_OF_OUTPUT: u32 = 3;
+pub const CUHOLD_OF_SCRATCH: u32 = 4;
+pub const CUHOLD_OF_GRID_X: u32 = 5;
+pub const CUHOLD_OF_GRID_Y: u32 = 6;
+pub const CUHOLD_OF_GRID_Z: u32 = 7;
 pub const CUHOLD_LOG_ERROR: u32 = 1;
 pub const CUHOLD_LOG_WARN: u32 = 2;
 pub const CUHOLD_LOG_INFO: u32 = 3;
@@ -392,6 +399,13 @@ pub struct cuhold_run {
     pub scalar_count: usize,
     pub grids: *const u32,
     pub grid_count: usize,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_formula {
+    pub of: u32,
+    pub index: u32,
+    pub text: *const ::std::os::raw::c_char,
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
@@ -922,6 +936,14 @@ unsafe extern "C" {
         bytes: u64,
     ) -> cuhold_status;
     pub safe fn cuhold_ticket_cancel(ticket: cuhold_ticket) -> cuhold_status;
+    pub fn cuhold_job_create_with_formulas(
+        pool: cuhold_pool,
+        steps: *const cuhold_step,
+        count: usize,
+        formulas: *const cuhold_formula,
+        formula_count: usize,
+        out: *mut cuhold_job,
+    ) -> cuhold_status;
     pub fn cuhold_pool_listen(
         pool: cuhold_pool,
         path_or_null: *const ::std::os::raw::c_char,

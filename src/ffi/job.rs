@@ -1,5 +1,6 @@
 //! Jobs, their runs, and tickets.
 
+use std::borrow::Cow;
 use std::ffi::{c_char, c_void};
 
 use super::argument::{arguments, cuhold_arg};
@@ -9,6 +10,7 @@ use super::launch::{cuhold_launch_config, read_shape};
 use super::module::give_parameter;
 use super::status::cuhold_status;
 use crate::model::error::Result;
+use crate::pool::calls::formulas::Subject;
 use crate::pool::calls::job::{self, MAX_INDEXES, MAX_STEPS};
 use crate::pool::calls::submit::{Submission, submit};
 use crate::pool::calls::ticket;
@@ -82,19 +84,30 @@ pub unsafe extern "C" fn cuhold_job_create(
     count: usize,
     out: *mut cuhold_job,
 ) -> cuhold_status {
-    boundary("cuhold_job_create", || {
-        // SAFETY: each pointer, also in the steps, is NULL or valid, as the header requires.
-        unsafe {
-            let out = output(out, "out")?;
-            let read = |step: &cuhold_step| {
-                let name = input_text(step.kernel, "kernel")?.to_string_lossy().into_owned();
-                let shape = (!step.config.is_null()).then(|| read_shape(step.config)).transpose()?;
-                Ok((name, shape, arguments(step.args, step.count, "args")?))
-            };
-            out.id = job::create(pool.id, input_array(steps, count, MAX_STEPS, "steps")?.iter().map(read))?;
-        }
-        Ok(())
-    })
+    // SAFETY: each pointer is NULL or valid, as the header requires.
+    boundary("cuhold_job_create", || unsafe { create_job(pool, steps, count, Ok(Vec::new()), out) })
+}
+
+/// # Safety
+/// Each pointer, also in the steps, is NULL or valid.
+pub(super) unsafe fn create_job(
+    pool: cuhold_pool,
+    steps: *const cuhold_step,
+    count: usize,
+    formulas: Result<Vec<(Subject, Cow<'_, str>)>>,
+    out: *mut cuhold_job,
+) -> Result<()> {
+    // SAFETY: the caller's contract.
+    unsafe {
+        let out = output(out, "out")?;
+        let read = |step: &cuhold_step| {
+            let name = input_text(step.kernel, "kernel")?.to_string_lossy().into_owned();
+            let shape = (!step.config.is_null()).then(|| read_shape(step.config)).transpose()?;
+            Ok((name, shape, arguments(step.args, step.count, "args")?))
+        };
+        out.id = job::create(pool.id, input_array(steps, count, MAX_STEPS, "steps")?.iter().map(read), &formulas?)?;
+    }
+    Ok(())
 }
 
 /// Queues a run, with a copy of all that `run` points to. Waits only if the pool's queue is full; a watch for

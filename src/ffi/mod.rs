@@ -64,6 +64,8 @@ pub mod constant;
 
 pub mod job;
 
+pub mod formula;
+
 pub mod serve;
 
 pub mod remote;
@@ -74,7 +76,7 @@ pub mod debug;
 
 pub use self::{
     argument::functions::*, argument::structs::*, argument::*, compile::*, constant::*, copy::*, debug::*, device::*,
-    durable::*, element::*, event::*, handles::*, instance::*, interop::*, job::*, kernel::*, last_error::*, launch::*,
-    library::*, memory::*, module::*, pool::*, position::*, recovery::*, remote::*, serve::*, spoil::*, status::*,
-    stream::*, transfer::*, value::*, version::*, watch::*,
+    durable::*, element::*, event::*, formula::*, handles::*, instance::*, interop::*, job::*, kernel::*,
+    last_error::*, launch::*, library::*, memory::*, module::*, pool::*, position::*, recovery::*, remote::*, serve::*,
+    spoil::*, status::*, stream::*, transfer::*, value::*, version::*, watch::*,
 };

@@ -4,6 +4,7 @@ pub mod allocation;
 pub mod argument;
 pub mod device;
 pub mod error;
+pub mod formula;
 pub mod gaps;
 pub mod id;
 pub mod image;

@@ -76,6 +76,11 @@ export interface Failure {
   code: api.ErrorCode
   message: string
 }
+export interface Formula {
+  of: number
+  index: number
+  text: string
+}
 export interface HandleInfo {
   id: Id
   kind: string
@@ -205,7 +210,7 @@ export function copyAcross(queue: number, callId: number, to: CopyEnd, from: Cop
 export function copyMirror(pinned: Id, offset: number, array: Memory, bytes: number, isBack: boolean): void
 export function createCompletionQueue(wake: () => void): number
 export function createEvent(device: Id): Id
-export function createJob(pool: Id, kernels: Array<string>, packed: Packed): Id
+export function createJob(pool: Id, kernels: Array<string>, packed: Packed, formulas: Array<Formula>): Id
 export function createPool(queue: number, callId: number, instance: Id, options: PoolOptions): void
 export function createStream(queue: number, callId: number, device: Id, durable: boolean): void
 export function deviceMemory(queue: number, callId: number, device: Id): void

@@ -50,6 +50,11 @@ class Placeholder {
     Object.freeze(this);
   }
 
+  /** As a formula names it. */
+  toString() {
+    return `${this.role}(${this.index})`;
+  }
+
   /** @type {(value: Placeholder) => Asset | undefined} */
   static asset = (value) => value.#asset;
 

@@ -10,10 +10,12 @@ const { Handle, openResourceOf } = require('../state/handle');
 const { Resource } = require('../state/resource');
 const { assetsIn } = require('./asset');
 const { ElementChecker, checkConstants } = require('./element-checks');
+const { readFormulas, takeGridFormulas } = require('./formulas');
 const { Run } = require('./run');
 
 /** @import * as api from '../cuhold' */
 /** @import { Asset } from './asset' */
+/** @import { Formula } from './formulas' */
 /** @import { PoolQueue } from './queue' */
 
 const { begin, end, putArgument, putArguments, putGrid, putId, putNumber, putShape, release } = pack;
@@ -128,11 +130,12 @@ function putScalar(value, index, pool) {
  * @param {Resource} pool
  * @param {PoolQueue} queue
  * @param {readonly (api.Step | api.FunctionStep)[]} steps
+ * @param {api.JobFormulas} formulas
  */
-function createJob(pool, queue, steps) {
+function createJob(pool, queue, steps, formulas) {
   /** @type {unknown[][]} */
   const args = [];
-  const id = packJob(steps, pool, args);
+  const id = packJob(steps, pool, args, readFormulas(formulas));
   try {
     checkConstants(id, args.flat());
   } catch (error) {
@@ -147,36 +150,39 @@ function createJob(pool, queue, steps) {
  * @param {readonly (api.Step | api.FunctionStep)[]} steps
  * @param {Resource} pool
  * @param {unknown[][]} args
+ * @param {Formula[]} formulas
  */
-function packJob(steps, pool, args) {
+function packJob(steps, pool, args, formulas) {
   const interrupted = begin();
   try {
     const kernels = Array.from(checkArray(steps, 'the steps'), (step, index) => {
       try {
-        return putStep(/** @type {api.Step | api.FunctionStep} */ (step), pool, args);
+        return putStep(/** @type {api.Step | api.FunctionStep} */ (step), pool, args, formulas);
       } catch (error) {
         throw within(`in the step at index ${index}`, error);
       }
     });
-    return native.createJob(pool.id, kernels, end());
+    return native.createJob(pool.id, kernels, end(), formulas);
   } finally {
     release(interrupted);
   }
 }
 
 /**
- * Gives the name of the kernel or function, and adds the step's arguments to `all`.
+ * Gives the name of the kernel or function, and adds the step's arguments to `all` and its grid's to `formulas`.
  * @param {api.Step | api.FunctionStep} step
  * @param {Resource} pool
  * @param {unknown[][]} all
+ * @param {Formula[]} formulas
  */
-function putStep(step, pool, all) {
+function putStep(step, pool, all, formulas) {
   if (typeof step === 'object' && step !== null && 'function' in step) return putFunctionStep(step, pool, all);
   checkOptions(step, STEP_OPTIONS);
   const { kernel, args = [] } = step;
   checkType(kernel ?? null, "the kernel's name", 'string');
   putNumber(1);
-  putShape(step);
+  const { grid, block, sharedBytes, cooperative, cluster } = step;
+  putShape({ grid: takeGridFormulas(grid, all.length, formulas), block, sharedBytes, cooperative, cluster });
   const copy = Array.from(checkArray(args, 'args'));
   putArguments(copy, pool, kernel);
   all.push(copy);

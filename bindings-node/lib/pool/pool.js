@@ -201,9 +201,12 @@ class Pool extends Handle {
     return { pool: openResourceOf(this, 'pool'), deadline };
   }
 
-  /** @param {readonly (api.Step | api.FunctionStep)[]} steps */
-  createJob(steps) {
-    return createJob(openResourceOf(this, 'pool'), this.#queue, steps);
+  /**
+   * @param {readonly (api.Step | api.FunctionStep)[]} steps
+   * @param {api.JobFormulas} formulas
+   */
+  createJob(steps, formulas = {}) {
+    return createJob(openResourceOf(this, 'pool'), this.#queue, steps, formulas);
   }
 
   /** @param {api.WaitOptions} options */

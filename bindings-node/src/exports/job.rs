@@ -9,9 +9,16 @@ use crate::convert::failure::{Result, at_once, check};
 use crate::convert::packed::{Packed, Reader, job_buffer};
 use crate::convert::values::{Id, Memory, c_string};
 
+#[napi(object, object_to_js = false)]
+pub struct Formula {
+    pub of: u32,
+    pub index: u32,
+    pub text: String,
+}
+
 /// `packed` holds for each step 1 and a shape if it is a kernel, or 0 if it is a function; and its arguments.
 #[napi(catch_unwind)]
-pub fn create_job(pool: Id, kernels: Vec<String>, packed: Packed<'_>) -> Result<Id> {
+pub fn create_job(pool: Id, kernels: Vec<String>, packed: Packed<'_>, formulas: Vec<Formula>) -> Result<Id> {
     let mut reader = Reader::new(packed);
     let parts = kernels.iter().map(|name| {
         let shape = (reader.word() != 0).then(|| reader.shape());
@@ -31,9 +38,15 @@ pub fn create_job(pool: Id, kernels: Vec<String>, packed: Packed<'_>) -> Result<
             count: args.len(),
         })
         .collect();
-    let mut job = cuhold_job { id: 0 };
-    // SAFETY: the steps point into `parts`, whose arguments point into the reader. The output is a local.
-    check(unsafe { cuhold_job_create(cuhold_pool { id: pool.0 }, steps.as_ptr(), steps.len(), &mut job) })?;
+    let texts = formulas.iter().map(|it| Ok(c_string(&it.text, "a formula")?)).collect::<Result<Vec<_>>>()?;
+    let formulas: Vec<cuhold_formula> = std::iter::zip(&formulas, &texts)
+        .map(|(&Formula { of, index, .. }, text)| cuhold_formula { of, index, text: text.as_ptr() })
+        .collect();
+    let (pool, mut job) = (cuhold_pool { id: pool.0 }, cuhold_job { id: 0 });
+    // SAFETY: the steps point into `parts`, whose arguments point into the reader; and the formulas into `texts`.
+    check(unsafe {
+        cuhold_job_create_with_formulas(pool, steps.as_ptr(), steps.len(), formulas.as_ptr(), formulas.len(), &mut job)
+    })?;
     Ok(Id(job.id))
 }
 

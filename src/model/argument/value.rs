@@ -94,6 +94,16 @@ impl Value {
         is_valid.then_some(value)
     }
 
+    /// An integer for a parameter of any type that holds it, or for a float.
+    pub fn plain(integer: i64) -> Self {
+        let number = integer as f64;
+        if number.abs() < INEXACT {
+            Self { of: Type::PlainNumber, bits: number.to_bits() }
+        } else {
+            Self { of: Type::PlainSigned, bits: integer as u64 }
+        }
+    }
+
     /// 0 for a plain number, which has no size of its own.
     pub fn bytes(self) -> u32 {
         TYPES[self.of as usize].2

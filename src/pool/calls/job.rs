@@ -1,9 +1,11 @@
 //! Describing a job. Everything is checked here, on the caller's thread.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::formulas::{self, Subject};
 use super::{asset, constant};
 use crate::model::argument::layout::lay_out;
 use crate::model::argument::uses::Use;
@@ -44,8 +46,10 @@ impl JobHandle {
 pub fn create<'a, A: Arguments<'a>>(
     pool: u64,
     steps: impl Iterator<Item = Result<(String, Option<Shape>, A)>>,
+    formulas: &[(Subject, Cow<'_, str>)],
 ) -> Result<u64> {
     let pool = OpenPool::of(pool)?;
+    let formulas = formulas::parse(formulas)?;
     let mut schedule = pool.lock();
     schedule.check()?;
     let mut job = Job::new(&schedule);
@@ -55,6 +59,7 @@ pub fn create<'a, A: Arguments<'a>>(
             if makes_object(&schedule, asset, &name).is_some() {
                 fail!(InvalidArgument, "the function {name:?} makes an object, which only cuhold_pool_object can keep");
             }
+            let shape = shape.map(|shape| formulas::stand_in(&formulas, index, &kernel, shape));
             job.add(&mut schedule, asset, kernel, shape, arguments)
         };
         step.and_then(&mut add).map_err(in_step(index))?;
@@ -69,6 +74,7 @@ pub fn create<'a, A: Arguments<'a>>(
             "a job needs a step, and at most {limit} bytes of parameters; it has {steps} and {bytes}"
         );
     }
+    formulas::add(&mut job, formulas)?;
     extension::insert(pool.owner, Kind::Job, JobHandle::Local(pool, Arc::new(job)))
 }
 
@@ -150,6 +156,8 @@ impl Job {
             steps: Vec::new(),
             counts: Default::default(),
             scalars: Default::default(),
+            given_scalars: 0,
+            formulas: Default::default(),
             typed: Default::default(),
             claims: Vec::new(),
             device: schedule.members.iter().find_map(|member| member.info.clone()).unwrap_or_default(),

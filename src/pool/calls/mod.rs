@@ -3,6 +3,7 @@
 pub mod asset;
 pub mod constant;
 pub mod create;
+pub mod formulas;
 mod handle;
 pub mod job;
 pub mod remote;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use super::claim::Claim;
+use super::formulas::Formulas;
 use crate::model::argument::Role;
 use crate::model::device::DeviceInfo;
 use crate::model::error::Error;
@@ -22,6 +23,9 @@ pub struct Job {
     pub counts: [usize; 3],
     /// For each scalar, the steps that take it and at which offset.
     pub scalars: Vec<Vec<(usize, usize)>>,
+    /// How many of those a run gives. The rest have formulas.
+    pub given_scalars: usize,
+    pub formulas: Formulas,
     /// Each pointer to a known type: its buffer, that type, its step and its offset.
     pub typed: Vec<((Role, u32), Element, usize, usize)>,
     /// On the assets that its steps use.

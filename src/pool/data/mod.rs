@@ -3,6 +3,7 @@
 pub mod asset;
 pub mod checks;
 pub mod claim;
+pub mod formulas;
 pub mod job;
 pub mod keep_open;
 pub mod layout;

@@ -36,6 +36,8 @@ pub struct Connection {
     /// Its runs in the pool, and their bytes.
     pub admitted: usize,
     bytes: u64,
+    /// Its next run must wait for one of those to end.
+    is_at_its_share: bool,
     /// When it last had a turn, in the thread's count of them.
     pub last_turn: u64,
     pub standing: Standing,
@@ -72,6 +74,7 @@ impl Connection {
             waiting: VecDeque::new(),
             admitted: 0,
             bytes: 0,
+            is_at_its_share: false,
             last_turn: 0,
             standing: Standing::default(),
         }
@@ -87,6 +90,7 @@ impl Connection {
 
     pub fn wants_turn(&self) -> bool {
         !self.waiting.is_empty()
+            && !self.is_at_its_share
             && !self.standing.is_resting()
             && (self.standing.trust == Trust::Full || self.admitted == 0)
     }
@@ -143,6 +147,12 @@ impl Connection {
                 return Load::default();
             }
         };
+        // A client does not know the sizes that its job works out.
+        self.is_at_its_share = self.bytes + checked.layout.bytes > self.client.area.share.bytes;
+        if self.is_at_its_share {
+            self.waiting.push_front(slot);
+            return Load::default();
+        }
         let asked = self.slots[slot as usize].as_mut().expect("a waiting run has its slot");
         let load = Load { turns: turns_for(&job), bytes: checked.layout.bytes };
         let ticket = Arc::new(Ticket::new(pool.keep_open.clone(), checked.layout.clone()));
@@ -171,7 +181,7 @@ impl Connection {
         let request = Request::read(&copy).ok_or_else(garbled)?;
         let job = server.job(request.job, request.stamp)?;
         let checked = job.check(request.sizes(), &request.grids, request.scalars().ok_or_else(garbled)?.iter())?;
-        area.share.check_run(self.bytes + checked.layout.bytes)?;
+        area.share.check_run(checked.layout.bytes)?;
         if !area.holds_block(order.block, request::block_bytes(request_bytes, &checked.layout)) {
             fail!(InvalidArgument, "the run's buffers lie outside the client's memory");
         }
@@ -184,6 +194,7 @@ impl Connection {
     pub fn note_end(&mut self, Ended { slot, load, losses, .. }: Ended, pool: &OpenPool) {
         self.admitted -= 1;
         self.bytes -= load.bytes;
+        self.is_at_its_share = false;
         let asked = self.slots[slot as usize].as_mut().expect("an admitted run has its slot");
         let Admission { ticket, since, .. } = asked.admission.take().expect("it was admitted");
         let new_loss = losses[asked.losses.len()..].last().cloned();
