@@ -30,8 +30,8 @@ static uint64_t right_answer(query asked) {
   return pairs * (2 * first + 2 * pairs - 1 + asked.salt);
 }
 
-// Makes a pool on the first GPU, with the table and the job, which it publishes to forked children.
-static cuhold_job serve_table(cuhold_instance instance, cuhold_pool *pool) {
+// Makes a pool on the first GPU, with the table and the job, which it publishes.
+static cuhold_job serve_table(cuhold_instance instance, const char *path_or_null, cuhold_pool *pool) {
   cuhold_pool_options options = CUHOLD_POOL_OPTIONS_INIT;
   options.ordinals = (uint32_t[]){0};
   options.ordinal_count = 1;
@@ -51,7 +51,7 @@ static cuhold_job serve_table(cuhold_instance instance, cuhold_pool *pool) {
   cuhold_arg args[] = {cuhold_arg_constant(table), cuhold_arg_u32(pairs_in_list()), cuhold_arg_input(0),
                        cuhold_arg_output(0)};
   OK(cuhold_job_create(*pool, &(cuhold_step){"query", &config, args, 4}, 1, &job));
-  OK(cuhold_pool_listen(*pool, NULL, &(cuhold_named_job){"query", job}, 1, NULL));
+  OK(cuhold_pool_listen(*pool, path_or_null, &(cuhold_named_job){"query", job}, 1, NULL));
   return job;
 }
 

@@ -7,7 +7,8 @@ const { Figure } = require('./figure.js');
 /** @typedef {import('./field.js').Field} Field */
 /** @typedef {import('./rows.js').Sizes} Sizes */
 
-const HANG_TIMEOUT_MS = 1000;
+/** @type {[string, number]} A pool with this hang timeout. */
+const WATCHED = ['pool', 1000];
 
 /**
  * The GPU's free memory, once it has stopped changing: an ended process's is freed a little later.
@@ -27,12 +28,12 @@ async function freeMemory(field) {
  * @param {Sizes} sizes
  * @param {string} name
  * @param {number} children
- * @param {number} [hangTimeoutMs] For a served pool. Without it, each child has a context.
+ * @param {[job: string, size?: number]} [start] What makes a served pool. Without it, each child has a context.
  */
-async function measureServer(field, { tableBytes, slowRounds, rateMs }, name, children, hangTimeoutMs) {
+async function measureServer(field, { tableBytes, slowRounds, rateMs }, name, children, start) {
   await field.run('children', 'table', tableBytes);
   const before = await freeMemory(field);
-  if (hangTimeoutMs !== undefined) await field.run('children', 'pool', hangTimeoutMs);
+  if (start) await field.run('children', ...start);
   const firstResults = (await field.run('children', 'fork', children))?.figures ?? [];
   const rate = (await field.interleave(['children'], 'rate', rateMs, slowRounds))('a second').children;
   return {
@@ -68,20 +69,25 @@ const SERVED = {
       const { children, rounds, runs } = sizes;
       const one = await measureServer(field, sizes, '1 child with a context', 1);
       const contexts = await measureServer(field, sizes, `${children} children with a context each`, children);
-      const served = await measureServer(field, sizes, `${children} children of a served pool`, children, 0);
+      const served = await measureServer(field, sizes, `${children} children, served by another`, children, ['owner']);
+      const own = await measureServer(field, sizes, `${children} children, served by their parent`, children, ['pool']);
       await field.run('children', 'fork', 1);
       const single = (await field.interleave(['children:served', 'children:pool'], 'single', runs, rounds))('µs');
-      const guarded = await measureServer(field, sizes, 'with a watchdog and a standby', children, HANG_TIMEOUT_MS);
+      const guarded = await measureServer(field, sizes, 'the same, with a watchdog and a standby', children, WATCHED);
       const troubles = await measureTroubles(field, sizes);
       await field.run('children', 'table');
 
       const client = Object.assign(single['children:served'], { name: 'a client' });
       const local = Object.assign(single['children:pool'], { name: "the pool's owner" });
       return {
-        'from a fork to the first result': [served.first.within({ atMost: 5 }), contexts.first, one.first],
+        'from a fork to the first result': [
+          ...[served, own].map(({ first }) => first.within({ atMost: 5 })),
+          contexts.first,
+          one.first,
+        ],
         'GPU memory': [served.memory.relativeTo(one.memory, { atMost: 1.05 }), contexts.memory, one.memory],
         queries: [
-          served.rate.relativeTo(contexts.rate, { atLeast: 20 }),
+          ...[served, own].map(({ rate }) => rate.relativeTo(contexts.rate, { atLeast: 20 })),
           guarded.rate.relativeTo(contexts.rate),
           ...troubles.rate.map((figure) => figure.relativeTo(guarded.rate)),
           contexts.rate,

@@ -30,9 +30,11 @@ static int orders[2], reports[2];
 
 static pid_t children[MAX_CHILDREN];
 static size_t child_count;
-// With no pool, each child has a context.
+// With no instance, each child has a context. The pool is this process's, or else that of the child `owner`.
 static cuhold_instance instance;
 static cuhold_pool pool;
+static pid_t owner;
+static char *path;
 static cuhold_job query_job;
 
 static void put_byte(int pipe) {
@@ -45,8 +47,8 @@ static void take_byte(int pipe) {
 
 static void ask(size_t index) {
   query asked = random_query();
-  uint64_t sum = pool.id ? 0 : ask_own_context(asked);
-  if (pool.id && ask_pool(query_job, asked, &sum) != CUHOLD_OK) board->of[index].errors++;
+  uint64_t sum = instance.id ? 0 : ask_own_context(asked);
+  if (instance.id && ask_pool(query_job, asked, &sum) != CUHOLD_OK) board->of[index].errors++;
   else if (sum != right_answer(asked)) board->of[index].wrong++;
   atomic_fetch_add_explicit(&board->of[index].runs, 1, memory_order_relaxed);
 }
@@ -59,17 +61,26 @@ static void time_runs(size_t index, size_t count) {
   }
 }
 
-// Forks a child that is ready to ask.
-static pid_t fork_child(void) {
+static pid_t fork_dependent(void) {
   pid_t child = fork();
   if (child < 0) FAIL("cannot fork");
-  if (child > 0) return child;
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (child == 0) prctl(PR_SET_PDEATHSIG, SIGKILL);
+  return child;
+}
+
+// Forks a child that is ready to ask.
+static pid_t fork_child(void) {
+  pid_t child = fork_dependent();
+  if (child) return child;
   reseed();
   cuhold_remote remote;
-  if (!pool.id) open_own_context();
-  if (pool.id) OK(cuhold_pool_connect(instance, pool, TIMEOUT_MS, &remote));
-  if (pool.id) OK(cuhold_remote_job(remote, "query", &query_job));
+  if (!instance.id) {
+    open_own_context();
+    return 0;
+  }
+  if (owner) OK(cuhold_connect(instance, path, TIMEOUT_MS, &remote));
+  else OK(cuhold_pool_connect(instance, pool, TIMEOUT_MS, &remote));
+  OK(cuhold_remote_job(remote, "query", &query_job));
   return 0;
 }
 
@@ -126,7 +137,8 @@ static void start_all(void) {
 static void job_table(size_t bytes) {
   while (child_count) end_child(children[--child_count]);
   if (instance.id) OK(cuhold_shutdown(instance, TIMEOUT_MS));
-  instance.id = pool.id = 0;
+  if (owner) end_child(owner);
+  instance.id = pool.id = owner = 0;
   table_bytes = bytes;
 }
 
@@ -136,7 +148,19 @@ static void job_pool(size_t hang_timeout_ms) {
   options.hang_timeout_ms = hang_timeout_ms;
   options.flags = hang_timeout_ms ? CUHOLD_STANDBY : 0;
   OK(cuhold_init(&options, &instance));
-  query_job = serve_table(instance, &pool);
+  query_job = serve_table(instance, NULL, &pool);
+}
+
+// A child owns the pool, as a database's background worker would.
+static void job_owner(size_t unused) {
+  (void)unused;
+  OK(cuhold_init(NULL, &instance));
+  if (!(owner = fork_dependent())) {
+    serve_table(instance, path, &pool);
+    put_byte(reports[1]);
+    for (;;) pause();
+  }
+  take_byte(reports[0]);
 }
 
 // Replaces the children, which are forked one straight after another. Answers with their times to a first result.
@@ -216,8 +240,10 @@ static void job_troubled(size_t runs) {
 int main(void) {
   board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (board == MAP_FAILED || pipe2(orders, O_CLOEXEC) || pipe2(reports, O_CLOEXEC)) FAIL("cannot make the board");
+  if (asprintf(&path, "%s/children.sock", getenv("BENCH_FOLDER")) < 0) FAIL("cannot allocate");
   serve("", (job[]){{"table", job_table},
                     {"pool", job_pool},
+                    {"owner", job_owner},
                     {"fork", job_fork},
                     {"rate", job_rate},
                     {"single-served", job_single_served},

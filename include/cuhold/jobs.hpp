@@ -32,6 +32,12 @@ inline Step function_step(std::string function, std::vector<Argument> args = {})
   return {std::move(function), cuhold_launch_config{}, std::move(args)};
 }
 
+// cuhold_formula, holding its own text.
+struct Formula {
+  uint32_t of, index;
+  std::string text;
+};
+
 // cuhold_run. Only the inputs' bytes are borrowed, until submit returns.
 struct Run {
   std::vector<cuhold_input> inputs{};
@@ -137,7 +143,7 @@ struct PoolRef : Watchable<cuhold_pool> {
     check(cuhold_pool_set_global(handle_, name, value, bytes));
   }
 
-  Job create_job(const std::vector<Step> &steps) const {
+  Job create_job(const std::vector<Step> &steps, const std::vector<Formula> &formulas = {}) const {
     std::vector<std::vector<cuhold_arg>> arguments;
     std::vector<cuhold_step> list;
     arguments.reserve(steps.size());
@@ -146,7 +152,10 @@ struct PoolRef : Watchable<cuhold_pool> {
       const cuhold_launch_config *config = step.config.struct_size != 0 ? &step.config : nullptr;
       list.push_back({detail::c_text(step.kernel), config, args.data(), args.size()});
     }
-    return Job(detail::output<cuhold_job>(cuhold_job_create, handle_, list.data(), list.size()));
+    std::vector<cuhold_formula> texts;
+    for (const Formula &formula : formulas) texts.push_back({formula.of, formula.index, detail::c_text(formula.text)});
+    return Job(detail::output<cuhold_job>(cuhold_job_create_with_formulas, handle_, list.data(), list.size(),
+                                          texts.data(), texts.size()));
   }
 
   void listen(const std::string &path, const std::vector<NamedJob> &jobs,

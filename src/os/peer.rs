@@ -13,7 +13,7 @@ pub struct Peer {
     /// 0 if it is outside our namespace.
     pub process: u32,
     pub user: u32,
-    groups: Vec<u32>,
+    group: u32,
 }
 
 /// Reads an option that is a list of words, of at most `most`.
@@ -32,18 +32,18 @@ fn words(socket: BorrowedFd<'_>, option: i32, most: usize) -> io::Result<Vec<u32
 
 impl Peer {
     pub fn of(socket: impl AsFd) -> io::Result<Self> {
-        const MAX_GROUPS: usize = 1 << 16;
         let [process, user, group] = words(socket.as_fd(), libc::SO_PEERCRED, 3)?[..] else {
             return Err(io::ErrorKind::InvalidData.into());
         };
-        // Linux before 4.13 tells only the main group.
-        let others = words(socket.as_fd(), libc::SO_PEERGROUPS, MAX_GROUPS).unwrap_or_default();
-        Ok(Self { process, user, groups: [&[group], &others[..]].concat() })
+        Ok(Self { process, user, group })
     }
 
     /// Whether it is of this process's user, or else in `group`.
-    pub fn is_us_or_in(&self, group: Option<u32>) -> bool {
-        self.user == geteuid().as_raw() || group.is_some_and(|group| self.groups.contains(&group))
+    pub fn is_us_or_in(&self, group: Option<u32>, socket: impl AsFd) -> bool {
+        const MAX_GROUPS: usize = 1 << 16;
+        // Linux before 4.13 tells only the main group.
+        let others = || words(socket.as_fd(), libc::SO_PEERGROUPS, MAX_GROUPS).unwrap_or_default();
+        self.user == geteuid().as_raw() || group.is_some_and(|group| self.group == group || others().contains(&group))
     }
 
     pub fn is_root(&self) -> bool {

@@ -57,6 +57,17 @@ void check_runs(cuhold::PoolRef pool) {
   }
   THROWS(CUHOLD_ERR_INVALID_ARGUMENT, "cuhold_job_submit", job.submit({}));
   THROWS(CUHOLD_ERR_INVALID_ARGUMENT, "absent", pool.create_job({{"absent", one_thread}}));
+
+  const std::vector<cuhold::Formula> formulas = {{CUHOLD_OF_GRID_X, 0, "floor(input(0) / 4)"},
+                                                 {CUHOLD_OF_GRID_X, 1, "floor(input(0) / 4)"},
+                                                 {CUHOLD_OF_SCRATCH, 0, "input(0)"}};
+  const int indices[] = {1, 2};
+  auto derived = pool.create_job(steps(pool.constant(table, sizeof table)), formulas);
+  auto ticket = derived.submit({{{indices, sizeof indices}}, {sizeof(Three)}, {}, {Gain{2, 5}}});
+  Three got;
+  ticket.wait();
+  ticket.read(0, 0, got.data(), sizeof got);
+  CHECK((got == Three{3047, 3067, 0}));
 }
 
 void check_cancelling(cuhold::PoolRef pool) {

@@ -83,7 +83,7 @@ fn receive(socket: &Packets, deadline: &Deadline) -> Result<(Vec<u8>, Option<Des
 /// Anyone might listen at a path in a shared folder, and so be given our inputs.
 fn check_owner(socket: &Packets, group: Option<u32>) -> Result<()> {
     let peer = Peer::of(socket).map_err(|why| error!(Internal, "could not tell who its owner is: {why}"))?;
-    if !peer.is_root() && !peer.is_us_or_in(group.filter(|&group| we_are_in(group))) {
+    if !peer.is_root() && !peer.is_us_or_in(group.filter(|&group| we_are_in(group)), socket) {
         fail!(InvalidArgument, "it belongs to the user {}, who does not serve it to a group of ours", peer.user);
     }
     Ok(())

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::standing::{Standing, Trust};
+use super::wakers::Wakers;
 use super::{Client, Ended, Load, Server};
 use crate::model::argument::Role;
 use crate::model::error::{Error, Result, error, fail};
@@ -31,6 +32,7 @@ pub struct Connection {
     read: u64,
     answered: u64,
     pub has_unrung_answers: bool,
+    is_crowded: bool,
     slots: Vec<Option<Asked>>,
     waiting: VecDeque<u32>,
     /// Its runs in the pool, and their bytes.
@@ -71,6 +73,7 @@ impl Connection {
             read: 0,
             answered: 0,
             has_unrung_answers: false,
+            is_crowded: false,
             waiting: VecDeque::new(),
             admitted: 0,
             bytes: 0,
@@ -115,6 +118,7 @@ impl Connection {
                 }
                 None => {
                     *slot = Some(Asked { order, since, is_cancelled: false, losses: Vec::new(), admission: None });
+                    self.client.area.prefetch(order.block, request::inputs_offset(request_bytes) + 1);
                     self.waiting.push_back(order.slot);
                     self.client.counts.lock().unfinished += 1;
                 }
@@ -257,18 +261,21 @@ impl Connection {
         self.has_unrung_answers = true;
     }
 
-    pub fn ring(&mut self, is_crowded: bool) {
-        let news = self.client.area.news();
-        news.is_crowded.store(is_crowded.into(), Relaxed);
-        news.bell.ring_untrusted();
+    /// Tells it of its new answers: with `wakers` if it is one of a crowd, and so asleep.
+    pub fn ring(&mut self, wakers: Option<&Wakers>) {
+        if self.is_crowded != wakers.is_some() {
+            self.is_crowded = wakers.is_some();
+            self.client.area.news().is_crowded.store(self.is_crowded.into(), Relaxed);
+        }
+        wakers.map_or_else(|| self.client.wake(), |wakers| wakers.wake(&self.client));
         self.has_unrung_answers = false;
     }
 
     /// Cancels its runs, and hangs up.
-    pub fn end(mut self, pool: &OpenPool) {
+    pub fn end(self, pool: &OpenPool) {
         self.admissions().for_each(|it| pool.cancel(&it.ticket, it.number, cancelled()));
         self.socket.hang_up();
         self.client.area.news().has_ended.store(1, SeqCst);
-        self.ring(false);
+        self.client.wake();
     }
 }

@@ -106,7 +106,7 @@ impl Entrance {
     fn make_client(&mut self, socket: &Packets, key: u64, count: usize) -> Result<Arc<Client>> {
         let peer = Peer::of(socket).map_err(|why| error!(Internal, "its owner could not tell who this is: {why}"))?;
         // Only a fork of this process has the door, though it may since have become another user.
-        if key != DOOR && !peer.is_us_or_in(self.terms.group) {
+        if key != DOOR && !peer.is_us_or_in(self.terms.group, socket) {
             let user = peer.user;
             fail!(InvalidArgument, "the user {user} is not its owner's, nor in a group that its owner has named");
         }

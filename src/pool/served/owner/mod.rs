@@ -4,6 +4,7 @@ mod connection;
 mod entrance;
 mod standing;
 mod thread;
+mod wakers;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -94,6 +95,12 @@ struct Ended {
 struct Load {
     turns: usize,
     bytes: u64,
+}
+
+impl Client {
+    fn wake(&self) {
+        self.area.news().bell.ring_untrusted();
+    }
 }
 
 impl Published {

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use super::connection::{Breach, Connection};
 use super::entrance::{DOOR, Entrance, LISTENER};
+use super::wakers::Wakers;
 use super::{Ended, Load, Server};
 use crate::diagnostics::log::log;
 use crate::gate;
@@ -41,6 +42,8 @@ pub struct Thread {
     /// What a run counts for unless it can go in a batch, when it counts for 1.
     turns_alone: usize,
     latest_turn: u64,
+    /// From the first time that the clients are a crowd.
+    wakers: Option<Wakers>,
     /// Kept for its capacity.
     ended: Vec<Ended>,
 }
@@ -55,8 +58,8 @@ impl Thread {
         // A batch for each stream, and as many again from which to make the next ones.
         let turns_alone = 2 * batch_limit;
         let full = Load { turns: members * (in_flight + 1) * turns_alone, bytes: 2 * members as u64 * MEMBER_BYTES };
-        let (connections, load, ended) = Default::default();
-        Ok(Self { pool, server, entrance, events, connections, load, full, turns_alone, latest_turn: 0, ended })
+        let (connections, load, wakers, ended) = Default::default();
+        Ok(Self { pool, server, entrance, events, connections, load, full, turns_alone, latest_turn: 0, wakers, ended })
     }
 
     pub fn run(mut self) {
@@ -147,8 +150,8 @@ impl Thread {
     fn ring(&mut self) {
         if self.connections.iter().any(|it| it.has_unrung_answers) {
             let busy = self.connections.iter().filter(|it| it.is_busy() || it.has_unrung_answers).count();
-            let is_crowded = busy > thread::cores().div_ceil(4);
-            self.connections.iter_mut().filter(|it| it.has_unrung_answers).for_each(|it| it.ring(is_crowded));
+            let wakers = (busy > thread::cores().div_ceil(4)).then(|| &*self.wakers.get_or_insert_with(Wakers::start));
+            self.connections.iter_mut().filter(|it| it.has_unrung_answers).for_each(|it| it.ring(wakers));
         }
     }
 

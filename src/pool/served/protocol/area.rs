@@ -16,6 +16,7 @@ use crate::model::error::{Result, error, fail};
 use crate::os::Descriptor;
 use crate::os::bell::Bell;
 use crate::os::memory::Mapping;
+use crate::os::streaming::prefetch;
 
 pub const MAX_RUNS: u32 = 4096;
 pub const MAX_BYTES: u64 = 1 << 36;
@@ -191,6 +192,10 @@ impl Area {
     fn pointer(&self, start: u64, bytes: u64) -> *mut u8 {
         assert!(start >= self.bounds[1] && start.checked_add(bytes).is_some_and(|end| end <= self.bounds[3]));
         self.mapping.start().wrapping_add(start as usize)
+    }
+
+    pub fn prefetch(&self, start: u64, bytes: u64) {
+        prefetch(self.mapping.start().wrapping_add(start as usize), bytes as usize);
     }
 
     /// Gives a copy, which is all that may be looked at.
