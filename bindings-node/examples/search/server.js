@@ -60,9 +60,8 @@ async function createRoutes(pool, model, capacity) {
 
   return async (/** @type {http.IncomingMessage} */ request) => {
     demand(request.headers.origin === undefined, 403, 'web pages may not call this server');
-    const [, route, digits] = /^(.*?)(\d*)$/.exec(`${request.method} ${request.url}`) ?? [];
-    const id = digits ? Number(digits) : NaN;
-    switch (digits ? `${route}ID` : route) {
+    const id = Number(/^\/documents\/(\d+)$/.exec(request.url ?? '')?.[1]);
+    switch (`${request.method} ${id >= 0 ? '/documents/ID' : request.url}`) {
       case 'POST /embed': {
         const vectors = await embedAll((await readBody(request)).texts);
         return { embeddings: vectors.map((vector) => Array.from(vector)) };
@@ -80,11 +79,11 @@ async function createRoutes(pool, model, capacity) {
       }
       case 'PUT /documents/ID': {
         const { text } = await readBody(request);
-        demand(id < store.size(), 404, `there is no document ${digits}`);
+        demand(id < store.size(), 404, `there is no document ${id}`);
         return { ids: await store.write(id, [text], [await embed(text)]) };
       }
       case 'DELETE /documents/ID':
-        demand(id < store.size(), 404, `there is no document ${digits}`);
+        demand(id < store.size(), 404, `there is no document ${id}`);
         return { ids: await store.remove(id) };
       case 'GET /health':
         demand(pool.describe().leftOut < pool.describe().members, 503, 'no GPU is working');
