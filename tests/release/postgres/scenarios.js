@@ -84,6 +84,8 @@ async function amidSearches(server, event) {
 async function interrupted(server, session, interrupt) {
   await checkSearch(session, 1);
   const [backend, worker] = [await backendOf(session), await workerOf(server)];
+  const resume = () => fs.existsSync(`/proc/${worker}`) && process.kill(worker, 'SIGCONT');
+  process.once('exit', resume); // Or a failure would leave it stopped for ever.
   process.kill(worker, 'SIGSTOP');
   await eventually('the worker to stop', () =>
     fs.readdirSync(`/proc/${worker}/task`).every((thread) => /State:\s+T/.test(read(thread, 'status'))),
@@ -93,7 +95,8 @@ async function interrupted(server, session, interrupt) {
   await eventually('the search', async () => (await server.ask(event)) === 'Extension');
   await interrupt(backend, worker);
   await answer;
-  if (fs.existsSync(`/proc/${worker}`)) process.kill(worker, 'SIGCONT');
+  process.off('exit', resume);
+  resume();
   return answer;
 }
 
