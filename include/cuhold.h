@@ -1590,6 +1590,17 @@ cuhold_status cuhold_pool_constant_write(cuhold_pool pool,
                                          uint32_t timeout_ms,
                                          cuhold_ticket *out_or_null);
 
+// Begins a write in parts, for data that is too large to be copied at once. Until cuhold_pool_constant_end_write, the
+// constant's writes all take this call's turn: earlier runs see none of them, and later ones, also those of clients,
+// wait and see them all. Four parts have room even in a full queue. Never waits.
+//
+// The ticket has a result once the write has been ended and every GPU has it. Closing or cancelling it before the end
+// gives the write up. If it had a part by then, or a part fails, the runs that need the constant give STALE.
+cuhold_status cuhold_pool_constant_begin_write(cuhold_pool pool, uint32_t index, cuhold_ticket *out);
+
+// Says that a write in parts has had its last one. Never waits.
+cuhold_status cuhold_pool_constant_end_write(cuhold_pool pool, uint32_t index);
+
 // What cuhold_kernel_parameter says, for a kernel that the pool has loaded. Never waits.
 cuhold_status cuhold_pool_parameter(cuhold_pool pool,
                                     const char *kernel,
@@ -1641,6 +1652,10 @@ cuhold_status cuhold_pool_listen(cuhold_pool pool,
                                  const cuhold_named_job *jobs,
                                  size_t count,
                                  const cuhold_listen_options *options_or_null);
+
+// Removes the socket and disconnects the clients, as closing the pool would. The pool stays usable, and may listen
+// again. It does nothing to one that does not listen. Never waits.
+cuhold_status cuhold_pool_stop_listening(cuhold_pool pool);
 
 // Replaces all the jobs that a listening pool has published. Never waits.
 //

@@ -908,6 +908,8 @@ unsafe extern "C" {
         timeout_ms: u32,
         out_or_null: *mut cuhold_ticket,
     ) -> cuhold_status;
+    pub fn cuhold_pool_constant_begin_write(pool: cuhold_pool, index: u32, out: *mut cuhold_ticket) -> cuhold_status;
+    pub safe fn cuhold_pool_constant_end_write(pool: cuhold_pool, index: u32) -> cuhold_status;
     pub fn cuhold_pool_parameter(
         pool: cuhold_pool,
         kernel: *const ::std::os::raw::c_char,
@@ -951,6 +953,7 @@ unsafe extern "C" {
         count: usize,
         options_or_null: *const cuhold_listen_options,
     ) -> cuhold_status;
+    pub safe fn cuhold_pool_stop_listening(pool: cuhold_pool) -> cuhold_status;
     pub fn cuhold_pool_publish(pool: cuhold_pool, jobs: *const cuhold_named_job, count: usize) -> cuhold_status;
     pub fn cuhold_pool_list_clients(
         pool: cuhold_pool,

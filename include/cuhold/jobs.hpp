@@ -108,6 +108,11 @@ struct Constant : PoolItem {
     return Ticket(
         detail::output<cuhold_ticket>(cuhold_pool_constant_write, pool_, index_, offset, data, bytes, timeout_ms));
   }
+  // The writes between these two take one turn. Destroying the ticket before the end gives them up.
+  [[nodiscard]] Ticket begin_write() const {
+    return Ticket(detail::output<cuhold_ticket>(cuhold_pool_constant_begin_write, pool_, index_));
+  }
+  void end_write() const { check(cuhold_pool_constant_end_write(pool_, index_)); }
 };
 
 struct PoolRef : Watchable<cuhold_pool> {

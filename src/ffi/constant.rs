@@ -75,3 +75,29 @@ pub unsafe extern "C" fn cuhold_pool_constant_write(
         Ok(())
     })
 }
+
+/// Begins a write in parts, for data that is too large to be copied at once. Until cuhold_pool_constant_end_write, the
+/// constant's writes all take this call's turn: earlier runs see none of them, and later ones, also those of clients,
+/// wait and see them all. Four parts have room even in a full queue. Never waits.
+///
+/// The ticket has a result once the write has been ended and every GPU has it. Closing or cancelling it before the end
+/// gives the write up. If it had a part by then, or a part fails, the runs that need the constant give STALE.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuhold_pool_constant_begin_write(
+    pool: cuhold_pool,
+    index: u32,
+    out: *mut cuhold_ticket,
+) -> cuhold_status {
+    boundary("cuhold_pool_constant_begin_write", || {
+        // SAFETY: NULL or valid, as the header requires.
+        let out = unsafe { output(out, "out") }?;
+        out.id = constant::begin_write(pool.id, index)?;
+        Ok(())
+    })
+}
+
+/// Says that a write in parts has had its last one. Never waits.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuhold_pool_constant_end_write(pool: cuhold_pool, index: u32) -> cuhold_status {
+    boundary("cuhold_pool_constant_end_write", || constant::end_write(pool.id, index))
+}

@@ -100,6 +100,13 @@ pub unsafe extern "C" fn cuhold_pool_listen(
     })
 }
 
+/// Removes the socket and disconnects the clients, as closing the pool would. The pool stays usable, and may listen
+/// again. It does nothing to one that does not listen. Never waits.
+#[unsafe(no_mangle)]
+pub extern "C" fn cuhold_pool_stop_listening(pool: cuhold_pool) -> cuhold_status {
+    boundary("cuhold_pool_stop_listening", || serve::stop_listening(pool.id))
+}
+
 /// Replaces all the jobs that a listening pool has published. Never waits.
 ///
 /// A client's job follows its name, so its later runs go to the new job. They give STALE if that takes other types of

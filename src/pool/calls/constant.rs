@@ -100,7 +100,20 @@ pub fn write(id: u64, index: u32, offset: u64, bytes: &[u8], timeout_ms: u32) ->
     extension::insert(pool.owner, Kind::Ticket, TicketHandle { ticket, source: Source::Write(pool) })
 }
 
-fn queue(pool: &OpenPool, index: u32, offset: u64, bytes: &[u8], deadline: &Deadline) -> Result<Arc<Ticket>> {
+/// Makes the constant's writes the parts of one, until `end_write`. Gives a ticket's handle.
+pub fn begin_write(id: u64, index: u32) -> Result<u64> {
+    let pool = OpenPool::of(id)?;
+    let write = prepare(&pool, index, 0, &[])?;
+    let ticket = write.ticket.clone();
+    pool.update(|schedule| schedule.begin_series(write))?;
+    extension::insert(pool.owner, Kind::Ticket, TicketHandle { ticket, source: Source::Write(pool) })
+}
+
+pub fn end_write(id: u64, index: u32) -> Result<()> {
+    OpenPool::of(id)?.update(|schedule| schedule.end_series(index))
+}
+
+fn prepare(pool: &OpenPool, index: u32, offset: u64, bytes: &[u8]) -> Result<Write> {
     let schedule = pool.lock();
     let (size, count) = (size_of(&schedule, index)?, bytes.len() as u64);
     if offset.checked_add(count).is_none_or(|end| end > size) {
@@ -109,9 +122,15 @@ fn queue(pool: &OpenPool, index: u32, offset: u64, bytes: &[u8], deadline: &Dead
     let _claim = schedule.assets.claim(index).expect("it is open");
     drop(schedule);
     let ticket = Arc::new(Ticket::new(pool.keep_open.clone(), Arc::default()));
-    let mut write = Some(Write { constant: index, offset, bytes: copy_of(bytes)?, ticket: ticket.clone(), _claim });
+    Ok(Write { constant: index, offset, bytes: copy_of(bytes)?, ticket, _claim })
+}
+
+fn queue(pool: &OpenPool, index: u32, offset: u64, bytes: &[u8], deadline: &Deadline) -> Result<Arc<Ticket>> {
+    let write = prepare(pool, index, offset, bytes)?;
+    let ticket = write.ticket.clone();
+    let mut write = Some(write);
     pool.wait(deadline, "room in the pool's full queue", |schedule| match schedule.check() {
-        Ok(()) => write.take_if(|_| schedule.has_room()).map(|write| schedule.admit_write(write)).map(Ok),
+        Ok(()) => write.take_if(|_| schedule.has_room_to_write(index)).map(|write| schedule.admit_write(write)).map(Ok),
         Err(error) => Some(Err(error)),
     })?;
     Ok(ticket)

@@ -37,7 +37,7 @@ pub fn check(id: u64) -> Result<()> {
     match Kind::of(id) {
         Some(Kind::Remote) => OpenRemote::of(id)?.check(),
         Some(Kind::Job) => match JobHandle::of(id)? {
-            JobHandle::Remote(remote, _) => remote.check(),
+            JobHandle::Remote(remote, job) => remote.check_job(&job),
             JobHandle::Local(..) => Ok(()),
         },
         _ => ops::instance::check(id),

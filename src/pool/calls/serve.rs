@@ -45,8 +45,16 @@ pub fn listen(id: u64, path: Option<&Path>, jobs: &[(&str, u64)], options: &Opti
     };
     let terms = Terms { share, group: options.group.map(group_named).transpose()? };
     let published = published(&pool, jobs)?;
-    let serving = Serving::start(pool, id, path, published, terms, max_clients as usize)?;
-    extension::look(id, Kind::Pool, |handle: &PoolHandle| handle.serving.set(serving))?.map_err(|_| already())
+    let mut serving = Some(Serving::start(pool, id, path, published, terms, max_clients as usize)?);
+    extension::look(id, Kind::Pool, |handle: &PoolHandle| {
+        let mut current = handle.serving.lock();
+        *current = current.take().or_else(|| serving.take());
+    })?;
+    serving.map_or(Ok(()), |_| Err(already()))
+}
+
+pub fn stop_listening(id: u64) -> Result<()> {
+    extension::look(id, Kind::Pool, |handle: &PoolHandle| handle.serving.lock().take()).map(drop)
 }
 
 pub fn publish(id: u64, jobs: &[(&str, u64)]) -> Result<()> {
@@ -61,7 +69,7 @@ pub fn clients(id: u64) -> Result<Vec<Arc<Client>>> {
 }
 
 fn server_of(id: u64) -> Result<Arc<Server>> {
-    extension::look(id, Kind::Pool, |handle: &PoolHandle| handle.serving.get().map(|it| it.server.clone()))?
+    extension::look(id, Kind::Pool, |handle: &PoolHandle| handle.serving.lock().as_ref().map(|it| it.server.clone()))?
         .ok_or_else(|| error!(InvalidArgument, "the pool does not listen yet"))
 }
 

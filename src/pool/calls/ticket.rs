@@ -24,7 +24,7 @@ pub struct TicketHandle {
 pub enum Source {
     /// With the run's number.
     Run(Arc<OpenPool>, u64),
-    /// It cannot be cancelled.
+    /// It cannot be cancelled, unless it is in parts and has not been ended.
     Write(Arc<OpenPool>),
     /// With the run's slot.
     Remote(Arc<OpenRemote>, u32),
@@ -43,7 +43,11 @@ impl TicketHandle {
         let why = error!(Cancelled, "the run was cancelled: {why}");
         match &self.source {
             Source::Run(pool, number) => pool.cancel(&self.ticket, *number, why),
-            Source::Write(_) => {}
+            Source::Write(pool) => pool.update(|schedule| {
+                if schedule.give_up_series(&self.ticket) {
+                    self.ticket.settle(Err(error!(Cancelled, "the write in parts was given up before its end")));
+                }
+            }),
             Source::Remote(remote, slot) => remote.cancel(&self.ticket, *slot, why),
         }
     }

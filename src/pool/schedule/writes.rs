@@ -3,17 +3,36 @@
 //! A write begins when the runs before it have finished, and those after it start when every GPU has it. So no run sees
 //! part of one, and a run that is tried again sees what it saw the first time. One member writes each copy. If it is
 //! lost, it begins again after its restart.
+//!
+//! A *series* is one write in several parts. It keeps a place in the queue, and its parts go just before that.
 
 use std::sync::Arc;
 
 use super::Schedule;
 use super::member_state::{MemberState, Phase};
-use crate::model::error::{Error, Result, error};
+use crate::model::error::{Error, Result, error, fail};
 use crate::pool::data::run::Run;
+use crate::pool::data::ticket::Ticket;
 use crate::pool::data::write::Write;
+
+/// So many parts of a series have room even in a full queue, whose runs may all be waiting for them.
+const SURE_PARTS: usize = 4;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Whole,
+    Part,
+    /// The place of a series, while parts may come; when they all have; and when some never will.
+    Open {
+        has_parts: bool,
+    },
+    Complete,
+    Broken,
+}
 
 pub(super) struct Turn {
     write: Arc<Write>,
+    role: Role,
     /// The number of the last run that comes before it.
     after: u64,
     /// A bit for each member that has begun it, and for each whose copy has it.
@@ -22,12 +41,55 @@ pub(super) struct Turn {
 }
 
 impl Schedule {
+    pub fn has_room_to_write(&self, constant: u32) -> bool {
+        let is_part = |turn: &&Turn| turn.role == Role::Part && turn.write.constant == constant;
+        let has_few_parts = |place| self.writes.range(..place).rev().take_while(is_part).count() < SURE_PARTS;
+        self.has_room() || self.open_series(constant).is_some_and(has_few_parts)
+    }
+
     pub fn admit_write(&mut self, write: Write) {
+        self.bytes += write.bytes.len() as u64;
+        let Some(place) = self.open_series(write.constant) else { return self.add_turn(write, Role::Whole) };
+        self.writes[place].role = Role::Open { has_parts: true };
+        let after = self.writes[place].after;
+        self.writes.insert(place, Turn { write: Arc::new(write), role: Role::Part, after, begun: 0, written: 0 });
+    }
+
+    fn add_turn(&mut self, write: Write, role: Role) {
         // Until a job uses the constant, no run can tell, so a new model need not wait behind the whole queue.
         let is_used = self.assets.all.get(&write.constant).is_some_and(|listed| listed.is_used);
         let after = if is_used { self.latest_number } else { self.writes.back().map_or(0, |turn| turn.after) };
-        self.bytes += write.bytes.len() as u64;
-        self.writes.push_back(Turn { write: Arc::new(write), after, begun: 0, written: 0 });
+        self.writes.push_back(Turn { write: Arc::new(write), role, after, begun: 0, written: 0 });
+    }
+
+    /// The place of the constant's series, if it has one that takes parts.
+    fn open_series(&self, constant: u32) -> Option<usize> {
+        self.writes.iter().position(|turn| matches!(turn.role, Role::Open { .. }) && turn.write.constant == constant)
+    }
+
+    /// `write` has no bytes.
+    pub fn begin_series(&mut self, write: Write) -> Result<()> {
+        if self.open_series(write.constant).is_some() {
+            fail!(InvalidArgument, "a write in parts to the constant {} has begun already", write.constant);
+        }
+        self.add_turn(write, Role::Open { has_parts: false });
+        Ok(())
+    }
+
+    pub fn end_series(&mut self, constant: u32) -> Result<()> {
+        let Some(place) = self.open_series(constant) else {
+            fail!(InvalidArgument, "no write in parts to the constant {constant} has begun, or it was given up");
+        };
+        self.writes[place].role = Role::Complete;
+        Ok(())
+    }
+
+    /// Says whether the ticket is that of a series that had not been ended.
+    pub fn give_up_series(&mut self, ticket: &Arc<Ticket>) -> bool {
+        let turn = self.writes.iter_mut().find(|turn| Arc::ptr_eq(&turn.write.ticket, ticket));
+        let Some(Turn { role: role @ Role::Open { .. }, .. }) = turn else { return false };
+        *role = if *role == (Role::Open { has_parts: true }) { Role::Broken } else { Role::Complete };
+        true
     }
 
     /// The number of the last run that may start.
@@ -64,7 +126,8 @@ impl Schedule {
 
     /// Whether the member, which is ready, is to make the first write now.
     pub(super) fn may_write(&self, index: usize) -> bool {
-        let Some(turn) = self.writes.front() else { return false };
+        let has_bytes = |turn: &&Turn| matches!(turn.role, Role::Whole | Role::Part);
+        let Some(turn) = self.writes.front().filter(has_bytes) else { return false };
         let others = self.sharers(turn.write.constant, index) & self.present() & !(1 << index);
         let is_its_own = turn.written >> index & 1 == 0 && turn.begun & others == 0;
         let has_earlier_run =
@@ -97,15 +160,17 @@ impl Schedule {
         let constant = turn.write.constant;
         let is_stale = self.assets.all.get(&constant).is_none_or(|listed| listed.is_stale);
         let outcome = match self.check() {
+            _ if matches!(turn.role, Role::Open { .. }) => return None,
             _ if is_stale => Err(stale_constant(constant)),
+            _ if matches!(turn.role, Role::Complete | Role::Broken) => Ok(()),
             _ if turn.written != 0 && self.present() & !turn.written == 0 => Ok(()),
             Ok(()) => return None,
             Err(why) => Err(why),
         };
-        let Turn { write, begun, written, .. } = self.writes.pop_front()?;
+        let Turn { write, role, begun, written, .. } = self.writes.pop_front()?;
         self.bytes -= write.bytes.len() as u64;
         self.has_news = true;
-        if begun != 0 && written == 0 {
+        if role == Role::Broken || (begun != 0 || role == Role::Part) && written == 0 {
             self.assets.make_stale(constant);
         } else if let Some(listed) = self.assets.all.get_mut(&constant).filter(|_| written != 0) {
             let missed = listed.copies.iter_mut().enumerate().filter(|(index, _)| written >> index & 1 == 0);
@@ -119,6 +184,7 @@ impl Schedule {
 pub fn stale_constant(index: u32) -> Error {
     error!(
         Stale,
-        "the contents of the pool's constant {index} are gone, as the GPU or its memory failed; make a new one"
+        "the contents of the pool's constant {index} are gone, as the GPU or its memory failed, or a write was left \
+         half done; make a new one"
     )
 }

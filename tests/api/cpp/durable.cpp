@@ -92,6 +92,10 @@ TEST(a_constant_is_written_in_order_addressed_in_parts_and_closed) {
   const cuhold::Ticket between = part.submit(one_int);
   pair.write(sizeof(int), &three, sizeof three).wait();
   CHECK(result_of(before) == 0 && result_of(between) == 2 && result_of(part.submit(one_int)) == 3);
+  const cuhold::Ticket in_parts = pair.begin_write(), after = part.submit(one_int);
+  pair.write(0, values, sizeof values).wait();
+  pair.end_write();
+  CHECK(result_of(after) == 2);
   THROWS(CUHOLD_ERR_INVALID_ARGUMENT, "cuhold_pool_constant_write", pair.write(1, values, sizeof values));
 
   pair.close();

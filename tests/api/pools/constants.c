@@ -168,6 +168,44 @@ TEST(a_write_cannot_be_cancelled_and_waits_for_room, ANY) {
   close_farm(&f);
 }
 
+TEST(the_parts_of_a_write_take_one_turn_even_in_a_full_queue, ANY) {
+  farm f = open_farm(NULL, POOL(.queue_limit = 3, .workers_per_gpu = 2));
+  uint32_t index = new_constant(&f, 8);
+  cuhold_job reader = reader_of(&f, index, 4);
+  cuhold_ticket whole, again, before = start_reading(reader);
+  OK(cuhold_pool_constant_begin_write(f.pool, index, &whole));
+  FAILS(CUHOLD_ERR_INVALID_ARGUMENT, cuhold_pool_constant_begin_write(f.pool, index, &again), "begun already");
+  write_word(&f, index, 4, 1);
+  cuhold_ticket later[] = {start_reading(reader), start_reading(reader)};
+  for (uint32_t word = 2; word <= 9; word++) write_word(&f, index, 4, word);
+  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_ticket_wait(whole, 0));
+  OK(cuhold_pool_constant_end_write(f.pool, index));
+  OK(cuhold_ticket_wait(whole, PATIENCE_MS));
+  EQUAL(word_of(before), 0);
+  for (int at = 0; at < 2; at++) EQUAL(word_of(later[at]), 9);
+  FAILS(CUHOLD_ERR_INVALID_ARGUMENT, cuhold_pool_constant_end_write(f.pool, index), "no write in parts");
+  close_farm(&f);
+}
+
+TEST(a_write_in_parts_that_is_given_up_changes_nothing_or_leaves_the_constant_stale, ANY) {
+  farm f = open_farm(NULL, POOL());
+  uint32_t index = new_constant(&f, 4);
+  cuhold_job reader = reader_of(&f, index, 0);
+  cuhold_ticket whole;
+  OK(cuhold_pool_constant_begin_write(f.pool, index, &whole));
+  OK(cuhold_ticket_cancel(whole));
+  FAILS(CUHOLD_ERR_CANCELLED, cuhold_ticket_wait(whole, 0), "given up");
+  cuhold_ticket before = start_reading(reader);
+  OK(cuhold_pool_constant_begin_write(f.pool, index, &whole));
+  cuhold_ticket later = start_reading(reader);
+  start_writing(&f, index, 0, 1);
+  OK(cuhold_close(whole.id));
+  EQUAL(word_of(before), 0);
+  FAILS(CUHOLD_ERR_STALE, cuhold_ticket_wait(later, PATIENCE_MS), "half done");
+  check_runs(&f, 3);
+  close_farm(&f);
+}
+
 TEST(bad_writes_and_parts_are_refused, ANY) {
   farm f = open_farm(OPTIONS(.memory_limit = 64 * MiB), POOL());
   uint32_t index = new_constant(&f, 8), refused;

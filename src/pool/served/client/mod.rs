@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use self::flights::Flights;
 use super::protocol::area::Area;
-use super::protocol::catalog::{self, Catalog, Interface, unknown_job};
+use super::protocol::catalog::{self, Catalog, Interface, replaced_job, unknown_job};
 use super::protocol::request::{self, Request};
 use crate::model::argument::Arguments;
 use crate::model::error::{Error, Result, Status, error};
@@ -57,6 +57,8 @@ pub struct RemoteJob {
     pub name: String,
     pub interface: Interface,
     stamp: u64,
+    /// The number of the latest catalog that is known to have it, or 0.
+    found_in: AtomicU64,
 }
 
 impl Deref for OpenRemote {
@@ -121,7 +123,20 @@ impl Remote {
     pub fn job(&self, name: &str) -> Result<RemoteJob> {
         let mut catalog = self.catalog()?;
         let (name, interface) = catalog.remove_entry(name).ok_or_else(|| unknown_job(name, catalog.keys()))?;
-        Ok(RemoteJob { name, stamp: interface.stamp(), interface })
+        Ok(RemoteJob { name, stamp: interface.stamp(), interface, found_in: 0.into() })
+    }
+
+    /// Fails as a run of it would for the job's own sake, or if the owner has gone.
+    pub fn check_job(&self, job: &RemoteJob) -> Result<()> {
+        let number = self.area.catalog_number();
+        if job.found_in.load(Relaxed) == number {
+            return self.check();
+        }
+        if self.job(&job.name)?.stamp != job.stamp {
+            return Err(replaced_job(&job.name));
+        }
+        job.found_in.store(number, Relaxed);
+        Ok(())
     }
 
     /// Fails if the owner has gone.

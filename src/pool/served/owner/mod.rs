@@ -16,7 +16,7 @@ use std::time::Duration;
 use self::entrance::Entrance;
 use self::thread::Thread;
 use super::protocol::area::Area;
-use super::protocol::catalog::{self, Catalog, Interface, MAX_NAME_BYTES, unknown_job};
+use super::protocol::catalog::{self, Catalog, Interface, MAX_NAME_BYTES, replaced_job, unknown_job};
 use super::protocol::greeting::Terms;
 use crate::model::argument::uses::Use;
 use crate::model::error::{Result, fail};
@@ -193,7 +193,7 @@ impl Server {
         let jobs = &self.register.lock().published.jobs;
         match jobs.get(name) {
             Some((job, current)) if *current == stamp => Ok(job.clone()),
-            Some(_) => fail!(Stale, "the job {name:?} has been replaced by one that takes other types; get it again"),
+            Some(_) => Err(replaced_job(name)),
             None => Err(unknown_job(name, jobs.keys())),
         }
     }

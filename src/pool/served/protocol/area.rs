@@ -228,6 +228,11 @@ impl Area {
         self.head().published.store(number, SeqCst);
     }
 
+    /// It counts the catalogs from 1.
+    pub fn catalog_number(&self) -> u64 {
+        self.head().published.load(SeqCst)
+    }
+
     pub fn catalog(&self) -> Result<Vec<u8>> {
         const TRIES: usize = 1000;
         let head = self.head();

@@ -69,3 +69,7 @@ pub fn unknown_job<'a>(name: &str, published: impl Iterator<Item = &'a String>) 
     let names = if names.is_empty() { "none".to_owned() } else { names.join(", ") };
     error!(InvalidArgument, "the pool has no job named {name:?}; its owner has published {names}")
 }
+
+pub fn replaced_job(name: &str) -> Error {
+    error!(Stale, "the job {name:?} has been replaced by one that takes other types; get it again")
+}
