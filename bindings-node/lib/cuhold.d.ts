@@ -2,6 +2,7 @@
 
 import type {
   AllocOptions,
+  ClientInfo,
   CompileOptions,
   ConstantWriteOptions,
   CopyAcrossOptions,
@@ -14,6 +15,7 @@ import type {
   JobFormulas,
   KernelProperties,
   LaunchOptions,
+  ListenOptions,
   MakeOptions,
   MemoryUse,
   OccupancyOptions,
@@ -152,6 +154,11 @@ export interface Instance extends AsyncDisposable {
   ): Promise<{ image: Uint8Array; log: string }>;
   /** Makes a pool, and waits for its members to open. A GPU that is broken is left out, unless they all are. */
   createPool(options?: PoolOptions): Promise<Pool>;
+  /**
+   * Connects to the pool that listens at a path; or, from any thread of its process, to the one with this `id`. It
+   * loads no driver. If nothing listens at the path, it rejects with `CUHOLD_ERR_DISCONNECTED`.
+   */
+  connect(where: string | URL | bigint, options?: WaitOptions): Promise<Remote>;
   /** The handles that are open, oldest first, for finding leaks. Those of calls under way are among them. */
   handles(): HandleInfo[];
   /** Refuses new calls, lets the work already submitted finish, and destroys everything in order. */
@@ -373,6 +380,15 @@ export interface Pool extends Handle {
   trim(options?: WaitOptions): Promise<void>;
   /** Rejects every unfinished run with `CUHOLD_ERR_CANCELLED`. It works after `close` too. */
   cancel(): void;
+  /**
+   * Lets other processes run `jobs`, through a Unix socket at `path`; with null, only this process's threads. Until
+   * `close` or a shutdown, which remove the socket and disconnect the clients, the pool keeps Node.js alive.
+   */
+  listen(path: string | URL | null, options?: ListenOptions): Promise<void>;
+  /** Replaces all the jobs that are published. That happens at the call, or else after the pool's backlog so far. */
+  publish(jobs: Readonly<Record<string, Job>>, options?: WaitOptions): Promise<void>;
+  /** Those that are connected, oldest first. */
+  clients(): ClientInfo[];
   describe(): PoolInfo;
   /** How each member is. One that is left out is 'failed'. */
   health(): Health[];
@@ -389,6 +405,32 @@ export interface PoolEvents {
   lost: [error: CuholdError];
   /** A member takes runs again. */
   restart: [];
+}
+
+/** A connection to a served pool. Closing it closes its jobs too. While it is idle, it does not keep Node.js alive. */
+export interface Remote extends Handle {
+  /**
+   * The job that is published under this name now. It is cheap, and need not be closed. One that is kept follows its
+   * name, but gives `CUHOLD_ERR_STALE` once that stands for a job with other types of inputs or outputs.
+   */
+  job(name: string): Job;
+  /** The names that are published now, in order. */
+  jobs(): string[];
+  /** Waits for the backlog to empty and for outputs being copied. A loop that awaits it never fills the backlog. */
+  ready(options?: WaitOptions): Promise<void>;
+  /** Rejects this connection's unfinished runs with `CUHOLD_ERR_CANCELLED`. It works after `close` too. */
+  cancel(): void;
+  /** Listening keeps neither Node.js nor the connection alive. Events end at `close`. */
+  on<E extends keyof RemoteEvents>(event: E, listener: (...args: RemoteEvents[E]) => void): this;
+  once<E extends keyof RemoteEvents>(event: E, listener: (...args: RemoteEvents[E]) => void): this;
+  off<E extends keyof RemoteEvents>(event: E, listener: (...args: RemoteEvents[E]) => void): this;
+  /** The same as `off`, for `once` and `on` of node:events. */
+  removeListener<E extends keyof RemoteEvents>(event: E, listener: (...args: RemoteEvents[E]) => void): this;
+}
+
+export interface RemoteEvents {
+  /** The owner has gone, with `CUHOLD_ERR_DISCONNECTED`. Each listener is called once, even one that is added later. */
+  lost: [error: CuholdError];
 }
 
 export interface PoolObject extends Placeholder, Disposable {

@@ -1,7 +1,7 @@
 'use strict';
 // The package's entry. Each folder requires only those below it:
 //
-//   pool/       pools, jobs and runs
+//   pool/       pools, connections to them, jobs and runs
 //   device/     devices, streams, events, buffers, modules, libraries and launches
 //   arguments/  scalars, structs and placeholders, and packing them for the addon
 //   state/      what lies behind the public objects, and following a device through a restart

@@ -9,6 +9,8 @@ const { MAX_U32, checkInteger, checkOptions, checkType } = require('./base/check
 const { DEADLINE_OPTIONS, Deadline, MAX_MS, NO_DEADLINE } = require('./base/deadline');
 const { openDevice } = require('./device/device');
 const { createPool } = require('./pool/pool');
+const { connect } = require('./pool/remote');
+const { stopAllListening } = require('./pool/serving');
 const { InstanceState } = require('./state/instance-state');
 
 /** @import * as api from './cuhold' */
@@ -28,7 +30,11 @@ const CALL_TIMEOUT_MS = 60_000;
 const EXIT_SHUTDOWN_MS = 800;
 
 native.shutDownAtEnd();
-process.once('exit', () => native.noteExit(EXIT_SHUTDOWN_MS, isMainThread));
+process.once('exit', () => {
+  native.noteExit(EXIT_SHUTDOWN_MS, isMainThread);
+  // No shutdown follows `process.exit()`, and the operating system would leave the sockets' files.
+  stopAllListening();
+});
 
 /** @type {FinalizationRegistry<bigint>} */
 const collected = new FinalizationRegistry((id) => {
@@ -111,6 +117,15 @@ class Instance {
     return createPool(this.#state, options);
   }
 
+  /**
+   * @param {string | URL | bigint} where
+   * @param {api.WaitOptions} options
+   */
+  async connect(where, options = {}) {
+    this.#state.checkOpen();
+    return connect(this.#state, where, options);
+  }
+
   handles() {
     this.#state.checkOpen();
     return native.listHandles(this.#state.id);
@@ -125,6 +140,7 @@ class Instance {
     checkOptions(options, ['timeoutMs']);
     const deadline = state.deadline('the shutdown', options);
     state.close();
+    stopAllListening(state);
     // Backlogged calls, copies under way and runs come first, because the library's shutdown would refuse them.
     const timeout = await deadline.race(state.callsEnded()).catch((/** @type {Error} */ error) => error);
     try {
@@ -143,6 +159,7 @@ class Instance {
     checkOptions(options, ['timeoutMs']);
     const deadline = new Deadline('the shutdown', options, EXIT_SHUTDOWN_MS);
     state.close();
+    stopAllListening(state);
     const report = native.shutdownSync(state.id, deadline.leftMs);
     collected.unregister(state);
     afterShutdown(state);

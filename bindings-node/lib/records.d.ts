@@ -1,6 +1,6 @@
 // The plain objects that calls take and give. `cuhold.d.ts` exports them.
 
-import type { Bytes, Device, FunctionStepArgument, RunScalar, StepArgument, Stream } from './cuhold';
+import type { Bytes, Device, FunctionStepArgument, Job, RunScalar, StepArgument, Stream } from './cuhold';
 
 export interface InitOptions {
   /** By default `CUHOLD_MODE`, or else 'auto'. In 'isolated' mode a worker process drives each GPU. */
@@ -120,6 +120,19 @@ export interface PoolOptions extends WaitOptions {
   tries?: number;
 }
 
+export interface ListenOptions extends WaitOptions {
+  /** What clients may run, by name; at most 256. By default none, until `publish`. */
+  jobs?: Readonly<Record<string, Job>>;
+  /** The name or the number of a group whose users may connect too. By default only this process's user may. */
+  group?: string | number;
+  /** By default 256; at most 4,096. */
+  maxClients?: number;
+  /** Unfinished runs that each client may have before it keeps a backlog. By default 64; at most 4,096. */
+  clientRuns?: number;
+  /** Bytes that those runs may have in all their buffers. By default 64 MiB; at most 64 GiB. */
+  clientBytes?: number;
+}
+
 /**
  * Arithmetic on each run's integers, such as 'ceil(scalar(0) / 256)'. It may have integers, `scalar(i)`, `input(i)` for
  * an input's size in bytes, `+`, `-`, `*`, brackets, `ceil(a / b)`, `floor(a / b)`, `min(a, b)` and `max(a, b)`.
@@ -212,6 +225,25 @@ export interface PoolInfo {
   /** How often a member has been lost, and has come back. */
   losses: number;
   restarts: number;
+}
+
+export interface ClientInfo {
+  /** It counts the pool's connections from 1. */
+  number: number;
+  /** The process that connected, or 0 if that is in another namespace; and its user. */
+  pid: number;
+  uid: number;
+  connectedMs: number;
+  /** Its runs. */
+  unfinished: number;
+  succeeded: number;
+  failed: number;
+  cancelled: number;
+  /** How often one of them has lost a member while it ran alone. */
+  losses: number;
+  /** From each finished run's arrival to its answer: the sum, and the longest. */
+  waitedMs: number;
+  longestWaitMs: number;
 }
 
 export interface DeviceProperties {

@@ -48,6 +48,19 @@ export enum ArgumentType {
   object = 31,
   scalar = 32
 }
+export interface ClientInfo {
+  number: number
+  pid: number
+  uid: number
+  connectedMs: number
+  unfinished: number
+  succeeded: number
+  failed: number
+  cancelled: number
+  losses: number
+  waitedMs: number
+  longestWaitMs: number
+}
 export interface CompileRequest {
   source: string
   name?: string
@@ -119,11 +132,23 @@ export interface KernelProperties {
   localBytes: number
   registers: number
 }
+export interface ListenOptions {
+  path?: string
+  jobs: Array<NamedJob>
+  group?: string
+  maxClients: number
+  clientRuns: number
+  clientBytes: number
+}
 export interface MemoryUse {
   totalBytes: number
   freeBytes: number
   bufferBytes: number
   stagingBytes: number
+}
+export interface NamedJob {
+  name: string
+  id: Id
 }
 export interface Occupancy {
   block: number
@@ -205,6 +230,8 @@ export function closeTicket(queue: number, callId: number, ticket: Id): void
 export function compileForPool(queue: number, callId: number, pool: Id, request: CompileRequest): void
 export function compileImage(queue: number, callId: number, instance: Id, request: CompileRequest): void
 export function compileModule(queue: number, callId: number, device: Id, request: CompileRequest): void
+export function connectToPath(queue: number, callId: number, instance: Id, path: string, timeoutMs: number): void
+export function connectToPool(queue: number, callId: number, instance: Id, pool: Id, timeoutMs: number): void
 export function copy(stream: Id, to: Id, toOffset: number, from: Id, fromOffset: number, bytes: number): boolean
 export function copyAcross(queue: number, callId: number, to: CopyEnd, from: CopyEnd, bytes: number, timeoutMs: number): void
 export function copyMirror(pinned: Id, offset: number, array: Memory, bytes: number, isBack: boolean): void
@@ -247,20 +274,28 @@ export function pollResult(result: Id): Outcome | null
 export function pollRun(ticket: Id): boolean
 export function pollStream(stream: Id): boolean
 export function poolAllocConstant(queue: number, callId: number, pool: Id, bytes: number): void
+export function poolBeginWrite(pool: Id, index: number): Id
+export function poolClients(pool: Id): Array<ClientInfo>
 export function poolCloseIndex(pool: Id, index: number): void
+export function poolEndWrite(pool: Id, index: number): void
 export function poolHealth(pool: Id, member: number): Health
 export function poolInfo(pool: Id): PoolInfo
+export function poolListen(queue: number, callId: number, pool: Id, options: ListenOptions): void
 export function poolLoad(queue: number, callId: number, pool: Id, image: Memory): void
 export function poolLoadLibrary(queue: number, callId: number, pool: Id, path: string): void
 export function poolObject(queue: number, callId: number, pool: Id, name: string, packed: Packed): void
 export function poolPrepareGlobal(queue: number, callId: number, pool: Id, name: string, bytes: number): void
+export function poolPublish(pool: Id, jobs: Array<NamedJob>): void
 export function poolSetGlobal(pool: Id, name: string, value: Memory, bytes: number): void
+export function poolStopListening(pool: Id): void
 export function poolTrim(queue: number, callId: number, pool: Id): void
 export function poolUnload(pool: Id, name: string): void
 export function poolWriteConstant(pool: Id, index: number, to: number, array: Memory, from: number, bytes: number): Id | null
 export function readOutput(ticket: Id, index: number, to: Memory, bytes: number, isLast: boolean): boolean
 export function readOutputPart(ticket: Id, index: number, to: Memory, total: number, offset: number, bytes: number): void
 export function recordEvent(stream: Id, event: Id): boolean
+export function remoteJob(remote: Id, name: string): Id
+export function remoteJobNames(remote: Id): Array<string>
 export function reportRestored(watch: Id, failure?: string | undefined | null): void
 export function restartAutomatically(device: Id): void
 export function restartDevice(device: Id): void

@@ -176,6 +176,9 @@ function putArgument(value, consumer) {
   }
 }
 
+/** @type {Record<string, string>} What to do with an array in a job, which takes no pinned memory. */
+const REMEDIES = { pool: 'make it an input or a pool.constant()', remote: 'make it an input' };
+
 /**
  * @param {unknown} value
  * @param {Resource} consumer
@@ -196,14 +199,13 @@ function putRareArgument(value, consumer) {
   } else if (typeof value === 'bigint') {
     if (!isIntegerIn(value, -(2 ** 63), 2 ** 64)) throw invalid(`no integer of 64 bits can hold ${show(value)}`);
     putValue(value < 0 ? ArgumentType.integer : ArgumentType.unsigned, value);
-  } else if (consumer.kind !== 'pool' && isPinned(value)) {
+  } else if (!(consumer.kind in REMEDIES) && isPinned(value)) {
     const { resource, array } = /** @type {PinnedView} */ (pinnedViewOf(value));
     if (resource.gpu !== consumer.gpu) throw invalid('the pinned array belongs to another GPU, instance or pool');
     putValue(ArgumentType.pinned, resource.id, elementOf(value));
     putNumber(array.byteOffset);
   } else {
-    const remedy =
-      consumer.kind === 'pool' ? 'make it an input or a pool.constant()' : 'upload it first, or use allocPinned()';
+    const remedy = REMEDIES[consumer.kind] ?? 'upload it first, or use allocPinned()';
     const advice = ArrayBuffer.isView(value) ? `; ${remedy}` : '';
     throw invalid(`expected a number, a boolean, a pointer or a struct(), not ${show(value)}${advice}`);
   }

@@ -2,7 +2,7 @@
 // The clock and the timers, saved as the package loads, so that a test framework's fake ones do not affect cuhold.
 
 const { performance } = require('node:perf_hooks');
-const { clearTimeout, setImmediate, setTimeout } = require('node:timers');
+const { clearInterval, clearTimeout, setImmediate, setInterval, setTimeout } = require('node:timers');
 
 const clockMs = performance.now.bind(performance);
 
@@ -28,4 +28,4 @@ function soon(action) {
     });
 }
 
-module.exports = { clearTimeout, clockMs, setImmediate, setTimeout, sleep, soon };
+module.exports = { clearInterval, clearTimeout, clockMs, setImmediate, setInterval, setTimeout, sleep, soon };

@@ -1,18 +1,21 @@
 'use strict';
-// The events of devices and pools.
+// The events of devices, pools and connections.
 
 const { checkType } = require('./check');
 const { invalid, show } = require('./errors');
 
-/** 'error' is never emitted, but `once` and `on` of node:events listen for it. */
-const EVENTS = ['lost', 'restart', 'error'];
+const EVENTS = ['lost', 'restart'];
 
 /**
  * @param {string} name
  * @param {unknown} listener
  */
-function checkListener(name, listener) {
-  if (!EVENTS.includes(name)) throw invalid(`the events are 'lost' and 'restart', not ${show(name)}`);
+function checkListener(name, listener, names = EVENTS) {
+  // 'error' is never emitted, but `once` and `on` of node:events listen for it.
+  if (name !== 'error' && !names.includes(name)) {
+    const known = names.map((each) => `'${each}'`).join(' and ');
+    throw invalid(`the ${names.length > 1 ? 'events are' : 'only event is'} ${known}, not ${show(name)}`);
+  }
   checkType(listener ?? null, 'the listener', 'function');
 }
 

@@ -1,6 +1,5 @@
 'use strict';
-// A pool's 'lost' and 'restart' events. A watch fires once, and more may happen before the next is made. So watches
-// only say when to look, and the pool's counts say what to emit.
+// The events of a pool, and of a connection to one.
 
 const { EventEmitter } = require('node:events');
 const { toError } = require('../addon/completions');
@@ -14,7 +13,12 @@ const { CuholdError } = require('../base/errors');
 
 const LOST = 'CUHOLD_ERR_DEVICE_LOST';
 
+/**
+ * A watch fires once, and more may happen before the next is made. So watches only say when to look, and the pool's
+ * counts say what to emit.
+ */
 class PoolEvents {
+  names = ['lost', 'restart'];
   emitter = new EventEmitter();
   #pool;
   /** @type {Map<'lost' | 'restarted', Watch>} */
@@ -90,4 +94,40 @@ class PoolEvents {
   }
 }
 
-module.exports = { PoolEvents };
+/** A connection is lost only once, when its owner goes. */
+class RemoteEvents {
+  names = ['lost'];
+  emitter = new EventEmitter();
+  #remote;
+  /** @type {Watch | undefined} */
+  #watch;
+
+  /** @param {Resource} remote */
+  constructor(remote) {
+    this.#remote = remote;
+  }
+
+  /** An owner that has gone already counts too. */
+  start() {
+    if (this.#watch !== undefined) return;
+    const events = new WeakRef(this);
+    const { id, gpu } = this.#remote;
+    this.#watch = new Watch(id, 'lost', ({ failure }) => events.deref()?.noteFired(failure), gpu.instance);
+  }
+
+  stop() {
+    this.#watch?.close();
+  }
+
+  /** @param {Failure | undefined} failure */
+  noteFired(failure) {
+    if (failure?.code !== 'CUHOLD_ERR_DISCONNECTED' || this.#remote.gpu.instance.closed) return;
+    // So that a later listener hears of it too.
+    this.#watch = undefined;
+    const listeners = /** @type {Function[]} */ (this.emitter.listeners('lost'));
+    this.emitter.removeAllListeners('lost');
+    for (const listener of listeners) soon(() => listener(toError(failure)));
+  }
+}
+
+module.exports = { PoolEvents, RemoteEvents };

@@ -205,4 +205,4 @@ function putFunctionStep(step, pool, all) {
   return name;
 }
 
-module.exports = { createJob };
+module.exports = { Job, createJob };

@@ -23,6 +23,10 @@ class Pieces {
   /** @type {bigint[]} Oldest first. */
   #tickets = [];
   #foundNoRoom = false;
+  /** Whether the library is to give all the pieces one turn; and the ticket of that turn. */
+  #takesOneTurn = false;
+  /** @type {bigint | undefined} */
+  #whole;
 
   /**
    * @param {Asset} constant
@@ -38,6 +42,12 @@ class Pieces {
     this.areSeveral = bytes > PIECE_BYTES;
   }
 
+  /** Lets no run come between the pieces, not even a client's, and none follow if they stop half-way. */
+  inOneTurn() {
+    this.#takesOneTurn = this.areSeveral;
+    return this;
+  }
+
   /** Places the next piece, if it can. True once the library has them all; until then, `wait` after each. */
   step() {
     const tickets = this.#tickets;
@@ -45,6 +55,7 @@ class Pieces {
     if (this.#bytesLeft === 0) return true;
     const { pool, index } = this.#constant;
     const bytes = Math.min(this.#bytesLeft, PIECE_BYTES);
+    if (this.#takesOneTurn) this.#whole ??= native.poolBeginWrite(pool.id, index);
     const ticket = native.poolWriteConstant(pool.id, index, this.#to, this.array, this.#from, bytes);
     this.#foundNoRoom = ticket === null;
     if (ticket === null) return false;
@@ -53,7 +64,9 @@ class Pieces {
     this.#to += bytes;
     this.#from += bytes;
     this.#bytesLeft -= bytes;
-    return this.#bytesLeft === 0;
+    if (this.#bytesLeft > 0) return false;
+    if (this.#takesOneTurn) native.poolEndWrite(pool.id, index);
+    return true;
   }
 
   /**
@@ -87,6 +100,8 @@ class Pieces {
 
   close() {
     for (const ticket of this.#tickets.splice(0)) native.close(ticket);
+    if (this.#whole !== undefined) native.close(this.#whole);
+    this.#whole = undefined;
   }
 }
 

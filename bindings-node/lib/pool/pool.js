@@ -8,85 +8,39 @@ const pack = require('../arguments/pack');
 const { MAX_U32, checkArray, checkBytes, checkImage, checkInteger, checkOptions, checkType } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
 const { checkLibraryPath } = require('../base/library-path');
-const { checkListener } = require('../base/listeners');
-const { nextSlice, sliceLeftUs } = require('../base/slice');
-const { Handle, openResourceOf } = require('../state/handle');
+const { openResourceOf } = require('../state/handle');
 const { Resource, holding } = require('../state/resource');
 const { Asset, PoolAsset, assetsIn, callForIndex, checkUndamaged } = require('./asset');
 const { makeConstant } = require('./constant');
+const { PoolEvents } = require('./events');
 const { createJob } = require('./job');
 const { PoolQueue } = require('./queue');
-const { cancelRuns } = require('./run');
+const { QueueHandle } = require('./queue-handle');
+const { listen, publish, stopListening } = require('./serving');
 const { Variables } = require('./variables');
 
 /** @import * as api from '../cuhold' */
 /** @import { InstanceState } from '../state/instance-state' */
-/** @typedef {(...args: any[]) => void} Listener */
 
 const POOL_OPTIONS = ['ordinals', 'workersPerGpu', 'inFlight', 'queueLimit', 'tries', ...DEADLINE_OPTIONS];
 
 /** @implements {api.Pool} */
-class Pool extends Handle {
+class Pool extends QueueHandle {
   #queue;
   #variables;
 
   /** @param {Resource} resource */
   constructor(resource) {
-    super(resource);
-    this.#queue = new PoolQueue(resource);
-    this.#variables = new Variables(this.#queue);
+    const queue = new PoolQueue(resource, new PoolEvents(resource));
+    super(queue);
+    this.#queue = queue;
+    this.#variables = new Variables(queue);
   }
 
   close() {
-    this.#queue.events.stop();
+    // The C handle stays open for as long as jobs and runs need it.
+    stopListening(this.#queue.pool);
     super.close();
-  }
-
-  /**
-   * @param {string} name
-   * @param {Listener} listener
-   */
-  on(name, listener) {
-    this.#emitterFor(name, listener).on(name, listener);
-    return this;
-  }
-
-  /**
-   * @param {string} name
-   * @param {Listener} listener
-   */
-  once(name, listener) {
-    this.#emitterFor(name, listener).once(name, listener);
-    return this;
-  }
-
-  /**
-   * @param {string} name
-   * @param {Listener} listener
-   */
-  off(name, listener) {
-    checkListener(name, listener);
-    this.#queue.events.emitter.off(name, listener);
-    return this;
-  }
-
-  /**
-   * @param {string} name
-   * @param {Listener} listener
-   */
-  removeListener(name, listener) {
-    return this.off(name, listener);
-  }
-
-  /**
-   * @param {string} name
-   * @param {Listener} listener
-   */
-  #emitterFor(name, listener) {
-    openResourceOf(this, 'pool');
-    checkListener(name, listener);
-    this.#queue.events.start();
-    return this.#queue.events.emitter;
   }
 
   /**
@@ -209,19 +163,24 @@ class Pool extends Handle {
     return createJob(openResourceOf(this, 'pool'), this.#queue, steps, formulas);
   }
 
-  /** @param {api.WaitOptions} options */
-  async ready(options = {}) {
-    const pool = openResourceOf(this, 'pool');
-    checkOptions(options, DEADLINE_OPTIONS);
-    const deadline = pool.gpu.instance.deadline('the wait for room in the pool', options);
-    const queue = this.#queue;
-    if (queue.drained) await deadline.race(queue.drained);
-    if (queue.copied) await deadline.race(queue.copied);
-    else if (sliceLeftUs() === 0) await nextSlice();
+  /**
+   * @param {string | URL | null} path
+   * @param {api.ListenOptions} options
+   */
+  listen(path, options = {}) {
+    return listen(this, this.#queue, path, options);
   }
 
-  cancel() {
-    cancelRuns(this.#queue);
+  /**
+   * @param {Readonly<Record<string, api.Job>>} jobs
+   * @param {api.WaitOptions} options
+   */
+  async publish(jobs, options = {}) {
+    await publish(this.#queue, jobs, this.#readOptions('publishing the jobs', options).deadline);
+  }
+
+  clients() {
+    return native.poolClients(openResourceOf(this, 'pool').id);
   }
 
   describe() {

@@ -6,12 +6,13 @@
 
 const { waitUntil } = require('../addon/watch');
 const { Deadline } = require('../base/deadline');
+const { track, untrack } = require('../base/timeouts');
 const { BacklogEntry, MAX_BACKLOG, backlogIsFull } = require('../order/backlog');
 const { ArrayCopies } = require('./copies');
-const { PoolEvents } = require('./events');
 const { Poller } = require('./poller');
 
 /** @import { Resource } from '../state/resource' */
+/** @import { PoolEvents, RemoteEvents } from './events' */
 /**
  * @typedef {object} PoolCall
  * @property {boolean} isRun
@@ -30,10 +31,13 @@ class PoolQueue {
   #resolveDrained = () => {};
   #copies = new ArrayCopies();
 
-  /** @param {Resource} pool */
-  constructor(pool) {
+  /**
+   * @param {Resource} pool Or a connection to one.
+   * @param {PoolEvents | RemoteEvents} events
+   */
+  constructor(pool, events) {
     this.pool = pool;
-    this.events = new PoolEvents(pool);
+    this.events = events;
   }
 
   get hasBacklog() {
@@ -79,6 +83,39 @@ class PoolQueue {
     // A call with none before it is here because it has just been refused, so it begins by waiting.
     entry.placeLater({ attempt, wait, fail: (error) => call.fail(error) }, entry.earlier ?? wait());
     return withdraw;
+  }
+
+  /**
+   * Defers a call that is done as soon as it is placed, and resolves then. Its deadline withdraws it.
+   * @param {Pick<PoolCall, 'place' | 'wait'>} call
+   * @param {ArrayBufferView[]} arrays
+   * @param {Deadline} deadline
+   * @returns {Promise<void>}
+   */
+  inTurn(call, arrays, deadline) {
+    return new Promise((resolve, reject) => {
+      let hasEnded = false;
+      const end = () => {
+        if (hasEnded) return;
+        hasEnded = true;
+        withdraw();
+        untrack(tracking);
+      };
+      /** @param {unknown} reason */
+      const fail = (reason) => {
+        end();
+        reject(reason);
+      };
+      /** @param {ArrayBufferView[]} copies */
+      const place = (copies) => {
+        if (!call.place(copies)) return false;
+        end();
+        resolve();
+        return true;
+      };
+      const withdraw = this.defer({ isRun: false, place, wait: call.wait, fail }, arrays);
+      const tracking = track({ deadline, expire: () => fail(deadline.timeout()), stop: fail });
+    });
   }
 
   /** @param {AbortSignal} signal */

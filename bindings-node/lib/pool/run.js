@@ -200,8 +200,9 @@ class Run {
  * @param {PoolQueue} queue
  */
 function cancelRuns(queue) {
+  const why = `${queue.pool.kind}.cancel() was called`;
   for (const waiter of trackedWaiters().reverse()) {
-    if (waiter instanceof Run && waiter.queue === queue) waiter.stop(cancelled('pool.cancel() was called'));
+    if (waiter instanceof Run && waiter.queue === queue) waiter.stop(cancelled(why));
   }
 }
 

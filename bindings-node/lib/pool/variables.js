@@ -5,7 +5,6 @@
 const { call } = require('../addon/calls');
 const { native } = require('../addon/native');
 const { Deadline } = require('../base/deadline');
-const { track, untrack } = require('../base/timeouts');
 
 /** @import { PoolQueue } from './queue' */
 
@@ -38,32 +37,13 @@ class Variables {
    */
   #setFromBacklog(name, value, deadline) {
     const bytes = value.byteLength;
-    return new Promise((resolve, reject) => {
-      let hasEnded = false;
-      const end = () => {
-        if (hasEnded) return;
-        hasEnded = true;
-        withdraw();
-        untrack(tracking);
-      };
-      /** @param {unknown} reason */
-      const fail = (reason) => {
-        end();
-        reject(reason);
-      };
-      /** @param {ArrayBufferView[]} arrays */
-      const place = ([copy]) => {
-        if (!this.#prepared.has(name)) return false;
-        native.poolSetGlobal(this.#queue.pool.id, name, copy, bytes);
-        end();
-        resolve();
-        return true;
-      };
-      /** @param {AbortSignal} signal */
-      const wait = (signal) => this.#prepare(name, bytes, signal);
-      const withdraw = this.#queue.defer({ isRun: false, place, wait, fail }, [value]);
-      const tracking = track({ deadline, expire: () => fail(deadline.timeout()), stop: fail });
-    });
+    /** @param {ArrayBufferView[]} arrays */
+    const place = ([copy]) => {
+      if (!this.#prepared.has(name)) return false;
+      native.poolSetGlobal(this.#queue.pool.id, name, copy, bytes);
+      return true;
+    };
+    return this.#queue.inTurn({ place, wait: (signal) => this.#prepare(name, bytes, signal) }, [value], deadline);
   }
 
   /**

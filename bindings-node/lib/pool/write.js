@@ -1,6 +1,6 @@
 'use strict';
 // One write to a constant. It stays at the head of the pool's backlog until the library has its last piece, so that no
-// run comes between two of them.
+// run of this thread's comes between two of them. The library does the same for clients' runs.
 
 const { Deadline, NO_DEADLINE } = require('../base/deadline');
 const { SMALL_BYTES } = require('../device/transfer');
@@ -29,7 +29,7 @@ class Write {
   constructor(queue, constant, offset, array) {
     this.#queue = queue;
     this.#constant = constant;
-    this.#pieces = new Pieces(constant, offset, array, array.byteLength);
+    this.#pieces = new Pieces(constant, offset, array, array.byteLength).inOneTurn();
   }
 
   get isRun() {
@@ -96,6 +96,7 @@ class Write {
   fail(error) {
     // First, since later runs go ahead as soon as it is withdrawn.
     this.#noteFailure(error);
+    this.#pieces.close();
     this.#withdraw?.();
     this.#withdraw = undefined;
     this.#endPlacing({ error });

@@ -18,5 +18,6 @@ mod library;
 mod module;
 mod pinned;
 mod pool;
+mod served;
 mod stream;
 mod watch;

@@ -80,6 +80,20 @@ pub fn pool_write_constant(pool: Id, index: u32, to: f64, array: Memory, from: f
     Ok(at_once(status)?.then_some(Id(ticket.id)))
 }
 
+/// Gives the ticket of a write in parts. Closing that before `pool_end_write` gives the write up.
+#[napi(catch_unwind)]
+pub fn pool_begin_write(pool: Id, index: u32) -> Result<Id> {
+    let mut ticket = cuhold_ticket { id: 0 };
+    // SAFETY: the output is a local.
+    check(unsafe { cuhold_pool_constant_begin_write(cuhold_pool { id: pool.0 }, index, &mut ticket) })?;
+    Ok(Id(ticket.id))
+}
+
+#[napi(catch_unwind)]
+pub fn pool_end_write(pool: Id, index: u32) -> Result<()> {
+    Ok(check(cuhold_pool_constant_end_write(cuhold_pool { id: pool.0 }, index))?)
+}
+
 /// Closes a constant or an object. It does nothing if the pool has gone.
 #[napi(catch_unwind)]
 pub fn pool_close_index(pool: Id, index: u32) {

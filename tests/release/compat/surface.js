@@ -24,7 +24,10 @@ async function specimens(cuhold) {
   const LibraryObject = await LibraryFunction.call({}, null, '', '');
   await Pool.loadLibrary('build/tests/so/libsample.so');
   const [Constant, PoolObject] = await Promise.all([Pool.constant(8), Pool.object('make_model', [null, '', ''])]);
+  await Pool.listen(null);
+  const Remote = await Instance.connect(Pool.id);
   return {
+    ...{ Remote, ClientInfo: Pool.clients()[0] },
     ...{ Constant, PoolObject, ConstantPart: Constant.at(0) },
     ...{ Library, LibraryFunction, LibraryObject },
     Tensor: cuhold.tensor(DeviceBuffer, 'u8', [8]),
