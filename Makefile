@@ -85,7 +85,8 @@ addon-types:
 
 ptx:
 	scripts/ptx.py $(wildcard src/*/*.cu src/*/*/*.cu tests/api/pools/*.cu bindings-node/examples/server/*.cu kernels/*.cu \
-		tests/harness/kernels/*.cu benches/*.cu blas/src/*.cu examples-c/postgres/*.cu)
+		tests/harness/kernels/*.cu benches/*.cu blas/src/*.cu examples-c/postgres/*.cu \
+		bindings-node/examples/cluster/*.cu)
 
 clean:
 	$(CARGO) clean && rm -rf build dist gpu-bundle node_modules

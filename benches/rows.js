@@ -1,6 +1,7 @@
 // The rows of the benchmark, in the order that they run.
 'use strict';
 
+const { CLUSTER } = require('./cluster.js');
 const { COSTS, staging } = require('./costs.js');
 const { DURABLE } = require('./durable.js');
 const { LIBRARIES } = require('./libraries.js');
@@ -19,6 +20,6 @@ const { SPEED } = require('./speed.js');
  */
 
 /** @type {Record<string, Row>} Staging is first, because the driver would also count later rows' pinned arrays. */
-const ROWS = { staging, ...SPEED, ...LIBRARIES, ...SEARCH, ...COSTS, ...DURABLE, ...SERVED };
+const ROWS = { staging, ...SPEED, ...LIBRARIES, ...SEARCH, ...COSTS, ...DURABLE, ...SERVED, ...CLUSTER };
 
 module.exports = { ROWS };

@@ -32,6 +32,7 @@ const SIZES = {
     encodings: 100,
     load: { documents: 10_000, threads: 4, clientsInThread: 16 },
     loadSeconds: 5,
+    httpMs: 1000,
   },
   simulated: {
     rounds: 3,
@@ -63,6 +64,7 @@ const SIZES = {
     encodings: 2,
     load: { documents: 4, threads: 1, clientsInThread: 2 },
     loadSeconds: 1,
+    httpMs: 20,
   },
 };
 
