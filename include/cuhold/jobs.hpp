@@ -172,6 +172,7 @@ struct PoolRef : Watchable<cuhold_pool> {
               const cuhold_listen_options &options = CUHOLD_LISTEN_OPTIONS_INIT) const {
     check(cuhold_pool_listen(handle_, nullptr, named(jobs).data(), jobs.size(), &options));
   }
+  void stop_listening() const { check(cuhold_pool_stop_listening(handle_)); }
   void publish(const std::vector<NamedJob> &jobs) const {
     check(cuhold_pool_publish(handle_, named(jobs).data(), jobs.size()));
   }

@@ -69,4 +69,6 @@ TEST(a_forked_child_needs_no_path_and_its_job_outlives_the_remote) {
     pool.close(); // Without effect on the parent's.
   });
   CHECK(code == 0 && result_of(cuda.connect(pool).job("scale"), 5) == 10);
+  pool.stop_listening();
+  THROWS(CUHOLD_ERR_INVALID_ARGUMENT, "not listening", cuda.connect(pool));
 }

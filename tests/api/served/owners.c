@@ -207,3 +207,17 @@ TEST(an_owner_that_is_stopped_costs_its_clients_only_their_deadlines, ANY) {
   OK(cuhold_shutdown(c.f.instance, PATIENCE_MS));
   kill_child(p->process);
 }
+
+TEST(a_pool_that_stops_listening_stays_usable_and_may_listen_again, ANY) {
+  owner o = open_owner(NULL, POOL(), NULL);
+  client earlier = connect_to(&o);
+  OK(cuhold_pool_stop_listening(o.f.pool));
+  CHECK(access(o.path, F_OK) != 0);
+  OK(cuhold_pool_stop_listening(o.f.pool));
+  EVENTUALLY(cuhold_check(earlier.remote.id) == CUHOLD_ERR_DISCONNECTED);
+  check_runs(&o.f, 3);
+  OK(listen_at(&o.f, o.path, NULL));
+  client later = connect_to(&o);
+  check_runs(&later.f, 3);
+  close_farm(&o.f);
+}
