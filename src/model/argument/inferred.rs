@@ -13,6 +13,11 @@ impl Writer<'_> {
     pub fn put_unknown(&mut self, fields: &[Field<'_>], place: &Place<'_>) -> Result<()> {
         let mut leaves = Vec::new();
         let size = place.bytes as usize;
+        // Laying out takes long, and the fields may be a client's.
+        let count = count_leaves(fields);
+        if count > size {
+            fail!(InvalidArgument, " is a struct of {count} fields, but it takes {place}");
+        }
         let all = layouts(fields, &mut leaves)?;
         let mut fitting = all.iter().filter(|layout| layout.bytes == size);
         let Some(layout) = fitting.next() else {
@@ -24,6 +29,13 @@ impl Writer<'_> {
         let mut places = leaves.iter().zip(&layout.offsets);
         places.try_for_each(|(leaf, offset)| self.put(leaf, &Place::opaque(place.at + offset, leaf.bytes())))
     }
+}
+
+/// An empty struct counts as one.
+fn count_leaves(fields: &[Field<'_>]) -> usize {
+    let count =
+        |(_, field): &Field<'_>| if let Argument::Fields(inner) = field { count_leaves(inner).max(1) } else { 1 };
+    fields.iter().map(count).sum()
 }
 
 /// One way that a compiler may have laid out some fields.
