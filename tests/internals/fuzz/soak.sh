@@ -12,7 +12,7 @@ root=$PWD tools=$PWD/build/tools/bin
 guided=$(echo "$root"/build/fuzz/target/*/release/guided)
 
 export CUHOLD_CACHE=. TIMEFORMAT='%U s user, %S s system'
-for target in ${@:-ptx binary note includes cache helper greeting worker}; do
+for target in ${@:-ptx binary note includes cache helper greeting worker terms catalog request client}; do
   mkdir -p "$root/build/fuzz/$target/corpus" && cd "$root/build/fuzz/$target"
   "$root/build/insides/quick" "$target" 0
   echo "fuzz/$target"

@@ -36,6 +36,8 @@ pub const ALL: &[(&str, &str, &str, &str)] = &[
     ("waking/a_ring", "sleep", "self.0.fetch_or(SLEEPER, SeqCst) | SLEEPER",
         "self.0.store(epoch.0, SeqCst); epoch.0"),
     ("waking/a_ring", "ring", "(word | SLEEPER).wrapping_add(1)", "word & !SLEEPER"),
+    ("waking/an_untrusting", "ring_untrusted", "futex::wake_all(&self.0)",
+        "futex::wake_all(&self.0); self.0.fetch_and(!SLEEPER, SeqCst);"),
     ("waking/each", "publish", "self.value.store(value, SeqCst)", "self.value.store(value, Release)"),
     ("waking/each", "publish", "self.wake_at.load(SeqCst)", "self.wake_at.load(Acquire)"),
     ("waking/each", "arm", "self.value.load(SeqCst)", "self.value.load(Acquire)"),
@@ -55,6 +57,9 @@ pub const ALL: &[(&str, &str, &str, &str)] = &[
     ("waking/a_member", "sleep", "self.is_asleep.store(true, SeqCst)", "self.is_asleep.store(true, Release)"),
     ("waking/a_member", "wake", "self.is_asleep.load(SeqCst)", "self.is_asleep.load(Acquire)"),
     ("waking/a_member", "sleep", "!self.is_woken.load(SeqCst)", "true"),
+    ("waking/a_server", "note_end", "self.has_ended_runs.store(true, SeqCst)",
+        "self.has_ended_runs.store(true, Release)"),
+    ("waking/a_server", "note_end", "self.is_asleep.load(SeqCst)", "self.is_asleep.load(Acquire)"),
     ("waking/no_one", "is_paused", "self.pauses.load(SeqCst)", "self.pauses.load(Acquire)"),
     ("waking/no_one", "is_quiet", "self.0.busy.load(SeqCst)", "self.0.busy.load(Acquire)"),
 

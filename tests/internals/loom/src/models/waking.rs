@@ -3,7 +3,7 @@
 use std::memory::Pair;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::queue::channel;
 use super::{both, spawn};
@@ -12,14 +12,25 @@ use crate::executor::Channel;
 use crate::model::error::{Result, lost};
 use crate::os::bell::Bell;
 use crate::os::clock::Time;
+use crate::os::events::Alarm;
+use crate::pool::served::owner::{Ended, Published, Register, Server};
 use crate::pool::state::Member;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::link::copier::Copier;
 use crate::runtime::link::wait::{Blocker, Goal};
 use crate::runtime::ops::sequence::Progress;
 
-/// The condition is relaxed, so only the bell orders it.
 pub fn a_ring_wakes_every_sleeper() {
+    wake_two(Bell::ring);
+}
+
+/// A pool's owner rings so.
+pub fn an_untrusting_ring_wakes_every_sleeper() {
+    wake_two(Bell::ring_untrusted);
+}
+
+/// The condition is relaxed, so only the bell orders it.
+fn wake_two(ring: fn(&Bell)) {
     let shared = Arc::new((Bell::default(), AtomicU32::new(0)));
     for (goal, shared) in [(1, shared.clone()), (2, shared.clone())] {
         spawn(move || {
@@ -32,7 +43,7 @@ pub fn a_ring_wakes_every_sleeper() {
     }
     for value in 1..=2 {
         shared.1.store(value, Relaxed);
-        shared.0.ring();
+        ring(&shared.0);
     }
 }
 
@@ -104,6 +115,25 @@ pub fn a_member_sleeps_through_no_wake_up() {
             member.sleep(&channel.progress, epoch, Time::NEVER, || false);
         }
     });
+}
+
+/// Its sleep is in `epoll`, which loom cannot follow. So it only decides to sleep, and must then have been alarmed.
+pub fn a_server_sleeps_through_no_result() {
+    let server = Arc::new(Server {
+        register: Register { published: Published::of(Vec::new()).unwrap(), clients: Vec::new() }.into(),
+        ended: <_>::default(),
+        has_ended_runs: false.into(),
+        is_asleep: false.into(),
+        is_stopping: false.into(),
+        alarm: Alarm::new().unwrap(),
+    });
+    let theirs = server.clone();
+    let end_run = move || theirs.note_end(Ended { client: 1, slot: 0, load: <_>::default(), losses: Vec::new() });
+    let ((), sleeps) = both(end_run, || {
+        server.is_asleep.store(true, SeqCst);
+        !server.has_ended_runs.load(SeqCst)
+    });
+    assert!(!sleeps || rustix::io::read(&server.alarm.0, &mut [0; 8]).is_ok());
 }
 
 pub fn no_one_is_busy_in_a_quiet_pause() {
