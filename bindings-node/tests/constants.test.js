@@ -172,11 +172,14 @@ test('a constant that its caller gave up on is freed', async (t) => {
   const controller = new AbortController();
   // The library has made it by the time that it is asked to stop.
   t.mock.method(native, 'cancelCall', () => {});
+  const { mock } = t.mock.method(native, 'poolCloseIndex');
   const making = pool.constant(8, { signal: controller.signal });
   controller.abort();
   await assert.rejects(making, { name: 'AbortError' });
-  const closed = t.mock.method(native, 'poolCloseIndex');
-  await until(() => closed.mock.callCount() === 1 && held() === 0, 'the constant is freed');
+  // The collector may close the constants of earlier tests' pools at any time.
+  const closes = () => mock.calls.filter((call) => call.arguments[0] === pool.id).length;
+  await until(() => closes() > 0 && held() === 0, 'the constant is freed');
+  assert.equal(closes(), 1);
 });
 
 test('dropped constants are collected; one that is kept keeps its pool from that, but not from close()', () =>
