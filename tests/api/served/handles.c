@@ -9,6 +9,7 @@ static void no_client(void *context, const cuhold_client_info *info) {
 
 static void check_owners_calls_fail(cuhold_pool pool, cuhold_status status) {
   FAILS(status, cuhold_pool_listen(pool, NULL, NULL, 0, NULL));
+  FAILS(status, cuhold_pool_stop_listening(pool));
   FAILS(status, cuhold_pool_publish(pool, NULL, 0));
   FAILS(status, cuhold_pool_list_clients(pool, no_client, NULL));
 }

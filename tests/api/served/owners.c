@@ -78,6 +78,23 @@ TEST(closing_the_pool_tells_its_clients_and_frees_the_path, ANY) {
   close_farm(&o.f);
 }
 
+TEST(a_pool_that_stops_listening_tells_its_clients_and_may_listen_again, ANY) {
+  owner o = open_owner(NULL, POOL(), LISTEN(.client_runs = SHARE));
+  waiter *w = new_waiter(o.path);
+  pause_pool(&o);
+  start_waiting(w);
+  OK(cuhold_pool_stop_listening(o.f.pool));
+  OK(cuhold_pool_stop_listening(o.f.pool));
+  EQUAL(access(o.path, F_OK), -1);
+  EQUAL(client_count(&o), 0);
+  OK(listen_at(&o.f, o.path, NULL));
+  check_told(w);
+  resume_pool(&o);
+  client clients[] = {connect_to(&o), connect_inherited(&o)};
+  for (size_t i = 0; i < COUNT(clients); i++) check_runs(&clients[i].f, 3);
+  close_farm(&o.f);
+}
+
 static void *shut_down(void *o) {
   OK(cuhold_shutdown(((owner *)o)->f.instance, PATIENCE_MS));
   return NULL;

@@ -60,13 +60,16 @@ TEST(a_job_is_stale_once_its_types_change_and_unknown_once_its_name_has_gone, AN
   FAILS(CUHOLD_ERR_INVALID_ARGUMENT, cuhold_job_check_element(words, cuhold_arg_output(0), CUHOLD_ELEMENT_F32),
         "\"answer\"", "output 0");
 
+  OK(cuhold_check(words.id));
   publish_answer(&o.f, FOR_FLOATS, 2);
+  FAILS(CUHOLD_ERR_STALE, cuhold_check(words.id), "\"answer\"");
   FAILS(CUHOLD_ERR_STALE, cuhold_ticket_wait(start_reading(words), PATIENCE_MS), "\"answer\"", "get it again");
   cuhold_job floats = job_named(c.remote, "answer");
   EQUAL(read_with(floats), 2);
 
   OK(cuhold_pool_publish(o.f.pool, JOBS({"farm", o.f.job})));
   FAILS(CUHOLD_ERR_INVALID_ARGUMENT, cuhold_ticket_wait(start_reading(floats), PATIENCE_MS), "\"answer\"", "\"farm\"");
+  FAILS(CUHOLD_ERR_INVALID_ARGUMENT, cuhold_check(floats.id), "no job named");
   check_runs(&c.f, 3);
   OK(cuhold_pool_publish(o.f.pool, NULL, 0));
   CHECK(lists(c.remote, ""));
@@ -115,6 +118,14 @@ TEST(runs_see_the_constants_and_variables_that_were_written_before_them, ANY) {
     EQUAL(read_with(reader), word);
     BETWEEN(word_of(earlier), word - 1, word);
   }
+  cuhold_ticket in_parts;
+  OK(cuhold_pool_constant_begin_write(o.f.pool, constant, &in_parts));
+  write_word(&o.f, constant, 4, 100);
+  cuhold_ticket amid = start_reading(reader);
+  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_ticket_wait(amid, MOMENT_MS));
+  write_word(&o.f, constant, 4, 200);
+  OK(cuhold_pool_constant_end_write(o.f.pool, constant));
+  EQUAL(word_of(amid), 200);
   stop_bystander(b);
   for (uint32_t bias = 1; bias < 5; bias++) {
     set_bias(&o.f, c.f.bias = bias);

@@ -1,5 +1,5 @@
 SOAKS += soak-address soak-thread soak-valgrind
-SANITIZED = $(addprefix build/tests/,suite recovery late pools) \
+SANITIZED = $(addprefix build/tests/,suite recovery late pools served) \
 	$(addprefix build/examples-c/,average prefork plugin_host plugin.so)
 
 .PHONY: soak-address soak-thread soak-valgrind

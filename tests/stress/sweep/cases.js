@@ -9,6 +9,7 @@ const ALWAYS = [
   ['average_isolated/killed_in_system', 'sendmsg:1'],
   ['average_isolated/system_hangs', 'sendmsg:1'],
   ['listing/system_fails_for_good', 'send:1'],
+  ['served/system_fails_once', 'sendmsg:3'],
   ['durable/driver_fails_once', 'cuMemExportToShareableHandle:1'],
   ['durable/driver_fails_once', 'cuMemImportFromShareableHandle:1'],
   ['durable/driver_fails_for_good', 'cuMemImportFromShareableHandle:1'],

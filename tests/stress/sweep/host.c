@@ -28,6 +28,7 @@ static void arm(void) {
   if (kind->place == STEP) circumstances.between_calls = step;
   if (at.nth == 0) return;
   circumstances.allowed = kind->allowed;
+  if (story == &served_scenario) circumstances.allowed |= STATUS(DISCONNECTED);
   // A helper that cannot write to its socket cannot say why it ends.
   if (strncmp(at.function, "send", 4) == 0) circumstances.allowed |= STATUS(INTERNAL);
   circumstances.runs_survive = kind->how & (CUHOLD_SIM_KILL | CUHOLD_SIM_FAULT);

@@ -133,7 +133,17 @@ static bool standby(cuhold_instance instance) {
   return average_with(device, restored);
 }
 
-static bool pool_of(cuhold_instance instance, uint32_t members) {
+// Replaces the job with a client's.
+static bool serve(cuhold_instance instance, cuhold_pool pool, cuhold_job *job) {
+  cuhold_remote remote;
+  TRY(cuhold_pool_listen(pool, NULL, &(cuhold_named_job){"mean", *job}, 1, NULL));
+  TRY(cuhold_pool_connect(instance, pool, DEADLINE, &remote));
+  // The owner falls asleep, so that the first run must wake it.
+  sleep_ms(4 * MOMENT_MS);
+  return WENT(cuhold_remote_job(remote, "mean", job));
+}
+
+static bool pool_of(cuhold_instance instance, uint32_t members, bool is_served) {
   cuhold_pool_options options = CUHOLD_POOL_OPTIONS_INIT;
   cuhold_launch_config config = cuhold_launch_1d(LENGTH, LENGTH);
   cuhold_pool pool;
@@ -149,6 +159,7 @@ static bool pool_of(cuhold_instance instance, uint32_t members) {
                       ARGS(cuhold_arg_input(0), cuhold_arg_constant(constant), cuhold_arg_output(0),
                            cuhold_arg_scalar(0))};
   TRY(cuhold_job_create(pool, &step, 1, &job));
+  if (is_served && !serve(instance, pool, &job)) return false;
   // Each run averages one element fewer.
   for (size_t i = 0; i < COUNT(tickets); i++) {
     cuhold_run run = CUHOLD_RUN_INIT;
@@ -168,8 +179,9 @@ static bool pool_of(cuhold_instance instance, uint32_t members) {
   return true;
 }
 
-static bool pool(cuhold_instance instance) { return pool_of(instance, 2); }
-static bool pool_in_process(cuhold_instance instance) { return pool_of(instance, 1); }
+static bool pool(cuhold_instance instance) { return pool_of(instance, 2, false); }
+static bool pool_in_process(cuhold_instance instance) { return pool_of(instance, 1, false); }
+static bool served(cuhold_instance instance) { return pool_of(instance, 1, true); }
 
 // An adopted object, and a stream call that fills the buffer which the object needs.
 typedef struct {
@@ -249,3 +261,5 @@ const scenario scenarios[] = {
     [LISTING] = {"listing", listing, CUHOLD_MODE_AUTO, 0, HAS_HELPERS},
     [COMPILE] = {"compile", compile, CUHOLD_MODE_AUTO, 0, HAS_HELPERS},
 };
+
+const scenario served_scenario = {"served", served, CUHOLD_MODE_IN_PROCESS, 0, NEEDS_OWN_CONTEXT};

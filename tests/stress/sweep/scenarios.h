@@ -14,6 +14,8 @@ typedef struct {
 
 enum { AVERAGE, AVERAGE_ISOLATED, RESTART, STANDBY, POOL, POOL_IN_PROCESS, GUESTS, LISTING, COMPILE, SCENARIO_COUNT };
 extern const scenario scenarios[SCENARIO_COUNT];
+// Only the sweep plays it.
+extern const scenario served_scenario;
 
 #define STATUS(name) (1u << CUHOLD_ERR_##name)
 

@@ -153,9 +153,12 @@ impl Remote {
         let sleeps = &self.area.head().owner_sleeps.0;
         if sleeps.load(SeqCst) != 0
             && sleeps.swap(0, SeqCst) != 0
-            && self.socket.send(&[0], None::<Descriptor>).is_err()
+            && let Err(why) = self.socket.send(&[0], None::<Descriptor>)
+            // A full socket wakes it too.
+            && !is_too_soon(&why)
         {
             self.look_at_socket();
+            self.end(error!(Disconnected, "the owner of {} could not be woken: {why}; connect again", self.name));
         }
     }
 
