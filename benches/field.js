@@ -40,6 +40,7 @@ const C = ['build/benches/with_cuhold'];
 const NODE = [process.execPath, 'benches/with_cuhold.js'];
 const IN_PROCESS = { CUHOLD_MODE: 'in-process' };
 const ISOLATED = { CUHOLD_MODE: 'isolated' };
+const WATCHED = { ...ISOLATED, BENCH_HANG_TIMEOUT_MS: '5000' };
 
 /** @type {(name: string, file: string) => Recipe} */
 const python = (name, file) => ({ name, command: ['python3', '-B', `benches/${file}`], peer: true });
@@ -53,6 +54,8 @@ const RECIPES = {
   children: { name: 'forked children', command: ['build/benches/with_children'], env: ISOLATED },
   search: { name: 'cuhold Node.js isolated', command: [process.execPath, 'benches/with_search.js'] },
   http: { name: 'cuhold Node.js HTTP', command: [process.execPath, 'benches/with_http.js'] },
+  cWatched: { name: 'cuhold C with a watchdog', command: C, env: WATCHED },
+  nodeWatched: { name: 'cuhold Node.js with a watchdog', command: NODE, env: WATCHED },
   driver: { name: 'raw driver', command: ['build/benches/with_driver'], peer: true },
   cupy: python('CuPy', 'with_cupy.py'),
   torch: python('PyTorch', 'with_torch.py'),

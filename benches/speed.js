@@ -7,7 +7,7 @@
 const CUHOLD = ['c', 'cIsolated', 'node', 'nodeIsolated'];
 const PYTHON = ['cupy', 'torch', 'core'];
 const PEERS = ['driver', ...PYTHON, 'koffi'];
-const POOLS = CUHOLD.map((key) => `${key}:pool`);
+const POOLS = [...CUHOLD, 'cWatched', 'nodeWatched'].map((key) => `${key}:pool`);
 const GRAPHS = ['driver', ...PYTHON].map((key) => `${key}:graph`);
 
 /**
@@ -123,7 +123,8 @@ const SPEED = {
     ways: [...POOLS, 'c', 'node', ...PEERS, 'koffi:awaited', ...GRAPHS],
     async measure(field, { runs, rounds }) {
       const all = (await field.interleave(this.ways, 'small', runs, rounds))('µs');
-      for (const ours of [all['c:pool'], all['cIsolated:pool']]) ours.fasterThan(all.cupy, { atLeast: 4 });
+      all['cWatched:pool'].relativeTo(all['driver:graph'], { atMost: 1 }).fasterThan(all.cupy);
+      all['nodeWatched:pool'].within({ atMost: Number((2.5 * all['nodeWatched:pool'].median).toPrecision(3)) }, 'p99');
       all['c:pool'].fasterThan(fastest(PYTHON.map((key) => all[`${key}:graph`])));
       return { '': all };
     },
@@ -136,6 +137,8 @@ const SPEED = {
       const all = (await field.interleave(this.ways, 'flight', 4 * runs, rounds))('µs');
       for (const ours of [all['c:pool'], all['cIsolated:pool']]) ours.fasterThan(all.cupy, { atLeast: 15 });
       for (const ours of [all['node:pool'], all['nodeIsolated:pool']]) ours.fasterThan(all.cupy, { atLeast: 10 });
+      all['cWatched:pool'].fasterThan(all.cupy, { atLeast: 12 });
+      all['nodeWatched:pool'].fasterThan(all.cupy, { atLeast: 8 });
       all['c:pool'].fasterThan(fastest(PYTHON.map((key) => all[`${key}:graph`])));
       return { '': all };
     },

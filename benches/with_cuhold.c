@@ -191,7 +191,10 @@ static void job_registered(size_t unused) {
 
 int main(void) {
   cuhold_device_info info = CUHOLD_DEVICE_INFO_INIT;
-  gpu = open_session(NULL);
+  const char *hang_timeout_ms = getenv("BENCH_HANG_TIMEOUT_MS");
+  cuhold_options options = CUHOLD_OPTIONS_INIT;
+  options.hang_timeout_ms = hang_timeout_ms ? atoi(hang_timeout_ms) : 0;
+  gpu = open_session(&options);
   OK(cuhold_device_properties(gpu.device, &info));
   streams[0] = gpu.stream;
   spin = kernel_of(gpu.module, "spin");

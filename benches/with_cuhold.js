@@ -143,7 +143,7 @@ function functionJobs(gpu, counter, timeWaits) {
 }
 
 async function main() {
-  const cuda = init();
+  const cuda = init({ hangTimeoutMs: Number(process.env.BENCH_HANG_TIMEOUT_MS) || undefined });
   const gpu = await cuda.open(0);
   const stream = gpu.defaultStream;
   const kernels = await gpu.load(fs.readFileSync(KERNELS));

@@ -229,6 +229,26 @@ test('runs are polled at first, and watched once no result has come for a while'
   await Promise.all(stuck.map((run) => assert.rejects(run, cancelled)));
 });
 
+test('a run that is awaited singly is polled for longer, unless the one before was slow', async (t) => {
+  const { cuda, pool, spin } = await setUp(t, {}, { mode: 'isolated' });
+  let now = performance.now();
+  t.mock.method(clock, 'now', () => now);
+  async function watchesAfter(ms) {
+    await nextTurn();
+    now += ms;
+    await nextTurn();
+    return cuda.handles().filter(({ kind }) => kind === 'watch').length;
+  }
+  const slow = pool.createJob([{ kernel: 'spin', ...ONE, args: [u64(1e9)] }]).run();
+  assert.equal(await watchesAfter(0.5), 0);
+  assert.equal(await watchesAfter(0.6), 1);
+  await slow;
+  const stuck = spin();
+  assert.equal(await watchesAfter(0.1), 1);
+  pool.cancel();
+  await assert.rejects(stuck, cancelled);
+});
+
 test('an output that is taken away fails its run alone, and an input is not missed', async (t) => {
   const { pool, echo } = await setUp(t, { queueLimit: 1 });
   const job = pool.createJob([{ kernel: 'add', ...ONE, args: [output(0), i32(1), i32(1)] }]);

@@ -2,6 +2,7 @@
 // Finds a pool's finished runs. A watch costs several times what the rest of a short run does, and its wake-up passes
 // through two threads. So while results keep coming, the oldest run is polled in each turn of the event loop.
 
+const { isAnyCompletionAwaited } = require('../addon/completions');
 const { POLL_MS } = require('../addon/poll');
 const { clockMs, setImmediate } = require('../base/builtins');
 const { List } = require('../base/list');
@@ -11,25 +12,32 @@ const { nextSlice, sliceLeftUs } = require('../base/slice');
 
 /** After this many results their callers get to run, and so to refill the pool before it is empty. */
 const BATCH = 8;
+/**
+ * How long a run that is awaited singly is polled, if the last took no longer. A watch would deliver it so late that the
+ * pool's threads had gone to sleep, which would make the next run miss a short poll too.
+ */
+const SINGLE_POLL_MS = 1;
 
 class Poller {
   /** @type {List<Run>} The runs that have no watch, oldest first. */
   #runs = new List();
-  /** @type {number | undefined} When polling ends, once a poll has found nothing. */
-  #end;
+  /** @type {number | undefined} When a poll first found nothing, since the latest result. */
+  #since;
+  #areResultsSlow = false;
 
   /** @param {Run} run */
   add(run) {
     const wasIdle = this.#runs.first === undefined;
     this.#runs.append(run);
     if (!wasIdle) return;
-    this.#end = undefined;
+    this.#since = undefined;
     setImmediate(this.#poll);
   }
 
   /** A watch has delivered a result, so polling is worthwhile again. */
   noteResult() {
-    this.#end = undefined;
+    this.#areResultsSlow = clockMs() - (this.#since ?? -Infinity) > SINGLE_POLL_MS;
+    this.#since = undefined;
   }
 
   #poll = async () => {
@@ -41,7 +49,7 @@ class Poller {
         else await Promise.resolve();
       }
       if (node.value.takeResult()) {
-        this.#end = undefined;
+        this.#since = undefined;
       } else if (this.#mayGoOnPolling()) {
         setImmediate(this.#poll);
         return;
@@ -54,8 +62,9 @@ class Poller {
 
   #mayGoOnPolling() {
     const now = clockMs();
-    this.#end ??= now + POLL_MS;
-    return now < this.#end;
+    this.#since ??= now;
+    const isSingle = this.#runs.first?.next === undefined && !isAnyCompletionAwaited();
+    return now - this.#since < (isSingle && !this.#areResultsSlow ? SINGLE_POLL_MS : POLL_MS);
   }
 }
 
