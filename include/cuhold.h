@@ -609,6 +609,13 @@ typedef struct {
   uint64_t bytes;
 } cuhold_input;
 
+// Where an input or an output of a run starts, in memory from cuhold_pool_pinned_alloc. All zeros for one that is not
+// pinned.
+typedef struct {
+  cuhold_pinned pinned;
+  uint64_t offset;
+} cuhold_place;
+
 // What one run of a job has of its own. Each count is one more than the highest index that the job's steps name, and
 // an array may be NULL when its count is 0.
 typedef struct {
@@ -625,6 +632,10 @@ typedef struct {
   // Three numbers for each step, in place of any grid. `grid_count` is the number of steps, or 0.
   const uint32_t *grids;
   size_t grid_count;
+  // NULL, or one for each input. For a pinned input, `data` is ignored.
+  const cuhold_place *pinned_inputs;
+  // NULL, or one for each output. The ticket does not keep a pinned output.
+  const cuhold_place *pinned_outputs;
 } cuhold_run;
 
 // Something that a job works out for each run.
@@ -1613,12 +1624,30 @@ cuhold_status cuhold_pool_parameter(cuhold_pool pool,
 // A run may be started more than once, on any member, so its steps must change nothing but its own buffers.
 cuhold_status cuhold_job_create(cuhold_pool pool, const cuhold_step *steps, size_t count, cuhold_job *out);
 
+// Allocates zeroed, page-aligned host memory that the pool's runs read and write without the CPU: see cuhold_place.
+// cuhold_pinned_data gives its address. It outlives any loss, and after its close it is freed when the runs that use
+// it have ended. A member pins it when a run first needs it there, which is slow, so keep and reuse it.
+cuhold_status cuhold_pool_pinned_alloc(cuhold_pool pool, uint64_t bytes, cuhold_pinned *out);
+
 // Queues a run, with a copy of all that `run` points to. Waits only if the pool's queue is full; a watch for
 // CUHOLD_WHEN_ROOM on the pool says when to try again. Runs may finish in any order.
+//
+// Pinned inputs and outputs are not copied. Leave them alone until cuhold_ticket_wait gives the run's status. A pinned
+// output that overlaps anything of this run's, or of an unfinished one's, is refused. The call also waits while a
+// cancelled run is still writing there.
 //
 // The run gets exactly one result or one error. If its device is lost it runs again, and it fails with DEVICE_LOST
 // only if it is found to be the cause, or the pool has no member left. hang_timeout_ms applies to the whole run.
 cuhold_status cuhold_job_submit(cuhold_job job, const cuhold_run *run, uint32_t timeout_ms, cuhold_ticket *out);
+
+// cuhold_job_submit for an event loop, which must not make a long copy in one step. An ordinary input whose `data` is
+// NULL is left for cuhold_ticket_write. The run takes its place among runs, writes and variables when it is whole.
+//
+// On a served pool, a ticket with large outputs counts against the client's share until it is closed.
+cuhold_status cuhold_job_begin(cuhold_job job, const cuhold_run *run, uint32_t timeout_ms, cuhold_ticket *out);
+
+// Copies the next `bytes` bytes of an input that cuhold_job_begin left out. The last of all queue the run. Never waits.
+cuhold_status cuhold_ticket_write(cuhold_ticket ticket, uint32_t index, const void *from, uint64_t bytes);
 
 // Waits for a run, and gives its status: the same each time, once it has one. TIMEOUT only means that it has none yet.
 cuhold_status cuhold_ticket_wait(cuhold_ticket ticket, uint32_t timeout_ms);
@@ -1629,6 +1658,9 @@ cuhold_status cuhold_ticket_read(cuhold_ticket ticket, uint32_t index, uint64_t 
 
 // Gives a run the status CANCELLED, unless it has one already. Never waits. A run that is in flight goes on, but its
 // outputs are dropped and it is not run again. Closing the ticket cancels it too, and so does shutdown.
+//
+// If its pinned outputs are already crossing the bus, it gets that status when they have. So wait for the ticket before
+// you touch them.
 cuhold_status cuhold_ticket_cancel(cuhold_ticket ticket);
 
 // cuhold_job_create, for a job whose grids, sizes or scalars follow from the rest of each run. A run of it cannot give

@@ -356,6 +356,15 @@ export interface Pool extends Handle {
   compile(source: string | Bytes, options?: CompileOptions): Promise<{ log: string }>;
   /** Loads a library on each member, and again after each restart, from the file that is at `path` now. */
   loadLibrary(path: string | URL, options?: WaitOptions): Promise<void>;
+  /**
+   * Makes a zeroed array that this pool's runs read and write where it is, as they do any view of it. Pinning is slow,
+   * so keep and reuse it.
+   */
+  allocPinned<T extends ArrayBufferView>(
+    type: PinnedType<T>,
+    length: number,
+    options?: WaitOptions,
+  ): Promise<Pinned<T>>;
   /** Takes the latest module or library that has this kernel or function from new jobs. Earlier jobs keep it. */
   unload(name: string): void;
   /** Has each member make an object with this function, and again after each restart. Gives it for jobs. */

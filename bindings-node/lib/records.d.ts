@@ -172,6 +172,7 @@ export interface TensorOptions {
 
 /** Each list has an element for each index that the job's steps name. A timeout or an abort cancels the run. */
 export interface RunOptions<T> extends WaitOptions {
+  /** One of up to 1 MiB is copied at the call. Leave a larger or pinned one alone until the promise settles. */
   inputs?: readonly Bytes[];
   /** Arrays to fill, or sizes in bytes for new Uint8Arrays. Reusing arrays is faster. */
   outputs?: T;

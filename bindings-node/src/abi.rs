@@ -387,6 +387,12 @@ pub struct cuhold_input {
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct cuhold_place {
+    pub pinned: cuhold_pinned,
+    pub offset: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct cuhold_run {
     pub struct_size: usize,
     pub inputs: *const cuhold_input,
@@ -399,6 +405,8 @@ pub struct cuhold_run {
     pub scalar_count: usize,
     pub grids: *const u32,
     pub grid_count: usize,
+    pub pinned_inputs: *const cuhold_place,
+    pub pinned_outputs: *const cuhold_place,
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
@@ -923,11 +931,24 @@ unsafe extern "C" {
         count: usize,
         out: *mut cuhold_job,
     ) -> cuhold_status;
+    pub fn cuhold_pool_pinned_alloc(pool: cuhold_pool, bytes: u64, out: *mut cuhold_pinned) -> cuhold_status;
     pub fn cuhold_job_submit(
         job: cuhold_job,
         run: *const cuhold_run,
         timeout_ms: u32,
         out: *mut cuhold_ticket,
+    ) -> cuhold_status;
+    pub fn cuhold_job_begin(
+        job: cuhold_job,
+        run: *const cuhold_run,
+        timeout_ms: u32,
+        out: *mut cuhold_ticket,
+    ) -> cuhold_status;
+    pub fn cuhold_ticket_write(
+        ticket: cuhold_ticket,
+        index: u32,
+        from: *const ::std::os::raw::c_void,
+        bytes: u64,
     ) -> cuhold_status;
     pub safe fn cuhold_ticket_wait(ticket: cuhold_ticket, timeout_ms: u32) -> cuhold_status;
     pub fn cuhold_ticket_read(

@@ -9,6 +9,7 @@
 
 #include "code.hpp"
 #include "launch.hpp"
+#include "memory.hpp"
 #include "watch.hpp"
 
 namespace cuhold {
@@ -38,12 +39,28 @@ struct Formula {
   std::string text;
 };
 
-// cuhold_run. Only the inputs' bytes are borrowed, until submit returns.
+// cuhold_run. Only the inputs' bytes are borrowed, until submit returns; and pinned memory, until the run has ended.
 struct Run {
   std::vector<cuhold_input> inputs{};
   std::vector<uint64_t> output_bytes{}, scratch_bytes{};
   std::vector<Argument> scalars{};
   std::vector<Dimensions> grids{};
+  // The inputs and outputs past the end of these are not pinned.
+  std::vector<cuhold_place> pinned_inputs{}, pinned_outputs{};
+
+  // Adds an input or an output that lies in memory from the pool's alloc_pinned.
+  Run &input(PinnedRef pinned, uint64_t offset, uint64_t bytes) {
+    pinned_inputs.resize(inputs.size());
+    pinned_inputs.push_back({pinned, offset});
+    inputs.push_back({nullptr, bytes});
+    return *this;
+  }
+  Run &output(PinnedRef pinned, uint64_t offset, uint64_t bytes) {
+    pinned_outputs.resize(output_bytes.size());
+    pinned_outputs.push_back({pinned, offset});
+    output_bytes.push_back(bytes);
+    return *this;
+  }
 };
 
 struct TicketRef : Watchable<cuhold_ticket> {
@@ -54,6 +71,9 @@ struct TicketRef : Watchable<cuhold_ticket> {
   void read(uint32_t index, uint64_t offset, void *to, uint64_t bytes) const {
     check(cuhold_ticket_read(handle_, index, offset, to, bytes));
   }
+  void write(uint32_t index, const void *from, uint64_t bytes) const {
+    check(cuhold_ticket_write(handle_, index, from, bytes));
+  }
   void cancel() const { check(cuhold_ticket_cancel(handle_)); }
 };
 
@@ -63,6 +83,17 @@ struct JobRef : Ref<cuhold_job> {
   using Ref::Ref;
   // Destroying the ticket cancels the run.
   [[nodiscard]] Ticket submit(const Run &from, uint32_t timeout_ms = default_timeout_ms) const {
+    return start(cuhold_job_submit, from, timeout_ms);
+  }
+  [[nodiscard]] Ticket begin(const Run &from, uint32_t timeout_ms = default_timeout_ms) const {
+    return start(cuhold_job_begin, from, timeout_ms);
+  }
+
+private:
+  Ticket start(decltype(&cuhold_job_submit) call, const Run &from, uint32_t timeout_ms) const {
+    auto pinned_inputs = from.pinned_inputs, pinned_outputs = from.pinned_outputs;
+    if (!pinned_inputs.empty()) pinned_inputs.resize(from.inputs.size());
+    if (!pinned_outputs.empty()) pinned_outputs.resize(from.output_bytes.size());
     const auto scalars = detail::arguments(from.scalars);
     std::vector<uint32_t> grids;
     for (const Dimensions &grid : from.grids) grids.insert(grids.end(), {grid.x, grid.y, grid.z});
@@ -72,7 +103,9 @@ struct JobRef : Ref<cuhold_job> {
     run.scratch_bytes = from.scratch_bytes.data(), run.scratch_count = from.scratch_bytes.size();
     run.scalars = scalars.data(), run.scalar_count = scalars.size();
     run.grids = grids.data(), run.grid_count = from.grids.size();
-    return Ticket(detail::output<cuhold_ticket>(cuhold_job_submit, handle_, &run, timeout_ms));
+    run.pinned_inputs = pinned_inputs.empty() ? nullptr : pinned_inputs.data();
+    run.pinned_outputs = pinned_outputs.empty() ? nullptr : pinned_outputs.data();
+    return Ticket(detail::output<cuhold_ticket>(call, handle_, &run, timeout_ms));
   }
 };
 
@@ -122,6 +155,9 @@ struct PoolRef : Watchable<cuhold_pool> {
     return detail::record<cuhold_health>(cuhold_pool_health, handle_, member);
   }
   void trim() const { check(cuhold_pool_trim(handle_)); }
+  [[nodiscard]] Pinned alloc_pinned(uint64_t bytes) const {
+    return Pinned(detail::output<cuhold_pinned>(cuhold_pool_pinned_alloc, handle_, bytes));
+  }
 
   void load(const void *image, uint64_t bytes) const { check(cuhold_pool_load(handle_, image, bytes)); }
   void load(std::string_view image) const { load(image.data(), image.size()); }

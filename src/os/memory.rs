@@ -3,6 +3,7 @@
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 
 use rustix::fs::{self, MemfdFlags, SealFlags};
 
@@ -96,6 +97,11 @@ impl Mapping {
         self
     }
 
+    /// Has its page faults now, if the kernel can do that.
+    pub fn populate(&self) {
+        self.advise(libc::MADV_POPULATE_WRITE);
+    }
+
     /// Puts `bytes` at its start.
     pub fn holding(self, bytes: &[u8]) -> Self {
         assert!(bytes.len() <= self.bytes);
@@ -132,6 +138,31 @@ impl Drop for Mapping {
             // SAFETY: this is the range that `map` mapped, and its only owner is going.
             unsafe { libc::munmap(self.start().cast(), self.bytes) };
         }
+    }
+}
+
+/// Memory that any number of executors can be given, in this process or in others.
+pub struct Shareable {
+    pub mapping: Arc<Mapping>,
+    file: Uninherited,
+}
+
+impl Shareable {
+    pub fn new(bytes: usize) -> Result<Self> {
+        let file = Uninherited::from(sealed_file(bytes.max(1))?);
+        Ok(Self { mapping: Arc::new(Mapping::of_file(&file)?.for_pinning()), file })
+    }
+
+    /// The same memory at another address, since the driver pins an address only once in a process. If it `is_sent`, it
+    /// can be given to one other process.
+    pub fn alias(&self, is_sent: bool) -> Result<Mapping> {
+        let alias = Mapping::of_file(&self.file)?.for_pinning();
+        if is_sent {
+            plug_standard_streams();
+            let file = self.file.as_fd().try_clone_to_owned().map_err(|why| shortage(alias.bytes, why))?;
+            *alias.file.lock() = Some(file.into());
+        }
+        Ok(alias)
     }
 }
 

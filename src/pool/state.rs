@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use super::data::keep_open::KeepOpen;
+use super::data::staging::{Outputs, Staging};
 use super::data::ticket::Ticket;
 use super::schedule::Schedule;
 use crate::gate;
@@ -28,6 +29,7 @@ pub struct Pool {
     pub owner: u64,
     pub members: Vec<Member>,
     pub schedule: Lock<Schedule, { rank::SCHEDULE }>,
+    pub staging: Staging,
     /// Rung when the queue has room, an asset is installed, or a member's phase changes.
     pub changed: Bell,
     /// It is closed once nothing needs the pool, which then has no runs.
@@ -81,7 +83,7 @@ impl Pool {
             run.ticket.settle(Err(error));
         }
         for (write, outcome) in writes {
-            write.ticket.settle(outcome.map(|()| Vec::new()));
+            write.ticket.settle(outcome.map(|()| Outputs::default()));
         }
         for (watch, result) in due_watches {
             self.watches.push(watch, result);

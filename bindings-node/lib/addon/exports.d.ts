@@ -158,6 +158,10 @@ export interface Outcome {
   value: any
   object?: Id
 }
+export interface Place {
+  pinned: Id
+  offset: number
+}
 export interface PoolInfo {
   members: number
   leftOut: number
@@ -216,17 +220,18 @@ export function accept(stream: Id, buffer: Id): boolean
 export function acceptObject(stream: Id, object: Id): boolean
 export function adjustExternalMemory(bytes: number): void
 export function alloc(queue: number, callId: number, device: Id, bytes: number, kind: Allocation, pollUs: number): Id | null
-export function allocPinned(queue: number, callId: number, device: Id, bytes: number): void
+export function allocPinned(queue: number, callId: number, owner: Id, bytes: number, isForPool: boolean): void
 export function beginPinnedTransfer(stream: Id, buffer: Id, offset: number, bytes: number, upload: boolean, pinned: Id, pinnedOffset: number): Id
+export function beginRun(packed: Packed, inputs: Array<Memory>, places: Array<Place | undefined | null>): Id | null
 export function beginTransfer(stream: Id, buffer: Id, offset: number, bytes: number, upload: boolean): Id
 export function bufferSize(buffer: Id): number
 export function cancelCall(queue: number, callId: number): void
+export function cancelRun(ticket: Id): boolean
 export function checkElement(job: Id, role: number, index: number, element: number): void
 export function checkFunction(packed: Packed, forResult: boolean, durable: boolean): void
 export function checkHandle(handle: Id): Failure | null
 export function checkLaunch(packed: Packed): void
 export function close(handle: Id): boolean
-export function closeTicket(queue: number, callId: number, ticket: Id): void
 export function compileForPool(queue: number, callId: number, pool: Id, request: CompileRequest): void
 export function compileImage(queue: number, callId: number, instance: Id, request: CompileRequest): void
 export function compileModule(queue: number, callId: number, device: Id, request: CompileRequest): void
@@ -312,3 +317,4 @@ export function takeCompletions(queue: number): Array<number | Completion>
 export function trimDevice(queue: number, callId: number, device: Id): void
 export function waitEvent(stream: Id, event: Id): boolean
 export function watch(queue: number, callId: number, handle: Id, when: number): Id
+export function writeInput(ticket: Id, index: number, from: Memory, total: number, offset: number, bytes: number): void

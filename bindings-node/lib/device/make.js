@@ -93,20 +93,21 @@ async function alloc(owner, byteLength, options) {
 
 /**
  * @template {ArrayBufferView} T
- * @param {api.Device} owner
+ * @param {api.Device | api.Pool} owner
  * @param {api.PinnedType<T>} Type
  * @param {number} length
  * @param {api.WaitOptions} options
+ * @param {'device' | 'pool'} kind
  */
-async function allocPinned(owner, Type, length, options) {
-  const device = resourceOf(owner, 'device');
+async function allocPinned(owner, Type, length, options, kind = 'device') {
+  const resource = resourceOf(owner, kind);
   const bytes = checkPinnedSize(Type, length);
   checkOptions(options, DEADLINE_OPTIONS);
-  const { gpu } = device;
+  const { gpu } = resource;
   const deadline = gpu.instance.deadline('pinning the memory', options);
-  return holding([device], async () => {
+  return holding([resource], async () => {
     const id = await callForHandle(gpu.instance, deadline, (queue, callId) =>
-      native.allocPinned(queue, callId, device.id, bytes),
+      native.allocPinned(queue, callId, resource.id, bytes, kind === 'pool'),
     );
     return pinnedArray(new Resource('pinned', id, gpu), Type, bytes);
   });

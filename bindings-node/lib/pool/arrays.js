@@ -1,18 +1,22 @@
 'use strict';
 // A run's inputs and outputs.
 
-const { queue, newCallId } = require('../addon/completions');
 const { native } = require('../addon/native');
 const { checkInteger, checkView } = require('../base/check');
 const { CuholdError } = require('../base/errors');
 
-/** @typedef {{ given: unknown, view: ArrayBufferView | undefined, bytes: number }} Output A size has no view yet. */
+/**
+ * @typedef {object} Output
+ * @property {unknown} given
+ * @property {ArrayBufferView | undefined} view A size has none yet.
+ * @property {number} bytes
+ * @property {boolean} isPinned The GPU writes to it, so there is nothing to copy.
+ */
 
 /** Outputs of up to this size in all are copied without a look at the clock. */
 const SMALL_BYTES = 16 << 10;
-const PIECE_BYTES = 256 << 10;
-/** Freeing more than this may take a good part of a slice. */
-const SLOW_TO_FREE_BYTES = 4 << 20;
+/** The least that the library's copier threads share. */
+const PIECE_BYTES = 1 << 20;
 
 /** @param {unknown} given */
 function checkInput(given) {
@@ -24,9 +28,11 @@ function checkInput(given) {
  * @returns {Output}
  */
 function checkOutput(given) {
-  if (typeof given === 'number') return { given, view: undefined, bytes: checkInteger(given, "an output's size") };
+  if (typeof given === 'number') {
+    return { given, view: undefined, bytes: checkInteger(given, "an output's size"), isPinned: false };
+  }
   const view = checkView(given, 'an output that is not a size');
-  return { given, view, bytes: view.byteLength };
+  return { given, view, bytes: view.byteLength, isPinned: false };
 }
 
 /**
@@ -44,15 +50,10 @@ function makeArray(output) {
 }
 
 /** @param {Output[]} outputs */
-function totalBytes(outputs) {
-  let total = 0;
-  for (let index = 0; index < outputs.length; index++) total += outputs[index].bytes;
-  return total;
-}
-
-/** @param {Output[]} outputs */
 function areSmall(outputs) {
-  return totalBytes(outputs) <= SMALL_BYTES;
+  let total = 0;
+  for (let index = 0; index < outputs.length; index++) total += outputs[index].isPinned ? 0 : outputs[index].bytes;
+  return total <= SMALL_BYTES;
 }
 
 /**
@@ -65,10 +66,11 @@ function readAtOnce(ticket, outputs) {
   for (let index = 0; index < outputs.length; index++) {
     const output = outputs[index];
     const to = output.view ?? makeArray(output);
-    if (!native.readOutput(ticket, index, to, output.bytes, index === outputs.length - 1)) return undefined;
     results[index] = output.given;
+    if (output.isPinned) continue;
+    if (!native.readOutput(ticket, index, to, output.bytes, index === outputs.length - 1)) return undefined;
   }
-  if (outputs.length > 0) return results;
+  if (outputs.length > 0 && !outputs[outputs.length - 1].isPinned) return results;
   if (!native.pollRun(ticket)) return undefined;
   native.close(ticket);
   return results;
@@ -84,7 +86,7 @@ function* readInPieces(ticket, outputs) {
   const results = [];
   for (const [index, output] of outputs.entries()) {
     const { view: to = makeArray(output), bytes } = output;
-    for (let offset = 0; offset < bytes; offset += PIECE_BYTES) {
+    for (let offset = 0; offset < bytes && !output.isPinned; offset += PIECE_BYTES) {
       if (index > 0 || offset > 0) yield;
       native.readOutputPart(ticket, index, to, bytes, offset, Math.min(bytes - offset, PIECE_BYTES));
     }
@@ -93,21 +95,4 @@ function* readInPieces(ticket, outputs) {
   return results;
 }
 
-/**
- * Closes the ticket of a run that has succeeded.
- * @param {bigint} ticket
- * @param {Output[]} outputs
- */
-function freeOutputs(ticket, outputs) {
-  try {
-    if (totalBytes(outputs) > SLOW_TO_FREE_BYTES) {
-      native.closeTicket(queue, newCallId(), ticket);
-      return;
-    }
-  } catch {
-    // No thread could be started, so this one does it.
-  }
-  native.close(ticket);
-}
-
-module.exports = { areSmall, checkInput, checkOutput, freeOutputs, readAtOnce, readInPieces };
+module.exports = { PIECE_BYTES, areSmall, checkInput, checkOutput, readAtOnce, readInPieces };

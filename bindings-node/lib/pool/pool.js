@@ -8,6 +8,7 @@ const pack = require('../arguments/pack');
 const { MAX_U32, checkArray, checkBytes, checkImage, checkInteger, checkOptions, checkType } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
 const { checkLibraryPath } = require('../base/library-path');
+const { allocPinned } = require('../device/make');
 const { openResourceOf } = require('../state/handle');
 const { Resource, holding } = require('../state/resource');
 const { Asset, PoolAsset, assetsIn, callForIndex, checkUndamaged } = require('./asset');
@@ -135,6 +136,17 @@ class Pool extends QueueHandle {
     const { deadline } = this.#readOptions('setting the variable', options);
     checkType(name ?? null, "a variable's name", 'string');
     await this.#variables.set(name, checkData(data), deadline);
+  }
+
+  /**
+   * @template {ArrayBufferView} T
+   * @param {api.PinnedType<T>} Type
+   * @param {number} length
+   * @param {api.WaitOptions} options
+   * @returns {Promise<api.Pinned<T>>}
+   */
+  allocPinned(Type, length, options = {}) {
+    return allocPinned(this, Type, length, options, 'pool');
   }
 
   /** @param {api.WaitOptions} options */

@@ -1,8 +1,9 @@
 'use strict';
 // What a pool's calls share on this thread: its backlog, its events, polling for results, and copying large outputs.
 //
-// The backlog has the runs that found no room, sets of a variable that the members have yet to find, writes to
-// constants that the library does not have all of, and all that came after any of those.
+// The backlog has the runs that found no room or whose large inputs are being copied, sets of a variable that the
+// members have yet to find, writes to constants that the library does not have all of, and all that came after any of
+// those.
 
 const { waitUntil } = require('../addon/watch');
 const { Deadline } = require('../base/deadline');
@@ -80,7 +81,7 @@ class PoolQueue {
       await call.wait(waiting.signal);
       waiting = undefined;
     };
-    // A call with none before it is here because it has just been refused, so it begins by waiting.
+    // A call with none before it may be here because it has just been refused, so it begins by waiting.
     entry.placeLater({ attempt, wait, fail: (error) => call.fail(error) }, entry.earlier ?? wait());
     return withdraw;
   }

@@ -8,8 +8,9 @@ const { copyOfPacked } = require('../arguments/pack');
 const { CuholdError } = require('../base/errors');
 const { nextSlice, sliceLeftUs } = require('../base/slice');
 const { track, trackedWaiters, untrack } = require('../base/timeouts');
-const { areSmall, freeOutputs, readAtOnce, readInPieces } = require('./arrays');
+const { areSmall, readAtOnce, readInPieces } = require('./arrays');
 const { checkUndamaged } = require('./asset');
+const { Bulk } = require('./bulk');
 
 /** @import { Failure } from '../addon/exports' */
 /** @import { Deadline } from '../base/deadline' */
@@ -21,7 +22,7 @@ const { checkUndamaged } = require('./asset');
 
 /** It is a `Waiter` of `timeouts.js`, and a `PoolCall` of `queue.js`. */
 class Run {
-  /** @type {'unplaced' | 'placed' | 'copying' | 'settled'} */
+  /** @type {'unplaced' | 'placed' | 'copying' | 'stopping' | 'settled'} */
   #state = 'unplaced';
   /** @type {ArrayBuffer | undefined} Its packed form, until the library has it. */
   #packed;
@@ -33,6 +34,12 @@ class Run {
   #watch;
   /** @type {Tracking | undefined} */
   #tracking;
+  /** @type {Bulk | undefined} */
+  #bulk;
+  /** Whether the pool had no room at the latest try. */
+  #wasRefused = false;
+  /** @type {unknown} While it is stopping: what it will reject with. */
+  #reason;
   #job;
   #assets;
   #outputs;
@@ -68,10 +75,14 @@ class Run {
    */
   start(packed, inputs) {
     this.#packed = packed;
-    if (this.queue.hasBacklog || !this.place(inputs)) {
+    this.#bulk = Bulk.of(this.queue.pool, inputs, this.#outputs);
+    // A large input is left alone until the call has returned, even by an idle pool, so that a program which changes
+    // it too soon does not go wrong only under load.
+    if (this.queue.hasBacklog || this.#bulk?.hasInputsToCopy || !this.place(inputs)) {
       this.#packed = copyOfPacked();
       this.#withdraw = this.queue.defer(this, inputs);
     }
+    this.#bulk?.resources.forEach((resource) => resource.hold());
     this.#job.hold();
     this.#job.gpu.instance.beginCall();
     this.#tracking = track(this);
@@ -82,23 +93,29 @@ class Run {
   }
 
   /**
-   * Gives the run to the library. False if the pool has no room.
+   * Gives the run to the library. False if the pool has no room, or the slice has ended first.
    * @param {ArrayBufferView[]} inputs
    */
   place(inputs) {
     checkUndamaged(this.#assets);
-    const ticket = native.submitRun(/** @type {ArrayBuffer} */ (this.#packed), inputs);
-    if (ticket === null) return false;
-    this.#packed = undefined;
-    this.#ticket = ticket;
+    const packed = this.#packed;
+    const bulk = this.#bulk;
+    if (packed !== undefined) {
+      const ticket = bulk ? native.beginRun(packed, inputs, bulk.places) : native.submitRun(packed, inputs);
+      this.#wasRefused = ticket === null;
+      if (ticket === null) return false;
+      this.#packed = undefined;
+      this.#ticket = ticket;
+    }
+    if (bulk?.copyInputs(this.#ticket) === false) return false;
     this.#state = 'placed';
     this.queue.poller.add(this);
     return true;
   }
 
   /** @param {AbortSignal} signal */
-  wait(signal) {
-    return this.queue.waitForRoom(signal);
+  async wait(signal) {
+    if (this.#wasRefused) await this.queue.waitForRoom(signal);
   }
 
   /** Takes the result from the library. False if it has the run, and no result yet. It never throws. */
@@ -108,8 +125,7 @@ class Run {
       if (areSmall(this.#outputs)) {
         const results = readAtOnce(this.#ticket, this.#outputs);
         if (results === undefined) return false;
-        this.#end();
-        this.#resolve(results);
+        this.#succeed(results);
       } else {
         if (!native.pollRun(this.#ticket)) return false;
         this.#state = 'copying';
@@ -127,14 +143,16 @@ class Run {
       this.#watch = new Watch(this.#ticket, 'done', ({ failure }) => this.#onDone(failure), this.#job.gpu.instance);
       holdEventLoop();
     } catch (error) {
-      this.fail(error);
+      if (this.#state === 'stopping') this.#giveUp(this.#reason);
+      else this.fail(error);
     }
   }
 
   /** @param {Failure | undefined} failure */
   #onDone(failure) {
     this.queue.poller.noteResult();
-    if (failure) this.fail(toError(failure));
+    if (this.#state === 'stopping') this.#giveUp(this.#reason);
+    else if (failure) this.fail(toError(failure));
     else this.takeResult();
   }
 
@@ -155,13 +173,19 @@ class Run {
         }
         const { done, value } = pieces.next();
         if (!done) continue;
-        freeOutputs(this.#ticket, this.#outputs);
-        this.#end();
-        this.#resolve(value);
+        native.close(this.#ticket);
+        this.#succeed(value);
       }
     } catch (error) {
       this.fail(error);
     }
+  }
+
+  /** @param {unknown[]} results */
+  #succeed(results) {
+    this.#bulk?.checkOutputs();
+    this.#end();
+    this.#resolve(results);
   }
 
   /** @param {unknown} error */
@@ -171,12 +195,24 @@ class Run {
   }
 
   /**
-   * Cancels the run, unless it has finished, and rejects its promise.
+   * Cancels the run, unless it has finished, and rejects its promise: at once, or when its pinned outputs have stopped
+   * changing.
    * @param {unknown} reason
    */
   stop(reason) {
-    if (this.#state === 'copying') freeOutputs(this.#ticket, this.#outputs);
-    else native.close(this.#ticket);
+    if (this.#state === 'stopping') return;
+    if (this.#state !== 'placed' || !this.#bulk?.hasPinnedOutputs || native.cancelRun(this.#ticket)) {
+      this.#giveUp(reason);
+      return;
+    }
+    this.#state = 'stopping';
+    this.#reason = reason;
+    if (this.#watch === undefined) this.watch();
+  }
+
+  /** @param {unknown} reason */
+  #giveUp(reason) {
+    native.close(this.#ticket);
     this.#withdraw?.();
     this.#end();
     this.#reject(reason);
@@ -190,6 +226,7 @@ class Run {
       releaseEventLoop();
     }
     untrack(/** @type {Tracking} */ (this.#tracking));
+    this.#bulk?.resources.forEach((resource) => resource.release());
     this.#job.release();
     this.#job.gpu.instance.endCall();
   }

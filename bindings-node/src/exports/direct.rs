@@ -45,6 +45,8 @@ pub fn export(mut exports: Object, env: Env) -> napi::Result<()> {
     add("stepPinnedTransfer", callback!(pinned::step_pinned_transfer(transfer)))?;
     add("close", callback!(handles::close(handle)))?;
     add("submitRun", callback!(job::submit_run(packed, inputs)))?;
+    add("beginRun", callback!(job::begin_run(packed, inputs, places)))?;
+    add("writeInput", callback!(job::write_input(ticket, index, from, total, offset, bytes)))?;
     add("pollRun", callback!(job::poll_run(ticket)))?;
     add("readOutput", callback!(job::read_output(ticket, index, to, bytes, is_last)))
 }

@@ -9,12 +9,18 @@ use crate::convert::external::{External, Kept};
 use crate::convert::failure::{Result, check};
 use crate::convert::values::{Id, Memory};
 
+/// `owner` is a device, or else a pool.
 #[napi(catch_unwind)]
-pub fn alloc_pinned(queue: u32, call_id: u32, device: Id, bytes: f64) -> Result<()> {
+pub fn alloc_pinned(queue: u32, call_id: u32, owner: Id, bytes: f64, is_for_pool: bool) -> Result<()> {
     start(queue, call_id, move || {
         let mut pinned = cuhold_pinned { id: 0 };
         // SAFETY: the output is a local.
-        check(unsafe { cuhold_pinned_alloc(cuhold_device { id: device.0 }, bytes as u64, &mut pinned) })?;
+        check(unsafe {
+            match is_for_pool {
+                true => cuhold_pool_pinned_alloc(cuhold_pool { id: owner.0 }, bytes as u64, &mut pinned),
+                false => cuhold_pinned_alloc(cuhold_device { id: owner.0 }, bytes as u64, &mut pinned),
+            }
+        })?;
         Ok(Value::Handle(Id(pinned.id)))
     })
 }

@@ -97,7 +97,7 @@ pub(super) fn size_of(schedule: &Schedule, index: u32) -> Result<u64> {
 pub fn write(id: u64, index: u32, offset: u64, bytes: &[u8], timeout_ms: u32) -> Result<u64> {
     let pool = OpenPool::of(id)?;
     let ticket = queue(&pool, index, offset, bytes, &Deadline::new(timeout_ms)?)?;
-    extension::insert(pool.owner, Kind::Ticket, TicketHandle { ticket, source: Source::Write(pool) })
+    extension::insert(pool.owner, Kind::Ticket, TicketHandle::new(ticket, Source::Write(pool), None))
 }
 
 /// Makes the constant's writes the parts of one, until `end_write`. Gives a ticket's handle.
@@ -106,7 +106,7 @@ pub fn begin_write(id: u64, index: u32) -> Result<u64> {
     let write = prepare(&pool, index, 0, &[])?;
     let ticket = write.ticket.clone();
     pool.update(|schedule| schedule.begin_series(write))?;
-    extension::insert(pool.owner, Kind::Ticket, TicketHandle { ticket, source: Source::Write(pool) })
+    extension::insert(pool.owner, Kind::Ticket, TicketHandle::new(ticket, Source::Write(pool), None))
 }
 
 pub fn end_write(id: u64, index: u32) -> Result<()> {

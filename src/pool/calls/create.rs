@@ -60,6 +60,7 @@ pub fn create(owner: u64, options: &Options<'_>) -> Result<u64> {
         owner,
         members: make_members(ordinals.len(), &settings)?,
         schedule: Schedule::new(&ordinals, in_flight as usize, batch_limit, queue_limit as usize, tries).into(),
+        staging: <_>::default(),
         changed: Bell::default(),
         watches: Arc::default(),
         has_workers: settings.mode != Mode::InProcess,

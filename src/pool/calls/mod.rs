@@ -3,9 +3,11 @@
 pub mod asset;
 pub mod constant;
 pub mod create;
+mod draft;
 pub mod formulas;
 mod handle;
 pub mod job;
+pub mod pinned;
 pub mod remote;
 pub mod serve;
 pub mod status;

@@ -1,14 +1,16 @@
-//! Waiting for a run, cancelling it, and reading its outputs.
+//! Writing the rest of a run's inputs, waiting for it, cancelling it, and reading its outputs.
 
+use std::cell::Cell;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
+use super::draft::Draft;
 use crate::gate;
-use crate::model::argument::Role;
 use crate::model::error::{Result, error, fail};
 use crate::model::id::Kind;
 use crate::os::streaming::{prefetch, prefetch_for_writing};
 use crate::os::thread;
-use crate::pool::data::layout::Layout;
+use crate::pool::data::cargo::LARGE_BYTES;
 use crate::pool::data::ticket::Ticket;
 use crate::pool::served::client::OpenRemote;
 use crate::pool::state::OpenPool;
@@ -18,12 +20,13 @@ use crate::runtime::ops::{Deadline, extension};
 pub struct TicketHandle {
     pub ticket: Arc<Ticket>,
     pub source: Source,
+    /// Until its inputs are whole, except while a call is writing to it.
+    draft: Cell<Option<Box<Draft>>>,
 }
 
 #[derive(Clone)]
 pub enum Source {
-    /// With the run's number.
-    Run(Arc<OpenPool>, u64),
+    Run(Arc<OpenPool>),
     /// It cannot be cancelled, unless it is in parts and has not been ended.
     Write(Arc<OpenPool>),
     /// With the run's slot.
@@ -38,11 +41,25 @@ impl Drop for TicketHandle {
     }
 }
 
+impl Source {
+    /// The id of its instance.
+    fn owner(&self) -> u64 {
+        match self {
+            Self::Run(pool) | Self::Write(pool) => pool.owner,
+            Self::Remote(remote, _) => remote.owner,
+        }
+    }
+}
+
 impl TicketHandle {
+    pub(super) fn new(ticket: Arc<Ticket>, source: Source, draft: Option<Box<Draft>>) -> Self {
+        Self { ticket, source, draft: draft.into() }
+    }
+
     fn cancel(&self, why: &str) {
         let why = error!(Cancelled, "the run was cancelled: {why}");
         match &self.source {
-            Source::Run(pool, number) => pool.cancel(&self.ticket, *number, why),
+            Source::Run(pool) => pool.cancel(&self.ticket, self.ticket.number.load(Relaxed), why),
             Source::Write(pool) => pool.update(|schedule| {
                 if schedule.give_up_series(&self.ticket) {
                     self.ticket.settle(Err(error!(Cancelled, "the write in parts was given up before its end")));
@@ -50,12 +67,13 @@ impl TicketHandle {
             }),
             Source::Remote(remote, slot) => remote.cancel(&self.ticket, *slot, why),
         }
+        self.draft.take();
     }
 }
 
 /// Also gives the connection from which its result is still to be collected, if there is one.
 fn ticket_of(id: u64) -> Result<(Arc<Ticket>, Option<Arc<OpenRemote>>)> {
-    extension::look(id, Kind::Ticket, |TicketHandle { ticket, source }: &TicketHandle| match source {
+    extension::look(id, Kind::Ticket, |TicketHandle { ticket, source, .. }: &TicketHandle| match source {
         Source::Remote(remote, _) if !ticket.is_settled() => (ticket.clone(), Some(remote.clone())),
         _ => (ticket.clone(), None),
     })
@@ -87,6 +105,22 @@ pub fn cancel(id: u64) -> Result<()> {
     extension::look(id, Kind::Ticket, |handle: &TicketHandle| handle.cancel("cuhold_ticket_cancel was called"))
 }
 
+/// Adds the next bytes of an input that was left out when the run was begun. The last of all queue the run.
+pub fn write(id: u64, index: u32, piece: &[u8]) -> Result<()> {
+    let take = |handle: &TicketHandle| (handle.ticket.clone(), handle.draft.take());
+    let (ticket, draft) = extension::look(id, Kind::Ticket, take)?;
+    ticket.verdict().transpose()?;
+    let Some(mut draft) = draft else {
+        fail!(InvalidArgument, "the run has all its inputs, or another thread is writing one");
+    };
+    let written = draft.write(index, piece);
+    let draft = draft.queue_if_whole().inspect_err(|why| ticket.settle(Err(why.clone())))?;
+    extension::look(id, Kind::Ticket, |handle: &TicketHandle| {
+        handle.draft.set(draft.filter(|_| !ticket.is_settled()))
+    })?;
+    written
+}
+
 /// Copies a range of an output.
 ///
 /// # Safety
@@ -97,18 +131,19 @@ pub unsafe fn read(id: u64, index: u32, from: u64, bytes: u64, to: *mut u8) -> R
     if let Some(remote) = remote {
         remote.collect();
     }
-    let Layout { spans, first, start, .. } = &*ticket.layout;
-    let role = Role::Output as usize;
-    let spans = &spans[first[role]..first[role + 1]];
-    let Some(&(offset, size)) = spans.get(index as usize) else {
-        fail!(InvalidArgument, "the run has {} outputs, so none at index {index}", spans.len());
-    };
+    let (offset, size) = ticket.span_of_output(index)?;
     if from.checked_add(bytes).is_none_or(|end| end > size) {
         fail!(InvalidArgument, "{bytes} bytes at offset {from} are asked for, but output {index} has {size}");
     }
     let outcome =
         ticket.outcome.get().ok_or_else(|| error!(Timeout, "the run has not finished; wait for its ticket first"))?;
-    let range = &outcome.as_ref().map_err(Clone::clone)?[(offset + from - start[role]) as usize..][..bytes as usize];
+    let range = &outcome.as_ref().map_err(Clone::clone)?[(offset + from) as usize..][..bytes as usize];
+    if bytes >= LARGE_BYTES {
+        let owner = extension::look(id, Kind::Ticket, |handle: &TicketHandle| handle.source.owner())?;
+        // SAFETY: as below.
+        unsafe { extension::copy(owner, range.as_ptr(), to, range.len(), size) };
+        return Ok(());
+    }
     prefetch(range.as_ptr(), range.len());
     // SAFETY: the caller's contract, and the outputs are our own memory.
     unsafe { to.copy_from_nonoverlapping(range.as_ptr(), range.len()) };

@@ -15,7 +15,7 @@ pub fn watch_ticket(id: u64, action: Action) -> Result<u64> {
     let parts = |handle: &TicketHandle| (handle.source.clone(), handle.ticket.clone());
     let (source, ticket) = extension::look(id, Kind::Ticket, parts)?;
     let pool = match source {
-        Source::Run(pool, _) | Source::Write(pool) => pool,
+        Source::Run(pool) | Source::Write(pool) => pool,
         Source::Remote(remote, slot) => return remote.watch_ticket(&ticket, slot, action),
     };
     let watch = make(pool, action)?;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
+use super::cargo::Cargo;
 use super::checks::Checked;
 use super::job::Job;
 use super::layout::Layout;
@@ -14,8 +15,7 @@ pub struct Run {
     pub job: Arc<Job>,
     pub ticket: Arc<Ticket>,
     pub layout: Arc<Layout>,
-    /// As they lie in the layout.
-    pub inputs: Vec<u8>,
+    pub cargo: Cargo,
     /// The scalars' bytes, and where each one starts and ends.
     pub scalars: (Vec<u8>, Vec<usize>),
     /// One for each step, or none.
@@ -53,14 +53,14 @@ impl Drop for Run {
 }
 
 impl Run {
-    pub fn new(job: Arc<Job>, checked: Checked, inputs: Vec<u8>, ticket: Arc<Ticket>, values: Arc<Values>) -> Self {
+    pub fn new(job: Arc<Job>, checked: Checked, cargo: Cargo, ticket: Arc<Ticket>, values: Arc<Values>) -> Self {
         let Checked { layout, scalars, grids } = checked;
         Self {
             number: 0,
             job,
             ticket,
             layout,
-            inputs,
+            cargo,
             scalars,
             grids,
             values,

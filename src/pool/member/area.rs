@@ -8,9 +8,6 @@ use crate::pool::schedule::batch;
 use crate::runtime::ops::memory::{self, Filling};
 use crate::runtime::ops::{close, pinned};
 
-/// Up to this size, pinned memory comes in powers of two, so that there are few sizes to keep.
-const MAX_DOUBLED_BYTES: u64 = 64 << 20;
-
 /// A buffer or a pinned buffer, and the address at which kernels find it.
 pub struct Area {
     pub id: u64,
@@ -60,9 +57,9 @@ impl Spares {
         self.0.clear();
     }
 
-    /// One of them, or else a new one.
+    /// One of them, or else a new one. They come in powers of two, so that there are few sizes to keep.
     pub fn take(&mut self, device: u64, least: u64) -> Result<HostArea> {
-        let bytes = rounded(if least <= MAX_DOUBLED_BYTES { least.next_power_of_two() } else { least });
+        let bytes = rounded(least.next_power_of_two());
         match self.0.iter().position(|spare| (least..=2 * bytes).contains(&spare.area.bytes)) {
             Some(at) => Ok(self.0.swap_remove(at)),
             None => pin(device, bytes),

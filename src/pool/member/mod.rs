@@ -1,9 +1,11 @@
 //! A member's thread: it opens the device, keeps runs in flight on it, and restarts it when it is lost.
 
 mod area;
+mod flight;
 mod globals;
 mod install;
 mod loaded;
+mod pins;
 mod plan;
 mod runner;
 mod workspace;
@@ -66,15 +68,17 @@ impl MemberThread<'_> {
             let mut runner = Runner::new(pool, index, device, &mut self.loaded);
             let Err(cause) = runner.serve();
             *pool.members[index].progress.lock() = None;
+            // The runner may have stopped for a reason of its own, and only a lost device can be restarted.
+            if !pool.is_ending()
+                && let Ok(progress) = Progress::of(device)
+            {
+                progress.lose(&cause);
+            }
             let had_runs = runner.hand_back(&cause);
             if pool.is_ending() {
                 return cause;
             }
             log!(Warn, "a member of a pool stopped: {}", cause.message);
-            // The runner may have stopped for a reason of its own, and only a lost device can be restarted.
-            if let Ok(progress) = Progress::of(device) {
-                progress.lose(&cause);
-            }
             if successes() != successes_before {
                 self.pace = Pace::default();
             }

@@ -130,8 +130,11 @@ impl Loaded {
         Ok(())
     }
 
-    /// Adds a launch that copies `copied` bytes, and zeroes the rest of `total`.
+    /// Adds a launch that copies `copied` bytes, and zeroes the rest of `total`. What is in place is left alone.
     fn append_copy(&self, launches: &mut Vec<u8>, to: u64, from: u64, copied: u64, total: u64) {
+        if to == from && copied > 0 {
+            return self.append_copy(launches, to + copied, to + copied, 0, total - copied);
+        }
         let blocks = (total / UNIT).div_ceil(BLOCK).clamp(1, MAX_BLOCKS) as u32;
         let shape = Shape { grid: [blocks, 1, 1], block: [BLOCK as u32, 1, 1], ..Shape::default() };
         let parameters = [to, from, copied / UNIT, total / UNIT].map(u64::to_le_bytes);

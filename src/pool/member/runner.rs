@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::globals::Globals;
 use super::install::{install, write};
 use super::loaded::Loaded;
-use super::workspace::Workspace;
+use super::workspace::{Finished, Workspace};
 use super::workspaces::Workspaces;
 use crate::model::error::{Error, Result, Status, error, lost};
 use crate::model::loss::{damages_memory, without_advice};
@@ -34,8 +34,12 @@ pub struct Runner<'a> {
     workspaces: Workspaces,
     /// Runs that have been taken from the schedule, and have no workspace yet.
     taken: VecDeque<Batch>,
+    /// Those whose memory is being pinned.
+    unpinned: Vec<Batch>,
+    /// Once it has begun to serve.
+    progress: Option<Progress>,
     /// Kept for its capacity.
-    finished: Vec<(Run, Result<Vec<u8>>)>,
+    finished: Vec<Finished>,
     /// It is loading or allocating, with no run in flight. So a failure now is the member's own.
     is_setting_up: bool,
     /// It is ending to get rid of a run that no one wants, which is no other run's fault.
@@ -52,6 +56,8 @@ impl<'a> Runner<'a> {
             globals: Default::default(),
             workspaces: Default::default(),
             taken: Default::default(),
+            unpinned: Vec::new(),
+            progress: None,
             finished: Default::default(),
             is_setting_up: true,
             is_evicting: false,
@@ -64,6 +70,7 @@ impl<'a> Runner<'a> {
         let member = &pool.members[index];
         let progress = Progress::of(self.device)?;
         *member.progress.lock() = Some(progress.clone());
+        self.progress = Some(progress.clone());
         self.loaded.refresh(self.device)?;
         pool.update(|schedule| {
             if let Phase::Restarting = schedule.members[index].phase {
@@ -81,21 +88,27 @@ impl<'a> Runner<'a> {
             let epoch = progress.bell().epoch();
             let mut changed = self.collect()?;
             progress.check()?;
-            if member.take_wake_up() {
+            let is_woken = member.take_wake_up();
+            if self.workspaces.pins.collect() {
+                self.taken.extend(self.unpinned.drain(..));
+            }
+            if is_woken || !self.taken.is_empty() {
                 changed |= self.follow_schedule()?;
             }
             let now = Time::now();
             if now >= next_look {
                 self.check_wanted(&progress)?;
-                let has_more = self.workspaces.look(self.device, std::mem::replace(&mut last_look, now))?;
+                let has_more =
+                    self.workspaces.look(self.device, std::mem::replace(&mut last_look, now), &pool.staging)?;
                 next_look = if has_more { Time::after(LOOK_EVERY) } else { Time::NEVER };
+            }
+            if (changed || is_woken) && next_look == Time::NEVER {
+                next_look = Time::after(LOOK_EVERY);
             }
             if changed {
                 last_change = now;
-                if next_look == Time::NEVER {
-                    next_look = Time::after(LOOK_EVERY);
-                }
-            } else if last_change.elapsed() < thread::spin_time() {
+            // Large runs take so long that polling would cost a core, and gain little.
+            } else if last_change.elapsed() < thread::spin_time() && !self.workspaces.has_only_large_runs() {
                 thread::relax(last_change.elapsed());
             } else {
                 member.sleep(progress.bell(), epoch, next_look, || self.workspaces.iter().any(Workspace::arm));
@@ -155,7 +168,7 @@ impl<'a> Runner<'a> {
                 }
             }
             Some(Task::Trim) => {
-                self.workspaces.trim(self.device)?;
+                self.workspaces.trim(self.device, &pool.staging)?;
                 pool.update(|schedule| schedule.end_trim(index));
             }
             _ => {}
@@ -204,14 +217,17 @@ impl<'a> Runner<'a> {
             return Err(why);
         }
         let has_gpu = batch[0].needs_gpu;
-        let launched =
-            self.workspaces.find(self.device, &batch).and_then(|workspace| workspace.launch(&mut batch, self.loaded));
+        let launched = self.workspaces.launch(self.device, &mut batch, self.loaded, &self.pool.staging);
+        if let Ok(false) = launched {
+            self.unpinned.push(batch);
+            return Ok(());
+        }
         if has_gpu {
             self.pool.update(|schedule| schedule.end_turn(self.index));
         }
         let is_idle = self.workspaces.is_idle();
         match launched {
-            Ok(()) => {}
+            Ok(_) => {}
             // A run may fit once it is alone.
             Err(why) if why.status == Status::OutOfMemory && (!is_idle || batch.len() > 1) => self.retry_alone(batch),
             Err(why) if why.status == Status::OutOfMemory && !has_gpu && self.pool.lock().has_neighbour(self.index) => {
@@ -243,8 +259,7 @@ impl<'a> Runner<'a> {
     /// Delivers the runs that have finished, and says whether there were any.
     fn collect(&mut self) -> Result<bool> {
         let mut doubtful = Vec::new();
-        let result =
-            self.workspaces.iter_mut().try_for_each(|workspace| workspace.collect(&mut self.finished, &mut doubtful));
+        let result = self.workspaces.collect(&mut self.finished, &mut doubtful);
         if !doubtful.is_empty() {
             self.retry_alone(doubtful);
         }
@@ -265,7 +280,11 @@ impl<'a> Runner<'a> {
 
     /// Gives the unfinished runs back to the schedule, and closes what it made for them. Says whether there were any.
     pub fn hand_back(mut self, cause: &Error) -> bool {
-        let mut runs: Vec<Run> = self.workspaces.iter_mut().flat_map(Workspace::take_batch).collect();
+        let mut runs = Vec::new();
+        if let Some(progress) = &self.progress {
+            runs = self.workspaces.take_runs(progress, &self.pool.staging);
+        }
+        self.taken.extend(self.unpinned.drain(..));
         let was_alone = runs.len() == 1 && self.taken.is_empty();
         runs.extend(self.taken.drain(..).flatten());
         runs.sort_by_key(|run| run.number);

@@ -1,14 +1,18 @@
 //! What one batch in flight needs on a member: a stream, and memory on both sides of the bus.
 
 use super::area::{Area, HostArea, Spares};
+use super::flight::{self, Copies, Flight};
 use super::loaded::Loaded;
+use super::pins::Pins;
 use super::plan::Plan;
 use crate::model::allocation::reserve;
 use crate::model::argument::Role;
 use crate::model::error::{Error, Result, Status};
-use crate::model::work::command::{Command, Mark, Replay, is_pageable};
+use crate::model::work::command::{Command, Replay, is_pageable};
 use crate::os::clock::Time;
+use crate::pool::data::cargo::Cargo;
 use crate::pool::data::run::Run;
+use crate::pool::data::staging::Outputs;
 use crate::pool::schedule::batch::{self, Batch};
 use crate::runtime::ops::function::{self, Manner};
 use crate::runtime::ops::memory;
@@ -16,24 +20,22 @@ use crate::runtime::ops::sequence::Sequencer;
 
 const MAX_WASTEFUL_LOOKS: u32 = 4;
 
+pub type Finished = (Run, Result<Outputs>);
+
 pub struct Workspace {
     stream: Sequencer,
+    /// It takes only large runs, and so needs no memory on the host; or else only small ones.
+    pub is_for_large_runs: bool,
     device: Option<Area>,
     host: Option<HostArea>,
     /// The most bytes that a batch has needed since the last look, and how many looks in a row have found that little.
     most_needed: u64,
     wasteful_looks: u32,
-    flight: Option<Flight>,
+    pub flight: Option<Flight>,
     /// One for each place in a batch.
     plans: [Plan; batch::MAX_RUNS],
     /// Kept for its capacity.
     launches: Vec<u8>,
-}
-
-struct Flight {
-    batch: Batch,
-    start: Time,
-    end: Mark,
 }
 
 /// Bytes on the GPU, and on the host. On both, the runs lie one after another; the last one's scratch is not on the
@@ -45,9 +47,10 @@ fn needs(batch: &Batch) -> (u64, u64) {
 }
 
 impl Workspace {
-    pub fn new(device: u64) -> Result<Self> {
+    pub fn new(device: u64, is_for_large_runs: bool) -> Result<Self> {
         Ok(Self {
-            stream: Sequencer::new(device)?,
+            stream: Sequencer::new(device, is_for_large_runs)?,
+            is_for_large_runs,
             device: None,
             host: None,
             most_needed: 0,
@@ -68,7 +71,8 @@ impl Workspace {
 
     pub fn fits(&self, batch: &Batch) -> bool {
         let (bytes, shared) = needs(batch);
-        self.bytes() >= bytes && self.host.as_ref().is_some_and(|host| host.area.bytes >= shared) && !self.is_wasteful()
+        let has_host = self.is_for_large_runs || self.host.as_ref().is_some_and(|host| host.area.bytes >= shared);
+        self.bytes() >= bytes && has_host && !self.is_wasteful()
     }
 
     /// Whether its memory is more than the least that a workspace has.
@@ -100,7 +104,7 @@ impl Workspace {
         self.free_memory(spares);
         let (bytes, shared) = needs(batch);
         self.device = Some(Area::on_device(device, bytes)?);
-        self.host = Some(spares.take(device, shared)?);
+        self.host = (!self.is_for_large_runs).then(|| spares.take(device, shared)).transpose()?;
         Ok(())
     }
 
@@ -120,25 +124,30 @@ impl Workspace {
     }
 
     /// Puts a batch that `fits` into the stream. It takes the runs only if it succeeds.
-    pub fn launch(&mut self, batch: &mut Batch, loaded: &mut Loaded) -> Result<()> {
-        let (Some(device), Some(HostArea { area: host, mapping })) = (&self.device, &self.host) else {
-            unreachable!("the batch fits");
-        };
+    pub fn launch(&mut self, batch: &mut Batch, loaded: &mut Loaded, pins: &Pins) -> Result<()> {
+        let device = self.device.as_ref().expect("the batch fits").address;
         self.most_needed = self.most_needed.max(needs(batch).0);
-        // Kernels cannot reach pageable memory. Copies then cross the bus, and the copy kernel works in place.
-        let is_copied = is_pageable(host.address);
-        let data = if is_copied { device.address } else { host.address };
+        // Kernels cannot reach pageable memory. Copies then cross the bus, as for a large run, and the copy kernel
+        // works in place.
+        let host = self.host.as_ref().map(|host| host.area.address);
+        let pageable = host.filter(|&host| is_pageable(host));
+        let data = host.filter(|_| pageable.is_none()).unwrap_or(device);
         self.launches.clear();
         for (index, run) in batch.iter().enumerate() {
             let at = index as u64 * run.layout.bytes;
-            assert!(at as usize + run.inputs.len() <= mapping.bytes());
-            // SAFETY: the inputs fit, and the GPU has finished with the workspace's earlier batch.
-            unsafe { mapping.start().add(at as usize).copy_from_nonoverlapping(run.inputs.as_ptr(), run.inputs.len()) };
-            self.launches.extend(&self.plans[index].update(run, loaded, device.address + at, data + at)?.launches);
+            if let (Cargo::Small(inputs), Some(HostArea { mapping, .. })) = (&run.cargo, &self.host) {
+                assert!(at as usize + inputs.len() <= mapping.bytes());
+                // SAFETY: the inputs fit, and the GPU has finished with the workspace's earlier batch.
+                unsafe { mapping.start().add(at as usize).copy_from_nonoverlapping(inputs.as_ptr(), inputs.len()) };
+            }
+            self.launches.extend(&self.plans[index].update(run, loaded, device + at, data + at)?.launches);
         }
         let (_, bytes) = needs(batch);
-        if is_copied {
-            self.stream.submit(Command::Upload { to: device.address, from: host.address, bytes })?;
+        let copies = Copies { stream: &self.stream, pins, device };
+        if let Some(large) = batch[0].cargo.large() {
+            copies.upload(large)?;
+        } else if let Some(from) = pageable {
+            self.stream.submit(Command::Upload { to: device, from, bytes })?;
         }
         // A job that has functions is never batched.
         let since = if self.plans[0].calls.is_empty() { u64::MAX } else { self.stream.position() };
@@ -152,10 +161,12 @@ impl Workspace {
             submitted = *before;
         }
         let mut end = self.stream.submit(replay(&self.launches[submitted..]))?;
-        if is_copied {
-            end = self.stream.submit(Command::Download { to: host.address, from: device.address, bytes })?;
+        if let Some(large) = batch[0].cargo.large().filter(|large| large.deliveries.is_empty()) {
+            end = copies.download(large, end)?;
+        } else if let Some(to) = pageable {
+            end = self.stream.submit(Command::Download { to, from: device, bytes })?;
         }
-        self.flight = Some(Flight { batch: std::mem::take(batch), start: Time::now(), end });
+        self.flight = Some(Flight { batch: std::mem::take(batch), start: Time::now(), end, writing: None });
         Ok(())
     }
 
@@ -171,12 +182,16 @@ impl Workspace {
     /// If the batch has finished, moves its runs to `finished`. It keeps them if the device has gone.
     ///
     /// A refusal does not say whose launch it was, so the runs of a refused batch of several go to `doubtful` instead.
-    pub fn collect(&mut self, finished: &mut Vec<(Run, Result<Vec<u8>>)>, doubtful: &mut Vec<Run>) -> Result<()> {
-        let Some(Flight { batch, start, end }) = &self.flight else { return Ok(()) };
-        let Some(verdict) = self.stream.outcome(*end) else { return Ok(()) };
+    pub fn collect(&mut self, finished: &mut Vec<Finished>, doubtful: &mut Vec<Run>, pins: &Pins) -> Result<()> {
+        let (Some(flight), Some(device)) = (&mut self.flight, &self.device) else { return Ok(()) };
+        let Some(verdict) = self.stream.outcome(flight.end) else { return Ok(()) };
         if let Err(Error { status: Status::DeviceLost | Status::Closed | Status::Exiting, .. }) = verdict {
             return verdict;
         }
+        if verdict.is_ok() && flight.deliver(Copies { stream: &self.stream, pins, device: device.address })? {
+            return Ok(());
+        }
+        let Flight { batch, start, .. } = flight;
         if verdict.is_err() && batch.len() > 1 {
             doubtful.append(&mut self.take_batch());
             return Ok(());
@@ -189,13 +204,16 @@ impl Workspace {
         Ok(())
     }
 
-    /// The outputs of a run of the batch that has finished. They take over the memory of its inputs.
-    fn outputs(&self, index: usize, run: &mut Run) -> Result<Vec<u8>> {
+    /// The outputs of a run of the batch that has finished. Small ones take over the memory of its inputs.
+    fn outputs(&self, index: usize, run: &mut Run) -> Result<Outputs> {
+        let mut outputs = match &mut run.cargo {
+            Cargo::Small(inputs) => std::mem::take(inputs),
+            Cargo::Large(large) => return flight::outputs_of(large),
+        };
         let Some(HostArea { mapping, .. }) = &self.host else { unreachable!("a batch has run") };
         let [_, start, stop] = run.layout.start;
         let at = (index as u64 * run.layout.bytes + start) as usize;
         let bytes = (stop - start) as usize;
-        let mut outputs = std::mem::take(&mut run.inputs);
         outputs.clear();
         reserve(&mut outputs, bytes as u64)?;
         assert!(at + bytes <= mapping.bytes());
@@ -205,7 +223,7 @@ impl Workspace {
             outputs.set_len(bytes);
         }
         outputs.shrink_to(2 * bytes);
-        Ok(outputs)
+        Ok(run.ticket.pass_on(outputs))
     }
 }
 

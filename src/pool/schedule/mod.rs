@@ -147,6 +147,11 @@ impl Schedule {
         (self.in_flight, self.batch_limit)
     }
 
+    /// That of the next run to be admitted.
+    pub fn next_number(&self) -> u64 {
+        self.latest_number + 1
+    }
+
     /// Gives the run's number.
     pub fn admit(&mut self, mut run: Run) -> u64 {
         self.latest_number += 1;

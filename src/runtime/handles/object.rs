@@ -27,6 +27,12 @@ pub enum Object {
     Event(Option<Recording>),
     Buffer(Buffer),
     Pinned(Pinned),
+    /// Pinned memory that belongs to no link, and what a higher layer keeps with it.
+    SharedPinned {
+        mapping: Arc<Mapping>,
+        bytes: u64,
+        value: Box<dyn Any + Send>,
+    },
     /// Its link has the rest.
     Transfer,
     /// A module lives as long as any handle to it or to one of its kernels.
@@ -167,7 +173,7 @@ impl Object {
             Self::Stream(_) => Kind::Stream,
             Self::Event(_) => Kind::Event,
             Self::Buffer(_) => Kind::Buffer,
-            Self::Pinned(_) => Kind::Pinned,
+            Self::Pinned(_) | Self::SharedPinned { .. } => Kind::Pinned,
             Self::Transfer => Kind::Transfer,
             Self::Module(_) => Kind::Module,
             Self::Kernel(..) => Kind::Kernel,
@@ -203,6 +209,7 @@ impl Object {
             | Self::Transfer
             | Self::Watch(_)
             | Self::Extension(..)
+            | Self::SharedPinned { .. }
             | Self::Image(_)
             | Self::Stale { .. } => return None,
         }))

@@ -27,6 +27,7 @@ pub fn items(state: &State) -> Vec<Item> {
         let (bytes, name) = match object {
             Object::Buffer(buffer) => (buffer.bytes, ""),
             Object::Pinned(pinned) => (pinned.bytes, ""),
+            Object::SharedPinned { bytes, .. } => (*bytes, ""),
             Object::Stale { _memory: Some(memory) } => (memory.bytes() as u64, ""),
             Object::Image(image) => (image.len() as u64, ""),
             Object::Kernel(module, index) => (0, &*module.kernels[*index].name),

@@ -19,11 +19,15 @@ use crate::runtime::link::copier::Copier;
 
 #[inline(always)]
 fn check_link(id: u64, kind: Kind, entry: &Entry, link: &Link) -> Result<()> {
-    if entry.link == link.key { Ok(()) } else { Err(misplaced(id, kind, entry.ordinal, link.ordinal)) }
+    if entry.link == link.key { Ok(()) } else { Err(misplaced(id, kind, entry, link.ordinal)) }
 }
 
 #[cold]
-fn misplaced(id: u64, kind: Kind, theirs: u32, ours: u32) -> Error {
+fn misplaced(id: u64, kind: Kind, entry: &Entry, ours: u32) -> Error {
+    if let Object::SharedPinned { .. } = entry.object {
+        return error!(InvalidArgument, "the pinned buffer ({id:#x}) is a pool's, and only its runs can use it");
+    }
+    let theirs = entry.ordinal;
     if theirs == ours {
         return stale();
     }

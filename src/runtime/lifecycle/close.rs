@@ -67,6 +67,7 @@ pub fn discard(state: &mut State, id: u64, Entry { link, object, .. }: Entry) {
         | Object::Event(None)
         | Object::Watch(_)
         | Object::Extension(..)
+        | Object::SharedPinned { .. }
         | Object::Image(_)
         | Object::Library(_)
         | Object::Function(..)

@@ -39,9 +39,9 @@ pub(super) struct Stream {
 }
 
 impl Link {
-    /// A number for a new stream, on the least loaded of the lanes that this machine has cores for.
-    pub fn number_stream(&self, serial: u64) -> u64 {
-        let lanes = 0..(thread::cores() / 2).clamp(1, LANES);
+    /// A number for a new stream, on the least loaded of the lanes that this machine has cores for, up to `most_lanes`.
+    pub fn number_stream(&self, serial: u64, most_lanes: usize) -> u64 {
+        let lanes = 0..(thread::cores() / 2).min(most_lanes).clamp(1, LANES);
         serial * LANES as u64 + lanes.min_by_key(|&lane| self.lane_load[lane]).unwrap_or(0) as u64
     }
 

@@ -1,21 +1,23 @@
 //! Allocating pinned buffers, and keeping their memory for a host that cannot say when it has finished with it.
 
+use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::extension;
 use crate::model::error::{Bytes, Error, Result, Status, fail};
 use crate::model::id::Kind;
 use crate::model::work::command::is_pageable;
 use crate::model::work::request::{Reply, Request, Resource};
 use crate::os::lock::Lock;
-use crate::os::memory::{Mapping, physical_bytes};
+use crate::os::memory::{Mapping, Shareable, physical_bytes};
 use crate::os::per_process::PerProcess;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::handles::ids::{overtaken, stale};
 use crate::runtime::handles::object::Object;
 use crate::runtime::handles::pinned::Pinned;
-use crate::runtime::instance::Instance;
 use crate::runtime::instance::wait::RoundTrip;
+use crate::runtime::instance::{Instance, with};
 use crate::runtime::lifecycle::close::close;
 use crate::runtime::link::requests::unexpected;
 use crate::runtime::link::wait::{Poll, Wait};
@@ -69,6 +71,32 @@ fn pin(instance: &Instance, device: u64, bytes: u64, deadline: &Deadline) -> Res
         fail!(OutOfMemory, "could not pin {}: the machine has only {}", Bytes(bytes), Bytes(physical_bytes()));
     }
     let mapping = Arc::new(instance.channel_of(device)?.map(bytes as usize)?.for_pinning());
+    register(instance, device, mapping, bytes, deadline)
+}
+
+/// Pins memory that other devices may have too. Gives a pinned buffer, and the executor's address for it.
+pub fn pin_shared(device: u64, memory: &Shareable) -> Result<(u64, u64)> {
+    let instance = Instance::of(device, Kind::Device)?;
+    let alias = Arc::new(memory.alias(instance.channel_of(device)?.has_worker())?);
+    let id = register(instance, device, alias, memory.mapping.bytes() as u64, &instance.deadline()?)?;
+    let address = with(id, Kind::Pinned, |scope| Ok(scope.pinned(id)?.address));
+    Ok((id, address.inspect_err(|_| drop(close(id)))?))
+}
+
+/// Issues a pinned buffer of the instance `owner` that no device has. Closing it drops `value` under the lock.
+pub fn insert_shared(owner: u64, mapping: Arc<Mapping>, bytes: u64, value: impl Any + Send) -> Result<u64> {
+    extension::insert_object(owner, Object::SharedPinned { mapping, bytes, value: Box::new(value) })
+}
+
+/// Shows `read` that value. Gives `None` for a device's pinned buffer.
+pub fn look_at_shared<V: Any, T>(id: u64, read: impl FnOnce(&V) -> T) -> Result<Option<T>> {
+    Ok(match &Instance::of(id, Kind::Pinned)?.lock().table.look(id)?.object {
+        Object::SharedPinned { value, .. } => value.downcast_ref().map(read),
+        _ => None,
+    })
+}
+
+fn register(instance: &Instance, device: u64, mapping: Arc<Mapping>, bytes: u64, deadline: &Deadline) -> Result<u64> {
     RoundTrip { instance, id: device, deadline, what: "the driver to pin memory", region: Some(mapping.clone()) }.ask(
         |_| Ok(Poll::Ready(Request::Pin { bytes })),
         |scope, reply| match reply {
@@ -83,7 +111,7 @@ fn pin(instance: &Instance, device: u64, bytes: u64, deadline: &Deadline) -> Res
 fn memory_of(id: u64) -> Result<Arc<Mapping>> {
     // The memory is ours, not the driver's, so it outlives the device.
     match &Instance::of(id, Kind::Pinned)?.lock().table.get(id)?.object {
-        Object::Pinned(pinned) => Ok(pinned.mapping.clone()),
+        Object::Pinned(Pinned { mapping, .. }) | Object::SharedPinned { mapping, .. } => Ok(mapping.clone()),
         _ => Err(stale()),
     }
 }

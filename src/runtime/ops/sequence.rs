@@ -2,15 +2,23 @@
 //! instance's lock.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use super::stream::{self, submit};
 use crate::executor::{Channel, Queue};
+use crate::gate;
 use crate::model::error::{Error, Result};
 use crate::model::id::Kind;
 use crate::model::work::command::{Command, Mark};
 use crate::os::bell::Bell;
+use crate::os::clock::Time;
 use crate::runtime::instance::{Instance, with};
 use crate::runtime::lifecycle::close::close;
+
+/// How long a killed worker may take to end; and in this process, how long is allowed for the copies under way.
+const WORKER_END: Duration = Duration::from_secs(10);
+const COPY_END: Duration = Duration::from_secs(1);
 
 /// A device's present link, from now until its next loss.
 #[derive(Clone)]
@@ -36,6 +44,24 @@ impl Progress {
         self.0.has_worker()
     }
 
+    /// Whether the GPU is known to have stopped this link's work. In this process, that takes a close.
+    pub fn has_ended(&self) -> bool {
+        self.0.is_gone() && if self.has_worker() { self.0.worker.load(SeqCst) == 0 } else { !self.0.is_stranded() }
+    }
+
+    /// Waits a while for `has_ended`, and gives that.
+    pub fn await_end(&self) -> bool {
+        let limit = Time::after(if self.has_worker() { WORKER_END } else { COPY_END });
+        while let epoch = self.bell().epoch()
+            && !self.has_ended()
+            && !limit.has_passed()
+            && !gate::is_exiting()
+        {
+            self.bell().sleep(epoch, limit.min(Time::after(Duration::from_millis(10))));
+        }
+        self.has_ended()
+    }
+
     /// Loses the device, which kills its worker.
     pub fn lose(&self, cause: &Error) {
         self.0.lose(cause);
@@ -49,8 +75,9 @@ pub struct Sequencer {
 }
 
 impl Sequencer {
-    pub fn new(device: u64) -> Result<Self> {
-        let stream = stream::create(device)?;
+    /// Streams that are `for_copies` share a feeder. They give it little to do, and each feeder that polls takes a core.
+    pub fn new(device: u64, is_for_copies: bool) -> Result<Self> {
+        let stream = stream::create_within(device, if is_for_copies { 1 } else { usize::MAX })?;
         let queue = with(stream, Kind::Stream, |scope| {
             let number = scope.stream(stream)?.number;
             Ok(scope.link.queue(number).expect("an open stream is in its link"))

@@ -21,12 +21,20 @@ pub fn create_durable(device: u64) -> Result<u64> {
 }
 
 pub fn create(device: u64) -> Result<u64> {
+    create_within(device, usize::MAX)
+}
+
+/// One of the first so many feeders serves it.
+pub(super) fn create_within(device: u64, feeders: usize) -> Result<u64> {
     let instance = Instance::of(device, Kind::Device)?;
     let deadline = &instance.deadline()?;
     let queue = instance.channel_of(device)?.new_queue()?;
     let round_trip = RoundTrip { instance, id: device, deadline, what: "a new stream", region: Some(queue.region()) };
     round_trip.ask(
-        |scope| Ok(Poll::Ready(Request::CreateStream { stream: scope.link.number_stream(instance.ids.serial()?) })),
+        |scope| {
+            let stream = scope.link.number_stream(instance.ids.serial()?, feeders);
+            Ok(Poll::Ready(Request::CreateStream { stream }))
+        },
         |scope, reply| {
             let Reply::Made(Resource::Stream(number)) = reply else { return Err(unexpected(&reply)) };
             if scope.link.stream_count() >= MAX_STREAMS {

@@ -31,7 +31,7 @@ const SMALLEST_PIECE: u64 = 256 << 10;
 /// room for another.
 const PIECES_AHEAD: usize = 3;
 /// A transfer this large would not stay in the cache.
-const WORTH_STREAMING: u64 = 16 << 20;
+pub(super) const WORTH_STREAMING: u64 = 16 << 20;
 
 enum Next {
     Copy(Extent),

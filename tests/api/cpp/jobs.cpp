@@ -55,6 +55,21 @@ void check_runs(cuhold::PoolRef pool) {
     tickets[i].read(0, 0, got.data(), sizeof got);
     CHECK(got == expected[i] && tickets[i].poll() == CUHOLD_OK);
   }
+
+  // The same as the first, with a pinned input, and then with a pinned output and an input in pieces.
+  const cuhold::Pinned pinned = pool.alloc_pinned(sizeof(Three) + sizeof(int));
+  int *const words = static_cast<int *>(pinned.data());
+  words[3] = 2;
+  cuhold::Run first{{}, {sizeof(Three)}, {sizeof(int)}, {Gain{1, 5}}}, second = first;
+  auto reading = job.submit(first.input(pinned, sizeof(Three), sizeof(int)));
+  second.inputs = {{nullptr, sizeof(int)}}, second.output_bytes = {};
+  auto writing = job.begin(second.output(pinned, 0, sizeof(Three)));
+  writing.write(0, words + 3, sizeof(int));
+  reading.wait(), writing.wait();
+  int word;
+  reading.read(0, 0, &word, sizeof word);
+  CHECK(word == 3036 && words[0] == 3036);
+
   THROWS(CUHOLD_ERR_INVALID_ARGUMENT, "cuhold_job_submit", job.submit({}));
   THROWS(CUHOLD_ERR_INVALID_ARGUMENT, "absent", pool.create_job({{"absent", one_thread}}));
 
@@ -85,7 +100,7 @@ void check_cancelling(cuhold::PoolRef pool) {
   EVENTUALLY(told == CUHOLD_ERR_CANCELLED);
   earlier.clear();
   EVENTUALLY(pool.describe().waiting == 0 && pool.describe().running == 0);
-  CHECK(pool.describe().succeeded < 3 + 20);
+  CHECK(pool.describe().succeeded < 6 + 20);
 }
 
 } // namespace
@@ -97,7 +112,7 @@ TEST(a_pool_gives_each_run_its_own_result_and_cancels_dropped_tickets) {
   options.ordinals = &first, options.ordinal_count = 1, options.in_flight = 1;
   auto pool = cuda.create_pool(options);
   check_runs(pool);
-  CHECK(pool.describe().members == 1 && pool.describe().succeeded == 3);
+  CHECK(pool.describe().members == 1 && pool.describe().succeeded == 6);
   CHECK(pool.health(0).state == CUHOLD_STATE_HEALTHY);
   const uint64_t kept = pool.health(0).buffer_bytes;
   pool.trim();

@@ -3,7 +3,7 @@
 
 const assert = require('node:assert/strict');
 
-const NEEDS_NO_WORKER = /^pools\/(runs|assets|input|refusals|variables)\/|\/short_runs_go_in_batches/;
+const NEEDS_NO_WORKER = /^pools\/(runs|assets|input|refusals|variables|large|pinned)\/|\/short_runs_go_in_batches/;
 
 module.exports = ({ driver, byExitCode, listed }) => {
   function showingFigures(result) {

@@ -44,8 +44,20 @@ pub fn connect(owner: u64, way: Way<'_>, timeout_ms: u32) -> Result<u64> {
     let watches = Arc::<WatchQueue>::default();
     let keep_open = Arc::new(KeepOpen(watches.clone()));
     let flights = Flights::new(&area).into();
-    let (collected, next_look, watcher) = Default::default();
-    let remote = Arc::new(Remote { owner, name, socket, area, flights, collected, next_look, watches, watcher });
+    let (collected, returned, has_returned, next_look, watcher) = Default::default();
+    let remote = Arc::new(Remote {
+        owner,
+        name,
+        socket,
+        area,
+        flights,
+        collected,
+        returned,
+        has_returned,
+        next_look,
+        watches,
+        watcher,
+    });
     extension::insert(owner, Kind::Remote, Arc::new(OpenRemote { remote, keep_open }))
 }
 

@@ -1,12 +1,14 @@
 //! A client's runs that have no answer yet, and the room that they take. This is plain logic, under one lock.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
+use super::Remote;
+use super::reservation::{Left, Room};
 use crate::model::argument::Role;
 use crate::model::error::{Error, Result, Status};
 use crate::model::gaps::Gaps;
+use crate::pool::data::staging::Outputs;
 use crate::pool::data::ticket::Ticket;
 use crate::pool::served::protocol::area::{Answer, Area, MESSAGE_BYTES, Order, Share};
 use crate::runtime::ops::watch::WatchQueue;
@@ -31,7 +33,10 @@ pub struct Flights {
 
 struct Flight {
     ticket: Arc<Ticket>,
-    block: Range<u64>,
+    room: Room,
+    /// Set if its outputs are to stay in their block.
+    keeper: Option<Arc<Remote>>,
+    is_ordered: bool,
     is_cancelled: bool,
     is_watched: bool,
 }
@@ -57,7 +62,12 @@ impl Flights {
     }
 
     /// Gives a slot and the start of a block, or `None` if there is no room yet.
-    pub fn reserve(&mut self, ticket: &Arc<Ticket>, block_bytes: u64) -> Option<Result<(u32, u64)>> {
+    pub fn reserve(
+        &mut self,
+        ticket: &Arc<Ticket>,
+        block_bytes: u64,
+        keeper: Option<&Arc<Remote>>,
+    ) -> Option<Result<(u32, u64)>> {
         if let Some(why) = &self.end {
             return Some(Err(why.clone()));
         }
@@ -69,15 +79,38 @@ impl Flights {
         let block = start..start + block_bytes;
         self.gaps.take(block.clone());
         self.bytes += ticket.layout.bytes;
-        self.slots[slot as usize] =
-            Some(Flight { ticket: ticket.clone(), block, is_cancelled: false, is_watched: false });
+        self.slots[slot as usize] = Some(Flight {
+            ticket: ticket.clone(),
+            room: Room { block, bytes: ticket.layout.bytes },
+            keeper: keeper.cloned(),
+            is_ordered: false,
+            is_cancelled: false,
+            is_watched: false,
+        });
         Some(Ok((slot, start)))
+    }
+
+    /// For a run that was never ordered.
+    pub fn give_up(&mut self, slot: u32, ticket: &Arc<Ticket>, watches: &WatchQueue) {
+        if let Some(flight) = self.slots[slot as usize].take_if(|flight| Arc::ptr_eq(&flight.ticket, ticket)) {
+            self.vacant.push(slot);
+            self.watched -= usize::from(flight.is_watched);
+            self.free(flight.room);
+            self.fire_if_due(watches);
+        }
+    }
+
+    pub fn free(&mut self, Room { block, bytes }: Room) {
+        self.gaps.give(block);
+        self.bytes -= bytes;
+        self.is_short = false;
     }
 
     /// Tells the owner of a slot whose block has been filled, or with 0 bytes that its run is cancelled.
     pub fn order(&mut self, area: &Area, slot: u32, request_bytes: u32) {
-        if let Some(flight) = &self.slots[slot as usize] {
-            area.put_order(self.ordered, Order { slot, request_bytes, block: flight.block.start });
+        if let Some(flight) = &mut self.slots[slot as usize] {
+            flight.is_ordered = true;
+            area.put_order(self.ordered, Order { slot, request_bytes, block: flight.room.block.start });
             self.ordered += 1;
         }
     }
@@ -88,7 +121,10 @@ impl Flights {
     }
 
     pub fn cancel(&mut self, area: &Area, slot: u32, ticket: &Arc<Ticket>) {
-        if self.of(slot, ticket).is_some_and(|flight| !std::mem::replace(&mut flight.is_cancelled, true)) {
+        if self
+            .of(slot, ticket)
+            .is_some_and(|flight| !std::mem::replace(&mut flight.is_cancelled, true) && flight.is_ordered)
+        {
             self.order(area, slot, 0);
         }
     }
@@ -109,12 +145,18 @@ impl Flights {
         let answered = area.news().answered.load(SeqCst);
         while self.answered != answered {
             let Answer { slot, status, message_bytes } = area.answer(self.answered);
-            let Some(flight) = self.slots.get_mut(slot as usize).and_then(Option::take) else { return false };
-            let Flight { ticket, block, is_cancelled, is_watched } = flight;
+            let flight = self.slots.get_mut(slot as usize).and_then(|flight| flight.take_if(|it| it.is_ordered));
+            let Some(Flight { ticket, room, keeper, is_cancelled, is_watched, .. }) = flight else { return false };
+            let (start, bytes) = (room.block.start, ticket.layout.bytes_of(Role::Output));
+            let keeper = keeper.filter(|_| status == 0 && !is_cancelled);
+            if keeper.is_none() {
+                self.free(room.clone());
+            }
             if !is_cancelled {
-                ticket.settle(match status {
-                    0 => area.read(block.start, ticket.layout.bytes_of(Role::Output)),
-                    _ => area.read(block.start, MESSAGE_BYTES.min(message_bytes.into())).and_then(|message| {
+                ticket.settle(match (status, keeper) {
+                    (_, Some(remote)) => Ok(Outputs::Shared(Box::new(Left { remote, room, bytes }))),
+                    (0, _) => area.read(start, bytes).map(|outputs| ticket.pass_on(outputs)),
+                    _ => area.read(start, MESSAGE_BYTES.min(message_bytes.into())).and_then(|message| {
                         let status = Status::ALL.get(usize::from(status) - 1).copied().unwrap_or(Status::Internal);
                         Err(Error { status, message: String::from_utf8_lossy(&message).into_owned() })
                     }),
@@ -122,8 +164,6 @@ impl Flights {
             }
             self.answered += 1;
             self.vacant.push(slot);
-            self.gaps.give(block);
-            self.bytes -= ticket.layout.bytes;
             self.watched -= usize::from(is_watched);
             self.is_short = false;
         }

@@ -2,18 +2,20 @@
 
 pub mod connect;
 mod flights;
+mod reservation;
 mod watches;
 
 use std::ops::Deref;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use self::flights::Flights;
+use self::reservation::Room;
 use super::protocol::area::Area;
 use super::protocol::catalog::{self, Catalog, Interface, replaced_job, unknown_job};
-use super::protocol::request::{self, Request};
+use super::protocol::request::Request;
 use crate::model::argument::Arguments;
 use crate::model::error::{Error, Result, Status, error};
 use crate::model::id::Kind;
@@ -23,10 +25,10 @@ use crate::os::lock::{Lock, rank};
 use crate::os::socket::Packets;
 use crate::os::{Descriptor, thread};
 use crate::pool::data::keep_open::KeepOpen;
-use crate::pool::data::layout::{ALIGNMENT, Layout, Sizes};
+use crate::pool::data::layout::{Layout, Sizes};
 use crate::pool::data::ticket::Ticket;
 use crate::runtime::ops::watch::WatchQueue;
-use crate::runtime::ops::{self, Deadline, extension};
+use crate::runtime::ops::{Deadline, extension};
 
 /// How often calls look at the socket, which is all that tells of an owner that has died.
 const LOOK_EVERY: Duration = Duration::from_millis(50);
@@ -41,6 +43,9 @@ pub struct Remote {
     flights: Lock<Flights, { rank::SCHEDULE }>,
     /// How many answers have settled their tickets.
     collected: AtomicU64,
+    /// The room of outputs that were left in the shared memory, and are no longer needed.
+    returned: Lock<Vec<Room>>,
+    has_returned: AtomicBool,
     next_look: AtomicU64,
     watches: Arc<WatchQueue>,
     /// Whether the thread for watches started, once that has been tried.
@@ -80,37 +85,18 @@ impl OpenRemote {
         extension::look(id, Kind::Remote, Arc::<Self>::clone)
     }
 
-    /// Gives the run's ticket and its slot. What is wrong with it beyond its size is for the owner to say.
-    pub fn submit<'a>(
+    /// Gives a run's ticket, and its request.
+    pub fn prepare<'a>(
         &self,
         job: &RemoteJob,
-        inputs: &[&[u8]],
         sizes: Sizes<'_>,
         grids: &[[u32; 3]],
         scalars: impl Arguments<'a>,
-        deadline: &Deadline,
-    ) -> Result<(Arc<Ticket>, u32)> {
+    ) -> Result<(Ticket, Vec<u8>)> {
         let layout = Arc::new(Layout::of(sizes));
         self.area.share.check_run(layout.bytes)?;
         let request = Request::write(&job.name, job.stamp, sizes, grids, scalars)?;
-        let block_bytes = request::block_bytes(request.len() as u64, &layout);
-        let ticket = Arc::new(Ticket::new(self.keep_open.clone(), layout));
-        let what = "room in this client's share of the pool";
-        let (slot, block) = self.wait(deadline, what, || {
-            let reserved = self.flights.lock().reserve(&ticket, block_bytes);
-            reserved.or_else(|| ops::instance::check(self.owner).err().map(Err))
-        })?;
-
-        self.area.write(block, &request);
-        let start = block + request::inputs_offset(request.len() as u64);
-        for (input, &(offset, bytes)) in inputs.iter().zip(&ticket.layout.spans) {
-            self.area.write(start + offset, input);
-            let padding = bytes.next_multiple_of(ALIGNMENT) - bytes;
-            self.area.write(start + offset + bytes, &[0; ALIGNMENT as usize][..padding as usize]);
-        }
-        self.flights.lock().order(&self.area, slot, request.len() as u32);
-        self.wake_owner();
-        Ok((ticket, slot))
+        Ok((Ticket::new(self.keep_open.clone(), layout), request))
     }
 }
 
@@ -178,10 +164,13 @@ impl Remote {
     }
 
     fn take_answers(&self) {
-        if self.area.news().answered.load(SeqCst) == self.collected.load(SeqCst) {
+        if self.area.news().answered.load(SeqCst) == self.collected.load(SeqCst) && !self.has_returned.load(SeqCst) {
             return;
         }
         let mut flights = self.flights.lock();
+        if self.has_returned.load(SeqCst) && self.has_returned.swap(false, SeqCst) {
+            self.returned.lock().drain(..).for_each(|room| flights.free(room));
+        }
         let are_sound = flights.take_answers(&self.area, &self.watches);
         self.collected.store(flights.answered, SeqCst);
         drop(flights);

@@ -8,12 +8,12 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 use super::standing::{Standing, Trust};
 use super::wakers::Wakers;
-use super::{Client, Ended, Load, Server};
-use crate::model::argument::Role;
+use super::{Client, Ended, Load, Server, bulk};
 use crate::model::error::{Error, Result, error, fail};
 use crate::model::text::start_of;
 use crate::os::clock::Time;
 use crate::os::socket::Packets;
+use crate::pool::data::cargo::Cargo;
 use crate::pool::data::checks::Checked;
 use crate::pool::data::job::Job;
 use crate::pool::data::run::{Loss, Run, Served};
@@ -135,7 +135,7 @@ impl Connection {
             Some(Admission { ticket, number, .. }) => pool.cancel(ticket, *number, cancelled()),
             None => {
                 self.waiting.retain(|&other| other != slot);
-                self.answer(slot, Err(&cancelled()));
+                self.answer(slot, Err(&cancelled()), pool);
             }
         }
     }
@@ -144,10 +144,10 @@ impl Connection {
     pub fn take_turn(&mut self, pool: &OpenPool, server: &Arc<Server>, turns_for: impl Fn(&Job) -> usize) -> Load {
         let slot = self.waiting.pop_front().expect("it wants a turn");
         let order = self.slots[slot as usize].as_ref().expect("a waiting run has its slot").order;
-        let (job, checked, inputs) = match self.read_run(order, server) {
+        let (job, checked, cargo) = match self.read_run(order, pool, server) {
             Ok(run) => run,
             Err(why) => {
-                self.answer(slot, Err(&why));
+                self.answer(slot, Err(&why), pool);
                 return Load::default();
             }
         };
@@ -166,7 +166,7 @@ impl Connection {
             on_end: Box::new(move |losses| server.note_end(Ended { client, slot, load, losses })),
         };
         let number = pool.update(|schedule| {
-            let mut run = Run::new(job, checked, inputs, ticket.clone(), schedule.variables.current.clone());
+            let mut run = Run::new(job, checked, cargo, ticket.clone(), schedule.variables.current.clone());
             run.is_suspect = trust != Trust::Full || !asked.losses.is_empty();
             run.losses.clone_from(&asked.losses);
             run.served = Some(served);
@@ -178,7 +178,7 @@ impl Connection {
         load
     }
 
-    fn read_run(&self, order: Order, server: &Server) -> Result<(Arc<Job>, Checked, Vec<u8>)> {
+    fn read_run(&self, order: Order, pool: &OpenPool, server: &Server) -> Result<(Arc<Job>, Checked, Cargo)> {
         let garbled = || error!(InvalidArgument, "the run's request is garbled; was the client's memory overwritten?");
         let (area, request_bytes) = (&self.client.area, u64::from(order.request_bytes));
         let copy = area.read(order.block, request_bytes)?;
@@ -190,8 +190,8 @@ impl Connection {
             fail!(InvalidArgument, "the run's buffers lie outside the client's memory");
         }
         let inputs = order.block + request::inputs_offset(request_bytes);
-        let inputs = area.read(inputs, checked.layout.bytes_of(Role::Input))?;
-        Ok((job, checked, inputs))
+        let cargo = bulk::read_inputs(area, inputs, &checked.layout, pool)?;
+        Ok((job, checked, cargo))
     }
 
     /// Answers for a run that has left the pool, or has it wait again.
@@ -207,7 +207,7 @@ impl Connection {
         match ticket.outcome.get() {
             // Exit and shutdown stop the members, and so fail their runs. The client is about to hear the real reason.
             Some(Err(_)) if pool.is_ending() => {}
-            Some(outcome) => self.answer(slot, outcome.as_deref()),
+            Some(outcome) => self.answer(slot, outcome.as_deref(), pool),
             None => self.waiting.push_front(slot),
         }
         match (ticket.outcome.get(), new_loss) {
@@ -235,7 +235,7 @@ impl Connection {
         pool.update(|schedule| Vec::from_iter(self.admissions().filter_map(|it| schedule.withdraw(it.number))));
     }
 
-    fn answer(&mut self, slot: u32, outcome: Result<&[u8], &Error>) {
+    fn answer(&mut self, slot: u32, outcome: Result<&[u8], &Error>, pool: &OpenPool) {
         let asked = self.slots[slot as usize].take().expect("a run is answered once");
         let (status, bytes) = match outcome {
             Ok(outputs) => (0, outputs),
@@ -254,7 +254,7 @@ impl Connection {
         counts.longest_wait = counts.longest_wait.max(waited);
         drop(counts);
         let area = &self.client.area;
-        area.write(asked.order.block, bytes);
+        bulk::write(area, asked.order.block, bytes, pool);
         let message_bytes = if status == 0 { 0 } else { bytes.len() as u16 };
         area.put_answer(self.answered, Answer { slot, status, message_bytes });
         self.answered += 1;

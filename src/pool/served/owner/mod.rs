@@ -1,5 +1,6 @@
 //! The owner's side: what it has published, its clients, and the thread that serves them.
 
+mod bulk;
 mod connection;
 mod entrance;
 mod standing;

@@ -189,7 +189,7 @@ impl Area {
     }
 
     /// Panics unless the range is past the rings, and within the mapping.
-    fn pointer(&self, start: u64, bytes: u64) -> *mut u8 {
+    pub fn pointer(&self, start: u64, bytes: u64) -> *mut u8 {
         assert!(start >= self.bounds[1] && start.checked_add(bytes).is_some_and(|end| end <= self.bounds[3]));
         self.mapping.start().wrapping_add(start as usize)
     }

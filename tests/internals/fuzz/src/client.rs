@@ -12,6 +12,7 @@ use crate::model::error::error;
 use crate::os::clock::Time;
 use crate::os::events::Alarm;
 use crate::os::socket::Packets;
+use crate::pool::data::cargo::Cargo;
 use crate::pool::data::keep_open::KeepOpen;
 use crate::pool::data::layout::Layout;
 use crate::pool::data::ticket::Ticket;
@@ -84,7 +85,7 @@ impl Client {
         let request_bytes = self.latest_request.len() as u64;
         let ticket = Arc::new(Ticket::new(self.keep_open.clone(), Arc::new(Layout::of(sizes))));
         let block_bytes = request::block_bytes(request_bytes, &ticket.layout);
-        let Some(Ok((slot, block))) = self.flights.reserve(&ticket, block_bytes) else { return };
+        let Some(Ok((slot, block))) = self.flights.reserve(&ticket, block_bytes, None) else { return };
         self.area.write(block, &self.latest_request);
         self.area.write(block + request::inputs_offset(request_bytes), input);
         self.flights.order(&self.area, slot, request_bytes as u32);
@@ -136,6 +137,7 @@ fn new_owner(knocks: Packets) -> Thread {
         owner: 0,
         members: vec![Member::new(0)],
         schedule: Schedule::new(&[0], 1, 1, 1, 1).into(),
+        staging: <_>::default(),
         changed: <_>::default(),
         watches: <_>::default(),
         has_workers: true,
@@ -174,10 +176,11 @@ fn serve(owner: &mut Thread) {
 /// The first run gives the first byte of its input all over its output, or fails at length, or is handed back.
 fn finish(pool: &Pool, way: u8) {
     let Some(run) = pool.update(|schedule| schedule.withdraw(schedule.waiting.front()?.number)) else { return };
-    assert_eq!(run.inputs.len() as u64, run.layout.bytes_of(Role::Input));
-    let outputs = vec![run.inputs.first().copied().unwrap_or_default(); run.layout.bytes_of(Role::Output) as usize];
+    let Cargo::Small(inputs) = &run.cargo else { panic!("a share has no room for a large run") };
+    assert_eq!(inputs.len() as u64, run.layout.bytes_of(Role::Input));
+    let outputs = vec![inputs.first().copied().unwrap_or_default(); run.layout.bytes_of(Role::Output) as usize];
     match way % 3 {
-        0 => run.ticket.settle(Ok(outputs)),
+        0 => run.ticket.settle(Ok(run.ticket.pass_on(outputs))),
         1 => run.ticket.settle(Err(error!(Driver, "{}", "é".repeat(3000)))),
         _ => {}
     }
@@ -211,7 +214,7 @@ pub fn client(mut script: &[u8]) {
         finish(&owner.pool, 0);
     }
     assert!(honest.collect());
-    assert_eq!(honest.runs[0].1.outcome.get(), Some(&Ok(vec![42; 256])));
+    assert_eq!(honest.runs[0].1.outcome.get().map(Result::as_deref), Some(Ok(&[42; 256][..])));
 
     wild.socket.hang_up();
     owner.see_to_sockets(Time(0));
