@@ -387,7 +387,7 @@ export interface Pool extends Handle {
   ready(options?: WaitOptions): Promise<void>;
   /** Gives back the GPU memory that it keeps for later runs, as it does by itself after a few idle seconds. */
   trim(options?: WaitOptions): Promise<void>;
-  /** Rejects every unfinished run with `CUHOLD_ERR_CANCELLED`. It works after `close` too. */
+  /** Rejects every unfinished run, but no client's, with `CUHOLD_ERR_CANCELLED`. It works after `close` too. */
   cancel(): void;
   /**
    * Lets other processes run `jobs`, through a Unix socket at `path`; with null, only this process's threads. Until

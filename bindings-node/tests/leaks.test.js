@@ -78,7 +78,9 @@ test('the collector is told of device memory until it is closed', async (t) => {
   const buffer = await gpu.alloc(12345);
   buffer.close();
   buffer.close();
-  assert.deepEqual(adjust.mock.calls.map((call) => call.arguments), [[12345], [-12345]]);
+  // The collector may close earlier tests' buffers at any time.
+  const told = adjust.mock.calls.map((call) => call.arguments[0]).filter((bytes) => Math.abs(bytes) === 12345);
+  assert.deepEqual(told, [12345, -12345]);
 });
 
 test('a huge buffer is not reported in full to V8, some releases of which abort at 32 GiB', async () => {

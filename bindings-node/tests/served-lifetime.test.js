@@ -6,7 +6,7 @@ const fs = require('node:fs');
 const { test } = require('node:test');
 const { Worker } = require('node:worker_threads');
 const { echo, inProcess, newPath, served, source } = require('./served');
-const { assert, cuhold, failure, isRunning, once, stop, until } = require('./support');
+const { assert, cuhold, failure, isRunning, node, once, stop, until } = require('./support');
 
 const disconnected = failure('DISCONNECTED');
 
@@ -40,6 +40,16 @@ for (const ending of ['close', 'exit']) {
     await assert.rejects(echo(remote, 4), disconnected);
   });
 }
+
+test('an uncaught exception removes the socket', async () => {
+  const main = async ({ pooled }) => {
+    await (await pooled()).pool.listen(process.argv[1]);
+    throw new Error('it was listening');
+  };
+  const socket = newPath();
+  const { code, stderr } = await node(['--eval', source(main), socket]);
+  assert.deepEqual([code, /^Error: it was listening$/m.test(stderr), fs.existsSync(socket)], [1, true, false]);
+});
 
 test('when the owner is killed its clients get errors, and can connect to the next', async (t) => {
   const { child, socket, workerPid, cuda, remote } = await startOwner(t);
