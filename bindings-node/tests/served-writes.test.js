@@ -18,24 +18,24 @@ const all = (n) => new Int32Array(BYTES / 4).fill(n);
 
 /** `ends` is a job that gives the constant's first and last words, and `read` a client's run of it. */
 async function setUp(t) {
-  const { pool, remote } = await served(t, {}, {}, { mode: 'isolated' });
+  const { cuda, pool, remote } = await served(t, {}, {}, { mode: 'isolated' });
   await pool.load(PAIR);
   const constant = await pool.constant(BYTES);
   const ends = pool.createJob([{ kernel: 'pair', ...ONE, args: [cuhold.output(0), constant, constant.at(BYTES - 4)] }]);
   const read = async () => [...(await remote.job('ends').run({ outputs: [new Int32Array(2)] }))[0]];
-  return { pool, remote, constant, ends, read };
+  return { cuda, pool, remote, constant, ends, read };
 }
 
 /** Begins a write, and has a client's run reach the pool before the last pieces do. */
 async function interleave(t, array) {
-  const { pool, constant, ends, read } = await setUp(t);
+  const { cuda, pool, constant, ends, read } = await setUp(t);
   await pool.publish({ ends });
   const [{ mock }, resume] = [t.mock.method(native, 'poolWriteConstant'), await stop(pool.health()[0].workerPid)];
   const writing = constant.write(array);
   await until(() => mock.callCount() === 4, 'the write waits');
   const reading = read();
   await until(() => pool.describe().waiting === 1, 'the run is in the pool');
-  return { writing, reading, resume, read };
+  return { cuda, writing, reading, resume, read };
 }
 
 test('a run that comes between the pieces of a write sees all of it', async (t) => {
@@ -52,6 +52,13 @@ test('a write that stops half-way leaves the constant stale for clients too', as
   const stale = failure('STALE', /half done/);
   await Promise.all([assert.rejects(writing, failure('INVALID_ARGUMENT')), assert.rejects(reading, stale)]);
   await assert.rejects(read(), stale);
+});
+
+test('a shutdown in the middle of a write gives no result from it, and leaves nothing', async (t) => {
+  const { cuda, writing, reading, resume } = await interleave(t, all(1));
+  resume();
+  assert.equal(cuda.shutdownSync({ timeoutMs: 60_000 }).remaining, 0);
+  await assert.rejects(Promise.any([writing, reading]));
 });
 
 test('a job is published after the writes so far, awaited or not, and keeps its constant', async (t) => {

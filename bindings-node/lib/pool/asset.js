@@ -27,7 +27,7 @@ class Asset {
   needs = [];
   /** @type {Promise<unknown> | undefined} While a constant is being written: resolves when the latest write ends. */
   written;
-  /** @type {{ cause: unknown } | undefined} Why a write stopped between two pieces, of which the library knows no cause. */
+  /** @type {{ cause: unknown } | undefined} Why a write stopped between two pieces, which the library cannot know. */
   damage;
 
   /**
