@@ -328,6 +328,24 @@ typedef struct {
   uint64_t id;
 } cuhold_transfer;
 
+// The rows of a pitched copy, which leaves the gaps between them alone. The call's offsets and addresses are those of
+// the first byte. It is ordered as a plain copy is. It clears nothing that is spoilt, and a failure spoils its gaps too.
+typedef struct {
+  size_t struct_size;
+  // The bytes to copy of each row.
+  uint64_t row_bytes;
+  // The rows to copy of each layer.
+  uint64_t rows;
+  // Bytes from the start of one row to that of the next, below 2^31. 0 means `row_bytes`.
+  uint64_t to_pitch;
+  uint64_t from_pitch;
+  // For three dimensions. 0 means 1.
+  uint64_t layers;
+  // Rows from the start of one layer to that of the next. 0 means `rows`.
+  uint64_t to_layer_rows;
+  uint64_t from_layer_rows;
+} cuhold_pitched;
+
 // Something that a library's function has made, and that lives with the library.
 typedef struct {
   uint64_t id;
@@ -956,6 +974,10 @@ cuhold_status cuhold_buffer_alloc(cuhold_device device, uint64_t bytes, cuhold_b
 // cuhold_buffer_alloc without the zeroing: the buffer may hold what an earlier one held.
 cuhold_status cuhold_buffer_alloc_uninit(cuhold_device device, uint64_t bytes, cuhold_buffer *out);
 
+// cuhold_buffer_alloc, or its uninit form if `is_zeroed` is 0, for a host that must not wait. It gives id 0, and OK,
+// unless a buffer of this size has just been closed and can be used again.
+cuhold_status cuhold_buffer_alloc_at_once(cuhold_device device, uint64_t bytes, uint32_t is_zeroed, cuhold_buffer *out);
+
 // The size that the buffer was allocated with. Never waits.
 cuhold_status cuhold_buffer_size(cuhold_buffer buffer, uint64_t *out);
 
@@ -1096,6 +1118,53 @@ cuhold_status cuhold_download_pinned_begin(cuhold_stream stream,
 // `memory` is the start of the caller's whole range, not of what remains. It may move between steps, and is touched
 // only during the call. One thread steps a transfer at a time.
 cuhold_status cuhold_transfer_step(cuhold_transfer transfer, void *memory, uint32_t slice_us, uint32_t *out);
+
+// Checks the rows, and gives the bytes that they span at each end, from the first to the last. Never waits.
+cuhold_status cuhold_pitched_extents(const cuhold_pitched *pitched, uint64_t *out_to, uint64_t *out_from);
+
+// cuhold_upload, of rows.
+cuhold_status cuhold_upload_pitched(cuhold_stream stream,
+                                    cuhold_buffer to,
+                                    uint64_t offset,
+                                    const void *from,
+                                    const cuhold_pitched *pitched,
+                                    uint32_t timeout_ms);
+
+// cuhold_download, of rows.
+cuhold_status cuhold_download_pitched(cuhold_stream stream,
+                                      cuhold_buffer from,
+                                      uint64_t offset,
+                                      void *to,
+                                      const cuhold_pitched *pitched,
+                                      uint32_t timeout_ms);
+
+// cuhold_upload_pinned, of rows.
+cuhold_status cuhold_upload_pinned_pitched(cuhold_stream stream,
+                                           cuhold_buffer to,
+                                           uint64_t to_offset,
+                                           cuhold_pinned from,
+                                           uint64_t from_offset,
+                                           const cuhold_pitched *pitched);
+
+// cuhold_download_pinned, of rows.
+cuhold_status cuhold_download_pinned_pitched(cuhold_stream stream,
+                                             cuhold_buffer from,
+                                             uint64_t from_offset,
+                                             cuhold_pinned to,
+                                             uint64_t to_offset,
+                                             const cuhold_pitched *pitched);
+
+// cuhold_copy, of rows. Within one buffer, those that are written may lie in the gaps of those that are read.
+cuhold_status cuhold_copy_pitched(cuhold_stream stream,
+                                  cuhold_buffer to,
+                                  uint64_t to_offset,
+                                  cuhold_buffer from,
+                                  uint64_t from_offset,
+                                  const cuhold_pitched *pitched);
+
+// Has a transfer of any kind copy rows, in place of the size that it was begun with. Call it before the first step.
+// Never waits.
+cuhold_status cuhold_transfer_set_pitched(cuhold_transfer transfer, const cuhold_pitched *pitched);
 
 // Queues the acceptance of a buffer's contents as they are, so that it is no longer spoilt. It is ordered as a fill
 // is, and does nothing to a buffer that is not spoilt.
@@ -1816,6 +1885,7 @@ cuhold_status cuhold_handle_list(cuhold_instance instance, cuhold_handle_functio
 #define CUHOLD_POOL_INFO_INIT CUHOLD_INIT_(cuhold_pool_info)
 #define CUHOLD_LISTEN_OPTIONS_INIT CUHOLD_INIT_(cuhold_listen_options)
 #define CUHOLD_RUN_INIT CUHOLD_INIT_(cuhold_run)
+#define CUHOLD_PITCHED_INIT CUHOLD_INIT_(cuhold_pitched)
 #define CUHOLD_TENSOR_INIT CUHOLD_INIT_(cuhold_tensor)
 #define CUHOLD_COMPILE_OPTIONS_INIT CUHOLD_INIT_(cuhold_compile_options)
 #define CUHOLD_HEALTH_INIT CUHOLD_INIT_(cuhold_health)

@@ -19,6 +19,7 @@ import type {
   MakeOptions,
   MemoryUse,
   OccupancyOptions,
+  PitchedOptions,
   PoolInfo,
   PoolOptions,
   ReadOptions,
@@ -278,10 +279,19 @@ export interface Event extends Handle {
   elapsedSince(start: Event, options?: WaitOptions): Promise<number>;
 }
 
-export interface DeviceBuffer extends Handle, MaybeDurable {
+export interface DeviceBuffer extends Handle, MaybeDurable, DeviceMemory {
+  /** Takes the contents as they are after the work so far, even if a failure has spoilt them. */
+  accept(options?: StreamOptions): void;
+}
+
+/** What a buffer and a part of one both have. Offsets are from its own start. */
+export interface DeviceMemory {
   readonly byteLength: number;
-  /** For a kernel's argument: a pointer this far into the buffer, to any type. The caller sees to its alignment. */
-  at(byteOffset: number): BufferPart;
+  /**
+   * A part, by default up to the end. As a kernel's argument it is a pointer to any type, and the caller sees to its
+   * alignment.
+   */
+  at(byteOffset: number, byteLength?: number): BufferPart;
   /**
    * Copies all of `data` into the buffer. Leave `data` of over 64 KiB alone until the promise settles. It need not be
    * awaited: if it fails, later reads of the buffer reject.
@@ -293,12 +303,10 @@ export interface DeviceBuffer extends Handle, MaybeDurable {
   readInto<T extends Bytes>(target: T, options?: TransferOptions): Promise<T>;
   /** Repeats a value: 0, a scalar such as `f32(1)`, or 1, 2, 4 or 8 bytes. */
   fill(value: 0 | Scalar | Bytes, options?: FillOptions): void;
-  /** Takes the contents as they are after the work so far, even if a failure has spoilt them. */
-  accept(options?: StreamOptions): void;
   /** Copies from a buffer of the same GPU. The two ranges must not overlap. */
-  copyFrom(source: DeviceBuffer, options?: CopyOptions): void;
+  copyFrom(source: DeviceBuffer | BufferPart, options?: CopyOptions & PitchedOptions): void;
   /** Copies from a buffer of any GPU or instance, through host memory, in the order of a stream at each end. */
-  copyAcross(source: DeviceBuffer, options?: CopyAcrossOptions): Promise<void>;
+  copyAcross(source: DeviceBuffer | BufferPart, options?: CopyAcrossOptions): Promise<void>;
 }
 
 export interface Module extends Handle, MaybeDurable {

@@ -51,7 +51,28 @@ export interface AllocOptions extends WaitOptions, MakeOptions {
   zeroed?: boolean;
 }
 
-export interface TransferOptions extends StreamOptions, WaitOptions {
+/** The rows of a copy that leaves the gaps between them alone. It starts at the call's offsets. */
+export interface Pitched {
+  /** The bytes to copy of each row. */
+  rowBytes: number;
+  /** The rows to copy of each layer. */
+  rows: number;
+  /** Bytes from the start of one row to that of the next, where they are written. By default, `rowBytes`. */
+  toPitch?: number;
+  /** The same, where they are read. */
+  fromPitch?: number;
+  /** For three dimensions. By default, 1. */
+  layers?: number;
+  /** Rows from the start of one layer to that of the next. By default, `rows`. */
+  toLayerRows?: number;
+  fromLayerRows?: number;
+}
+
+export interface PitchedOptions {
+  pitched?: Pitched;
+}
+
+export interface TransferOptions extends StreamOptions, WaitOptions, PitchedOptions {
   /** Where in the buffer to start. */
   byteOffset?: number;
 }

@@ -1,6 +1,6 @@
 // What kernels and functions are given. `cuhold.d.ts` exports it.
 
-import type { Constant, DeviceBuffer, LibraryObject } from './cuhold';
+import type { Constant, DeviceBuffer, DeviceMemory, LibraryObject } from './cuhold';
 
 // Without this, what is not marked would be exported too.
 export {};
@@ -84,7 +84,7 @@ export interface Tensor<Data = DeviceBuffer | BufferPart | Placeholder> {
 }
 
 /** Made only by a buffer's `at`. */
-export interface BufferPart {
+export interface BufferPart extends DeviceMemory {
   readonly buffer: DeviceBuffer;
   readonly byteOffset: number;
 }

@@ -172,6 +172,18 @@ pub struct cuhold_transfer {
 }
 #[repr(C)]
 #[derive(Copy, Clone)]
+pub struct cuhold_pitched {
+    pub struct_size: usize,
+    pub row_bytes: u64,
+    pub rows: u64,
+    pub to_pitch: u64,
+    pub from_pitch: u64,
+    pub layers: u64,
+    pub to_layer_rows: u64,
+    pub from_layer_rows: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
 pub struct cuhold_object {
     pub id: u64,
 }
@@ -534,6 +546,12 @@ unsafe extern "C" {
     pub fn cuhold_stream_has_reached(stream: cuhold_stream, position: u64, out: *mut u32) -> cuhold_status;
     pub fn cuhold_buffer_alloc(device: cuhold_device, bytes: u64, out: *mut cuhold_buffer) -> cuhold_status;
     pub fn cuhold_buffer_alloc_uninit(device: cuhold_device, bytes: u64, out: *mut cuhold_buffer) -> cuhold_status;
+    pub fn cuhold_buffer_alloc_at_once(
+        device: cuhold_device,
+        bytes: u64,
+        is_zeroed: u32,
+        out: *mut cuhold_buffer,
+    ) -> cuhold_status;
     pub fn cuhold_buffer_size(buffer: cuhold_buffer, out: *mut u64) -> cuhold_status;
     pub safe fn cuhold_device_trim(device: cuhold_device) -> cuhold_status;
     pub fn cuhold_pinned_alloc(device: cuhold_device, bytes: u64, out: *mut cuhold_pinned) -> cuhold_status;
@@ -636,6 +654,52 @@ unsafe extern "C" {
         slice_us: u32,
         out: *mut u32,
     ) -> cuhold_status;
+    pub fn cuhold_pitched_extents(
+        pitched: *const cuhold_pitched,
+        out_to: *mut u64,
+        out_from: *mut u64,
+    ) -> cuhold_status;
+    pub fn cuhold_upload_pitched(
+        stream: cuhold_stream,
+        to: cuhold_buffer,
+        offset: u64,
+        from: *const ::std::os::raw::c_void,
+        pitched: *const cuhold_pitched,
+        timeout_ms: u32,
+    ) -> cuhold_status;
+    pub fn cuhold_download_pitched(
+        stream: cuhold_stream,
+        from: cuhold_buffer,
+        offset: u64,
+        to: *mut ::std::os::raw::c_void,
+        pitched: *const cuhold_pitched,
+        timeout_ms: u32,
+    ) -> cuhold_status;
+    pub fn cuhold_upload_pinned_pitched(
+        stream: cuhold_stream,
+        to: cuhold_buffer,
+        to_offset: u64,
+        from: cuhold_pinned,
+        from_offset: u64,
+        pitched: *const cuhold_pitched,
+    ) -> cuhold_status;
+    pub fn cuhold_download_pinned_pitched(
+        stream: cuhold_stream,
+        from: cuhold_buffer,
+        from_offset: u64,
+        to: cuhold_pinned,
+        to_offset: u64,
+        pitched: *const cuhold_pitched,
+    ) -> cuhold_status;
+    pub fn cuhold_copy_pitched(
+        stream: cuhold_stream,
+        to: cuhold_buffer,
+        to_offset: u64,
+        from: cuhold_buffer,
+        from_offset: u64,
+        pitched: *const cuhold_pitched,
+    ) -> cuhold_status;
+    pub fn cuhold_transfer_set_pitched(transfer: cuhold_transfer, pitched: *const cuhold_pitched) -> cuhold_status;
     pub safe fn cuhold_buffer_accept(stream: cuhold_stream, buffer: cuhold_buffer) -> cuhold_status;
     pub safe fn cuhold_object_accept(stream: cuhold_stream, object: cuhold_object) -> cuhold_status;
     pub fn cuhold_buffer_spoil(

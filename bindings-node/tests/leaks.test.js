@@ -71,17 +71,16 @@ test('an instance that is dropped is shut down', () =>
     await until(() => (globalThis.gc(), countThreads('cuhold-link') === 0), "the instance's threads end");
   }));
 
-test('the collector is told of device memory until it is closed', async (t) => {
-  const { gpu } = await setUp(t);
-  const { native } = require('../lib/addon/native');
-  const adjust = t.mock.method(native, 'adjustExternalMemory');
-  const buffer = await gpu.alloc(12345);
-  buffer.close();
-  buffer.close();
-  // The collector may close earlier tests' buffers at any time.
-  const told = adjust.mock.calls.map((call) => call.arguments[0]).filter((bytes) => Math.abs(bytes) === 12345);
-  assert.deepEqual(told, [12345, -12345]);
-});
+test('the collector is told of device memory, in steps of 16 MiB, until it is closed', () =>
+  inChild(async ({ assert, cuhold }) => {
+    const { native } = Object.values(require.cache).find(({ id }) => id.endsWith('lib/addon/native.js')).exports;
+    const told = [];
+    native.adjustExternalMemory = (bytes) => told.push(bytes / 2 ** 20);
+    const gpu = await cuhold.init().open(0);
+    const buffers = await Promise.all(Array.from({ length: 5 }, () => gpu.alloc(8 << 20, { zeroed: false })));
+    for (const buffer of [...buffers, ...buffers]) buffer.close();
+    assert.deepEqual(told, [16, 16, -16, -16]);
+  }));
 
 test('a huge buffer is not reported in full to V8, some releases of which abort at 32 GiB', async () => {
   const main = async ({ assert, cuhold }) => {

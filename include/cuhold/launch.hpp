@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "handles.hpp"
+#include "memory.hpp"
 
 namespace cuhold {
 
@@ -77,12 +78,14 @@ constexpr bool is_text = std::is_same_v<T, std::string> || std::is_same_v<T, std
 
 template <class T>
 constexpr bool is_struct =
-    (std::is_class_v<T> || std::is_union_v<T>) && !std::is_base_of_v<cuhold_arg, T> && !is_handle<T> && !is_text<T>;
+    (std::is_class_v<T> || std::is_union_v<T>) && !std::is_base_of_v<cuhold_arg, T> && !is_handle<T> && !is_text<T> &&
+    !std::is_same_v<T, BufferPart>;
 
 // For a struct or a text, the result points into `value`.
 template <class T> cuhold_arg argument(const T &value) noexcept {
   if constexpr (std::is_base_of_v<cuhold_arg, T>) return value;
   else if constexpr (std::is_convertible_v<const T &, cuhold_buffer>) return cuhold_arg_buffer(value);
+  else if constexpr (std::is_same_v<T, BufferPart>) return cuhold_arg_buffer_at(value.buffer, value.offset);
   else if constexpr (std::is_convertible_v<const T &, cuhold_pinned>) return cuhold_arg_pinned(value, 0);
   else if constexpr (std::is_convertible_v<const T &, cuhold_object>) return cuhold_arg_object(value);
   else if constexpr (is_text<T>) return cuhold_arg_text(std::string_view(value).data(), std::string_view(value).size());

@@ -1,4 +1,4 @@
-// Part of cuhold.hpp: buffers.
+// Part of cuhold.hpp: buffers, their parts, and the rows of pitched copies.
 
 #ifndef CUHOLD_MEMORY_HPP
 #define CUHOLD_MEMORY_HPP
@@ -27,11 +27,41 @@ template <class T> constexpr uint32_t element_of() noexcept {
 
 } // namespace detail
 
+// A range of a buffer, which a stream copies and fills as a whole. It does not keep the buffer open.
+struct BufferPart {
+  cuhold_buffer buffer;
+  uint64_t offset, bytes;
+
+  BufferPart part(uint64_t start, uint64_t size) const {
+    if (start > bytes || size > bytes - start) {
+      throw Error(CUHOLD_ERR_INVALID_ARGUMENT, "the part does not fit in its buffer");
+    }
+    return {buffer, offset + start, size};
+  }
+};
+
+// A cuhold_pitched, built in one expression: Pitched(row_bytes, rows).to(pitch).from(pitch).
+struct Pitched : cuhold_pitched {
+  Pitched(uint64_t bytes_of_row, uint64_t row_count, uint64_t layer_count = 1) noexcept
+      : cuhold_pitched{sizeof(cuhold_pitched), bytes_of_row, row_count, 0, 0, layer_count, 0, 0} {}
+  [[nodiscard]] Pitched to(uint64_t pitch, uint64_t layer_rows = 0) const noexcept {
+    Pitched pitched = *this;
+    pitched.to_pitch = pitch, pitched.to_layer_rows = layer_rows;
+    return pitched;
+  }
+  [[nodiscard]] Pitched from(uint64_t pitch, uint64_t layer_rows = 0) const noexcept {
+    Pitched pitched = *this;
+    pitched.from_pitch = pitch, pitched.from_layer_rows = layer_rows;
+    return pitched;
+  }
+};
+
 struct BufferRef : Ref<cuhold_buffer> {
   using Ref::Ref;
   uint64_t size() const { return detail::output<uint64_t>(cuhold_buffer_size, handle_); }
   // As a kernel argument: a pointer this many bytes into the buffer, to any type.
   cuhold_arg at(uint64_t offset) const noexcept { return cuhold_arg_buffer_at(handle_, offset); }
+  BufferPart part(uint64_t offset, uint64_t bytes) const { return BufferPart{handle_, 0, size()}.part(offset, bytes); }
   void *pointer() const { return detail::to_pointer(detail::output<uint64_t>(cuhold_buffer_pointer, handle_)); }
 };
 

@@ -84,6 +84,51 @@ struct StreamRef : Watchable<cuhold_stream> {
   void fill(cuhold_buffer to, uint64_t offset, uint64_t bytes, const void *value, size_t value_bytes) const {
     check(cuhold_fill(handle_, to, offset, bytes, value, value_bytes));
   }
+
+  // The same, for the whole of a part.
+  void upload(const BufferPart &to, const void *from, uint32_t timeout_ms = default_timeout_ms) const {
+    upload(to.buffer, to.offset, from, to.bytes, timeout_ms);
+  }
+  void download(const BufferPart &from, void *to, uint32_t timeout_ms = default_timeout_ms) const {
+    download(from.buffer, from.offset, to, from.bytes, timeout_ms);
+  }
+  void upload_pinned(const BufferPart &to, cuhold_pinned from, uint64_t from_offset = 0) const {
+    upload_pinned(to.buffer, to.offset, from, from_offset, to.bytes);
+  }
+  void download_pinned(const BufferPart &from, cuhold_pinned to, uint64_t to_offset = 0) const {
+    download_pinned(from.buffer, from.offset, to, to_offset, from.bytes);
+  }
+  // All of `from`, to the start of `to`.
+  void copy(const BufferPart &to, const BufferPart &from) const {
+    copy(to.buffer, to.part(0, from.bytes).offset, from.buffer, from.offset, from.bytes);
+  }
+  template <class T> void fill(const BufferPart &to, const T &value) const {
+    static_assert(std::is_trivially_copyable_v<T>, "a fill's value must be trivially copyable");
+    fill(to.buffer, to.offset, to.bytes, std::addressof(value), sizeof value);
+  }
+
+  // The same, for rows with gaps between them.
+  void upload(cuhold_buffer to, uint64_t offset, const void *from, const cuhold_pitched &rows,
+              uint32_t timeout_ms = default_timeout_ms) const {
+    check(cuhold_upload_pitched(handle_, to, offset, from, &rows, timeout_ms));
+  }
+  void download(cuhold_buffer from, uint64_t offset, void *to, const cuhold_pitched &rows,
+                uint32_t timeout_ms = default_timeout_ms) const {
+    check(cuhold_download_pitched(handle_, from, offset, to, &rows, timeout_ms));
+  }
+  void upload_pinned(cuhold_buffer to, uint64_t to_offset, cuhold_pinned from, uint64_t from_offset,
+                     const cuhold_pitched &rows) const {
+    check(cuhold_upload_pinned_pitched(handle_, to, to_offset, from, from_offset, &rows));
+  }
+  void download_pinned(cuhold_buffer from, uint64_t from_offset, cuhold_pinned to, uint64_t to_offset,
+                       const cuhold_pitched &rows) const {
+    check(cuhold_download_pinned_pitched(handle_, from, from_offset, to, to_offset, &rows));
+  }
+  void copy(cuhold_buffer to, uint64_t to_offset, cuhold_buffer from, uint64_t from_offset,
+            const cuhold_pitched &rows) const {
+    check(cuhold_copy_pitched(handle_, to, to_offset, from, from_offset, &rows));
+  }
+
   // Takes a spoilt buffer's contents as they are.
   void accept(cuhold_buffer buffer) const { check(cuhold_buffer_accept(handle_, buffer)); }
   void accept(cuhold_object object) const { check(cuhold_object_accept(handle_, object)); }

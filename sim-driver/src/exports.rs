@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use crate::abi::{Handle, In, List, Out, Text};
 use crate::driver::{
     capture, context, copy, device, event, function, graph, launch, mapping, memory, module, node, physical, pinned,
-    pool, stream,
+    pitched, pool, stream,
 };
 use crate::gate::{self, Needs};
 use crate::status::{self, Code};
@@ -109,6 +109,7 @@ entry_points! {
     Objects: cuMemcpyHtoDAsync_v2(to: u64, from: *mut u8, len: usize, stream: Handle) => copy::upload_async;
     Objects: cuMemcpyDtoHAsync_v2(to: *mut u8, from: u64, len: usize, stream: Handle) => copy::download_async;
     Objects: cuMemcpyDtoDAsync_v2(to: u64, from: u64, len: usize, stream: Handle) => copy::on_device;
+    Objects: cuMemcpy3DAsync_v2(copy: In<node::Copy>, stream: Handle) => pitched::copy;
     Objects: cuMemcpyPeerAsync(
         to: u64, to_context: Handle, from: u64, from_context: Handle, len: usize, stream: Handle
     ) => copy::between_contexts;

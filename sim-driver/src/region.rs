@@ -209,6 +209,11 @@ impl Span {
         Self { len: region.len, offset: 0, region }
     }
 
+    pub fn part(&self, offset: usize, len: usize) -> Self {
+        assert!(offset + len <= self.len);
+        Self { region: self.region.clone(), offset: self.offset + offset, len }
+    }
+
     pub fn region(&self) -> &Region {
         &self.region
     }

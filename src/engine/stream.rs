@@ -1,6 +1,7 @@
 //! Issuing commands to a stream, and following its progress.
 
 mod fill;
+mod pitched;
 
 use std::collections::VecDeque;
 use std::ffi::c_void;
@@ -153,6 +154,7 @@ impl Stream {
                 Command::Launch(one, _) => return self.launcher.launch(stream, one),
                 Command::Replay(all) => return self.graphs.lock().replay(&self.launcher, stream, all.launches),
                 Command::Fill { to, bytes, value, value_bytes } => return self.fill(to, bytes, value, value_bytes),
+                Command::Pitched(copy) => return self.copy_pitched(copy),
                 Command::Upload { to, from, bytes } => {
                     call!(driver, cuMemcpyHtoDAsync_v2(to, from as *const c_void, bytes as usize, stream))
                 }

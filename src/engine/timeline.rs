@@ -105,6 +105,7 @@ impl Timeline {
             Command::Upload { bytes, .. } => copy("upload", bytes),
             Command::Download { bytes, .. } => copy("download", bytes),
             Command::Copy { bytes, .. } => copy("copy", bytes),
+            Command::Pitched(pitched) => copy("pitched copy", pitched.rows.bytes()),
             Command::Fill { bytes, .. } => copy("fill", bytes),
             _ => return None,
         })

@@ -41,6 +41,24 @@ pub unsafe extern "C" fn cuhold_buffer_alloc_uninit(
     })
 }
 
+/// cuhold_buffer_alloc, or its uninit form if `is_zeroed` is 0, for a host that must not wait. It gives id 0, and OK,
+/// unless a buffer of this size has just been closed and can be used again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuhold_buffer_alloc_at_once(
+    device: cuhold_device,
+    bytes: u64,
+    is_zeroed: u32,
+    out: *mut cuhold_buffer,
+) -> cuhold_status {
+    boundary("cuhold_buffer_alloc_at_once", || {
+        // SAFETY: NULL or valid, as the header requires.
+        let out = unsafe { output(out, "out") }?;
+        let filling = if is_zeroed == 0 { Filling::Unspecified } else { Filling::Zeroed };
+        out.id = memory::alloc_at_once(device.id, bytes, filling)?;
+        Ok(())
+    })
+}
+
 /// The size that the buffer was allocated with. Never waits.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuhold_buffer_size(buffer: cuhold_buffer, out: *mut u64) -> cuhold_status {

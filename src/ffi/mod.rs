@@ -34,6 +34,8 @@ pub mod copy;
 
 pub mod transfer;
 
+pub mod pitched;
+
 pub mod spoil;
 
 pub mod module;

@@ -35,6 +35,7 @@ void check_calls_fail(const handles *with, unsigned groups, cuhold_status status
   const cuhold_arg in_host[] = {cuhold_arg_pinned(pinned, 0), cuhold_arg_i32(1), cuhold_arg_i32(1)};
   cuhold_device_info info = CUHOLD_DEVICE_INFO_INIT;
   cuhold_memory_info memory = CUHOLD_MEMORY_INFO_INIT;
+  const cuhold_pitched rows = {.struct_size = sizeof rows, .row_bytes = 1, .rows = 2, .to_pitch = 2};
   uint32_t word = 0;
   uint64_t size;
   size_t count;
@@ -65,6 +66,7 @@ void check_calls_fail(const handles *with, unsigned groups, cuhold_status status
   CALL(WAITS | E, cuhold_event_elapsed(event, event, PATIENCE_MS, &ms));
   MAKE(WAITS | D, cuhold_buffer, cuhold_buffer_alloc(device, 64, &out));
   MAKE(WAITS | D, cuhold_buffer, cuhold_buffer_alloc_uninit(device, 64, &out));
+  MAKE(STARTS | D, cuhold_buffer, cuhold_buffer_alloc_at_once(device, 64, 1, &out));
   CALL(ASKS | B, cuhold_buffer_size(buffer, &size));
   MAKE(WAITS | D, cuhold_pinned, cuhold_pinned_alloc(device, 64, &out));
   CALL(ASKS | P, cuhold_pinned_data(pinned, &address));
@@ -74,6 +76,12 @@ void check_calls_fail(const handles *with, unsigned groups, cuhold_status status
   CALL(QUEUES | S | B | P, cuhold_upload_pinned(stream, buffer, 0, pinned, 0, 4));
   CALL(QUEUES | S | B | P, cuhold_download_pinned(stream, buffer, 0, pinned, 0, 4));
   CALL(QUEUES | S | B, cuhold_copy(stream, buffer, 0, buffer, 4, 4));
+  CALL(WAITS | S | B, cuhold_upload_pitched(stream, buffer, 0, &word, &rows, PATIENCE_MS));
+  CALL(WAITS | S | B, cuhold_download_pitched(stream, buffer, 0, &word, &rows, PATIENCE_MS));
+  CALL(QUEUES | S | B | P, cuhold_upload_pinned_pitched(stream, buffer, 0, pinned, 0, &rows));
+  CALL(QUEUES | S | B | P, cuhold_download_pinned_pitched(stream, buffer, 0, pinned, 0, &rows));
+  CALL(QUEUES | S | B, cuhold_copy_pitched(stream, buffer, 0, buffer, 4, &rows));
+  CALL(STARTS | T, cuhold_transfer_set_pitched(transfer, &rows));
   CALL(QUEUES | S | B, cuhold_fill(stream, buffer, 0, 4, &word, 4));
   CALL(QUEUES | S | B, cuhold_buffer_accept(stream, buffer));
   CALL(STARTS | S | B, cuhold_buffer_spoil(stream, buffer, 0, 4, CUHOLD_ERR_DRIVER, "a test"));

@@ -85,6 +85,10 @@ export interface CopyEnd {
   buffer: Id
   offset: number
 }
+export interface Extents {
+  to: number
+  from: number
+}
 export interface Failure {
   code: api.ErrorCode
   message: string
@@ -158,6 +162,15 @@ export interface Outcome {
   value: any
   object?: Id
 }
+export interface Pitched {
+  rowBytes: number
+  rows: number
+  toPitch: number
+  fromPitch: number
+  layers: number
+  toLayerRows: number
+  fromLayerRows: number
+}
 export interface Place {
   pinned: Id
   offset: number
@@ -220,6 +233,7 @@ export function accept(stream: Id, buffer: Id): boolean
 export function acceptObject(stream: Id, object: Id): boolean
 export function adjustExternalMemory(bytes: number): void
 export function alloc(queue: number, callId: number, device: Id, bytes: number, kind: Allocation, pollUs: number): Id | null
+export function allocAtOnce(device: Id, bytes: number, zeroed: boolean): Id | null
 export function allocPinned(queue: number, callId: number, owner: Id, bytes: number, isForPool: boolean): void
 export function beginPinnedTransfer(stream: Id, buffer: Id, offset: number, bytes: number, upload: boolean, pinned: Id, pinnedOffset: number): Id
 export function beginRun(packed: Packed, inputs: Array<Memory>, places: Array<Place | undefined | null>): Id | null
@@ -240,6 +254,7 @@ export function connectToPool(queue: number, callId: number, instance: Id, pool:
 export function copy(stream: Id, to: Id, toOffset: number, from: Id, fromOffset: number, bytes: number): boolean
 export function copyAcross(queue: number, callId: number, to: CopyEnd, from: CopyEnd, bytes: number, timeoutMs: number): void
 export function copyMirror(pinned: Id, offset: number, array: Memory, bytes: number, isBack: boolean): void
+export function copyPitched(stream: Id, to: Id, toOffset: number, from: Id, fromOffset: number, pitched: Pitched): boolean
 export function createCompletionQueue(wake: () => void): number
 export function createEvent(device: Id): Id
 export function createJob(pool: Id, kernels: Array<string>, packed: Packed, formulas: Array<Formula>): Id
@@ -273,6 +288,7 @@ export function occupancy(queue: number, callId: number, kernel: Id, threads: nu
 export function openDevice(queue: number, callId: number, instance: Id, ordinal: number): void
 export function parameterName(owner: Id, kernelInPool: string | undefined | null, index: number): string
 export function pinnedMemory(pinned: Id, bytes: number, isFinalizedEarly: boolean): ArrayBuffer | null
+export function pitchedExtents(pitched: Pitched): Extents
 export function pollDevice(device: Id): boolean
 export function pollEvent(event: Id): boolean
 export function pollResult(result: Id): Outcome | null
@@ -304,6 +320,7 @@ export function remoteJobNames(remote: Id): Array<string>
 export function reportRestored(watch: Id, failure?: string | undefined | null): void
 export function restartAutomatically(device: Id): void
 export function restartDevice(device: Id): void
+export function setPitched(transfer: Id, pitched: Pitched): void
 export function shutDownAtEnd(): void
 export function shutdown(queue: number, callId: number, instance: Id, timeoutMs: number): void
 export function shutdownSync(instance: Id, timeoutMs: number): Report

@@ -19,14 +19,17 @@ const MAX_DEPTH = 32;
 const MAX_INDEX = 255;
 const MAX_RANK = 32;
 
+/** Part of a buffer as an argument. `device/part.js` gives it its methods. */
 class BufferPart {
   /**
    * @param {api.DeviceBuffer} buffer
    * @param {number} byteOffset
+   * @param {number} byteLength
    */
-  constructor(buffer, byteOffset) {
+  constructor(buffer, byteOffset, byteLength) {
     this.buffer = buffer;
     this.byteOffset = byteOffset;
+    this.byteLength = byteLength;
     Object.freeze(this);
   }
 }

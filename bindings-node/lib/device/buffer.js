@@ -3,7 +3,6 @@
 const { native } = require('../addon/native');
 const { elementOf, noteElement } = require('../arguments/element');
 const { Scalar, bytesOf } = require('../arguments/typed-numbers');
-const { BufferPart } = require('../arguments/values');
 const { checkBytes, checkOptions, checkRange, checkView } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
 const { CuholdError, invalid, show } = require('../base/errors');
@@ -13,18 +12,23 @@ const { checkHandles, submit } = require('../order/submit');
 const { Work } = require('../order/work');
 const { MaybeDurable, resourceOf, streamFor } = require('../state/handle');
 const { pinnedViewOf } = require('../state/pinned');
+const { Part, rangeForArray, rangeIn, regionOf, rowsOf, wholeOf } = require('./part');
 const { Transfer, transferAcross } = require('./transfer');
 const { promiseOfWrite, refuseWrite } = require('./unawaited');
 
 /** @import * as api from '../cuhold' */
 /** @import { Resource } from '../state/resource' */
+/** @import { Region, Rows } from './part' */
 
-const TRANSFER_OPTIONS = ['byteOffset', 'stream', ...DEADLINE_OPTIONS];
+const TRANSFER_OPTIONS = ['byteOffset', 'stream', 'pitched', ...DEADLINE_OPTIONS];
 const READ_OPTIONS = ['byteLength', ...TRANSFER_OPTIONS];
-const ACROSS_OPTIONS = ['sourceByteOffset', 'sourceStream', ...READ_OPTIONS];
+const COPY_OPTIONS = ['byteOffset', 'sourceByteOffset', 'byteLength', 'stream'];
+const WITHIN_OPTIONS = [...COPY_OPTIONS, 'pitched'];
+const ACROSS_OPTIONS = [...COPY_OPTIONS, 'sourceStream', ...DEADLINE_OPTIONS];
 
 /**
  * A getter among a call's options could close a handle or detach an array. So each call reads its options first, once.
+ * In the copies and in `fill`, `this` may be a `Part`.
  * @implements {api.DeviceBuffer}
  */
 class DeviceBuffer extends MaybeDurable {
@@ -40,9 +44,14 @@ class DeviceBuffer extends MaybeDurable {
     return this.#byteLength;
   }
 
-  /** @param {number} byteOffset */
-  at(byteOffset) {
-    return new BufferPart(this, checkRange(this.#byteLength, byteOffset ?? null, 0).offset);
+  /**
+   * @param {number} byteOffset
+   * @param {number} [byteLength]
+   * @returns {api.BufferPart}
+   */
+  at(byteOffset, byteLength) {
+    const { offset, bytes } = checkRange(this.#byteLength, byteOffset ?? null, byteLength);
+    return new Part(this, offset, bytes);
   }
 
   /**
@@ -55,17 +64,19 @@ class DeviceBuffer extends MaybeDurable {
       checkOptions(options, TRANSFER_OPTIONS);
       const { byteOffset, timeoutMs, signal } = options;
       stream = options.stream;
-      const buffer = resourceOf(this, 'buffer');
+      const rows = rowsOf(options.pitched);
+      const region = regionOf(this);
+      const { buffer } = region;
       const array = checkView(data, 'the data');
       const pinned = pinnedViewOf(array);
-      const range = checkRange(buffer.bytes, byteOffset, array.byteLength);
+      const range = rangeForArray(region, byteOffset, array, rows, true);
       const work = workOn(stream, [buffer], range);
       const deadline = buffer.gpu.instance.deadline('the write', { timeoutMs, signal });
       checkStreamAccepts(work);
-      noteElement(buffer, range.bytes, elementOf(data));
+      noteElement(buffer, rows?.bytes ?? range.bytes, elementOf(data));
       return new Transfer(work, range, array, deadline, pinned).write();
     } catch (error) {
-      return refuseWrite(this, stream, error);
+      return refuseWrite(wholeOf(this), stream, error);
     }
   }
 
@@ -77,8 +88,9 @@ class DeviceBuffer extends MaybeDurable {
   async readInto(target, options = {}) {
     checkOptions(options, TRANSFER_OPTIONS);
     const { byteOffset, stream, timeoutMs, signal } = options;
-    const buffer = resourceOf(this, 'buffer');
-    await newRead(buffer, checkView(target, 'the target'), { byteOffset, stream, timeoutMs, signal }).run(false);
+    const rows = rowsOf(options.pitched);
+    const region = regionOf(this);
+    await newRead(region, checkView(target, 'the target'), rows, { byteOffset, stream, timeoutMs, signal }).run(false);
     return target;
   }
 
@@ -90,9 +102,11 @@ class DeviceBuffer extends MaybeDurable {
   async read(Type, options = {}) {
     checkOptions(options, READ_OPTIONS);
     const { byteOffset, byteLength, stream, timeoutMs, signal } = options;
-    const buffer = resourceOf(this, 'buffer');
-    const array = newArray(Type, checkRange(buffer.bytes, byteOffset, byteLength).bytes);
-    await newRead(buffer, checkBytes(array, 'the result'), { byteOffset, stream, timeoutMs, signal }).run(true);
+    const rows = rowsOf(options.pitched, byteLength);
+    const region = regionOf(this);
+    const { bytes } = rangeIn(region, byteOffset, rows?.from ?? byteLength);
+    const array = newArray(Type, rows?.to ?? bytes);
+    await newRead(region, checkBytes(array, 'the result'), rows, { byteOffset, stream, timeoutMs, signal }).run(true);
     return array;
   }
 
@@ -104,8 +118,9 @@ class DeviceBuffer extends MaybeDurable {
     checkOptions(options, ['byteOffset', 'byteLength', 'stream']);
     const { byteOffset, byteLength, stream } = options;
     const pattern = patternOf(value);
-    const buffer = resourceOf(this, 'buffer');
-    const { offset, bytes } = checkRange(buffer.bytes, byteOffset, byteLength);
+    const region = regionOf(this);
+    const { buffer } = region;
+    const { offset, bytes } = rangeIn(region, byteOffset, byteLength);
     if (offset % pattern.length !== 0 || bytes % pattern.length !== 0) {
       throw invalid(`${bytes} bytes at offset ${offset} are not a whole number of ${pattern.length}-byte values`);
     }
@@ -126,26 +141,30 @@ class DeviceBuffer extends MaybeDurable {
   }
 
   /**
-   * @param {api.DeviceBuffer} source
-   * @param {api.CopyOptions} options
+   * @param {api.DeviceBuffer | api.BufferPart} source
+   * @param {api.CopyOptions & api.PitchedOptions} options
    */
   copyFrom(source, options = {}) {
-    checkOptions(options, ['byteOffset', 'sourceByteOffset', 'byteLength', 'stream']);
+    checkOptions(options, WITHIN_OPTIONS);
     const { byteOffset, sourceByteOffset, byteLength, stream } = options;
-    const to = resourceOf(this, 'buffer');
-    const from = resourceOf(source, 'buffer', to);
-    const { offset: fromOffset, bytes } = checkRange(from.bytes, sourceByteOffset, byteLength);
-    const { offset } = checkRange(to.bytes, byteOffset, bytes);
-    if (from === to && Math.abs(offset - fromOffset) < bytes) {
+    const rows = rowsOf(options.pitched, byteLength);
+    const target = regionOf(this);
+    const origin = regionOf(source, target.buffer);
+    const [to, from] = [target.buffer, origin.buffer];
+    const { offset: fromOffset, bytes } = rangeIn(origin, sourceByteOffset, rows?.from ?? byteLength);
+    const range = rangeIn(target, byteOffset, rows?.to ?? bytes);
+    const { offset } = range;
+    if (rows === undefined && from === to && Math.abs(offset - fromOffset) < bytes) {
       throw invalid(`the ${bytes} bytes at offsets ${fromOffset} and ${offset} overlap; copy through another buffer`);
     }
-    const work = workOn(stream, [to, from], { offset, bytes });
-    submit(work, () => native.copy(work.stream.id, to.id, offset, from.id, fromOffset, bytes));
-    noteElement(to, bytes, from.element);
+    const work = workOn(stream, [to, from], range);
+    if (rows === undefined) submit(work, () => native.copy(work.stream.id, to.id, offset, from.id, fromOffset, bytes));
+    else submit(work, () => native.copyPitched(work.stream.id, to.id, offset, from.id, fromOffset, rows.shape));
+    noteElement(to, rows?.bytes ?? bytes, from.element);
   }
 
   /**
-   * @param {api.DeviceBuffer} source
+   * @param {api.DeviceBuffer | api.BufferPart} source
    * @param {api.CopyAcrossOptions} options
    */
   copyAcross(source, options = {}) {
@@ -154,11 +173,11 @@ class DeviceBuffer extends MaybeDurable {
       checkOptions(options, ACROSS_OPTIONS);
       const { byteOffset, sourceByteOffset, byteLength, sourceStream, timeoutMs, signal } = options;
       stream = options.stream;
-      const to = resourceOf(this, 'buffer');
-      const from = resourceOf(source, 'buffer');
+      const [target, origin] = [regionOf(this), regionOf(source)];
+      const [to, from] = [target.buffer, origin.buffer];
       if (from === to) throw invalid('both ends are in one buffer; use copyFrom()');
-      const { offset: fromOffset, bytes } = checkRange(from.bytes, sourceByteOffset, byteLength);
-      const into = workOn(stream, [to], checkRange(to.bytes, byteOffset, bytes));
+      const { offset: fromOffset, bytes } = rangeIn(origin, sourceByteOffset, byteLength);
+      const into = workOn(stream, [to], rangeIn(target, byteOffset, bytes));
       const outOf = workOn(sourceStream, [from]);
       const deadline = to.gpu.instance.deadline('the copy', { timeoutMs, signal });
       checkStreamAccepts(into);
@@ -166,7 +185,7 @@ class DeviceBuffer extends MaybeDurable {
       noteElement(to, bytes, from.element);
       return promiseOfWrite(into, transferAcross(into, outOf, fromOffset, deadline));
     } catch (error) {
-      return refuseWrite(this, stream, error);
+      return refuseWrite(wholeOf(this), stream, error);
     }
   }
 }
@@ -195,13 +214,15 @@ function checkStreamAccepts({ stream, isNamed, target }) {
 }
 
 /**
- * @param {Resource} buffer
+ * @param {Region} region
  * @param {ArrayBufferView} array
+ * @param {Rows | undefined} rows
  * @param {api.TransferOptions} options
  */
-function newRead(buffer, array, options) {
+function newRead(region, array, rows, options) {
+  const { buffer } = region;
   const work = workOn(options.stream, [buffer]);
-  const range = checkRange(buffer.bytes, options.byteOffset, array.byteLength);
+  const range = rangeForArray(region, options.byteOffset, array, rows, false);
   const deadline = buffer.gpu.instance.deadline('the read', options);
   checkBacklog(work.stream);
   return new Transfer(work, range, array, deadline, pinnedViewOf(array));

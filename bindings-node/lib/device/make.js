@@ -10,6 +10,7 @@ const { elementOf } = require('../arguments/element');
 const { checkBytes, checkDurable, checkImage, checkInteger, checkOptions, checkType } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
 const { checkLibraryPath } = require('../base/library-path');
+const { sliceLeftUs } = require('../base/slice');
 const { checkBacklog } = require('../order/backlog');
 const { Work } = require('../order/work');
 const { resourceOf, streamFor } = require('../state/handle');
@@ -60,14 +61,29 @@ async function createStream(owner, options) {
 }
 
 /**
+ * Gives null unless a buffer of this size has just been closed, and this turn of the event loop has time left.
+ * @param {Resource} device
+ * @param {number} bytes
+ * @param {{ zeroed: boolean, durable: boolean }} manner
+ */
+function allocateAtOnce({ id, gpu, stream }, bytes, { zeroed, durable }) {
+  const buffer = durable || sliceLeftUs() === 0 ? null : native.allocAtOnce(id, bytes, zeroed);
+  return buffer === null ? null : new Resource('buffer', buffer, gpu, stream, bytes);
+}
+
+/**
  * @param {Resource} device
  * @param {number} bytes
  * @param {{ zeroed: boolean, durable: boolean }} manner
  * @param {Deadline} deadline
  */
-async function allocate({ id, gpu, stream }, bytes, { zeroed, durable }, deadline) {
+async function allocate(device, bytes, manner, deadline) {
+  const { id, gpu, stream } = device;
+  const { zeroed, durable } = manner;
   const kind = durable ? Allocation.durable : zeroed ? Allocation.zeroed : Allocation.uninitialised;
   // A signal that is aborted right after the call must still stop it.
+  const made = deadline.signal ? null : allocateAtOnce(device, bytes, manner);
+  if (made !== null) return made;
   const mayPollUs = deadline.signal ? 0 : pollUs();
   const buffer = await callForHandle(gpu.instance, deadline, (queue, callId) =>
     native.alloc(queue, callId, id, bytes, kind, mayPollUs),
@@ -87,7 +103,11 @@ async function alloc(owner, byteLength, options) {
   const { zeroed = true } = options;
   checkType(zeroed, 'zeroed', 'boolean');
   const manner = { zeroed, durable: checkDurable(options) };
-  const deadline = device.gpu.instance.deadline('the allocation', options);
+  const { timeoutMs, signal } = options;
+  // One that is made at once has no use for a deadline, but must check any that it is given.
+  const buffer = timeoutMs === undefined && signal === undefined ? allocateAtOnce(device, byteLength, manner) : null;
+  if (buffer !== null) return new DeviceBuffer(buffer);
+  const deadline = device.gpu.instance.deadline('the allocation', { timeoutMs, signal });
   return holding([device], async () => new DeviceBuffer(await allocate(device, byteLength, manner, deadline)));
 }
 

@@ -17,6 +17,7 @@ const { promiseOfWrite } = require('./unawaited');
 /** @import { Deadline } from '../base/deadline' */
 /** @import { PinnedView } from '../state/pinned' */
 /** @import { Resource } from '../state/resource' */
+/** @import { Rows } from './part' */
 
 /** An array of up to this size is read before its call returns. */
 const SMALL_BYTES = 64 << 10;
@@ -46,7 +47,9 @@ function isReachable({ resource }, gpu) {
 class Transfer {
   #work;
   #offset;
+  /** What it spans of the array. */
   #bytes;
+  #rows;
   #array;
   #deadline;
   #entry;
@@ -57,12 +60,12 @@ class Transfer {
 
   /**
    * @param {Work} work A write if it has a target, and otherwise a read.
-   * @param {{ offset: number, bytes: number }} range
+   * @param {{ offset: number, bytes: number, rows?: Rows }} range Of the buffer.
    * @param {ArrayBufferView} array As `checkView` gives it.
    * @param {Deadline} deadline
    * @param {PinnedView | undefined} view Where the array lies, if it is pinned.
    */
-  constructor(work, { offset, bytes }, array, deadline, view) {
+  constructor(work, { offset, bytes, rows }, array, deadline, view) {
     if (view !== undefined && isReachable(view, work.stream.gpu)) {
       const memory = resourceOfView(view);
       work = new Work(work.stream, work.isNamed, [...work.resources, memory], work.target);
@@ -71,7 +74,8 @@ class Transfer {
     }
     this.#work = work;
     this.#offset = offset;
-    this.#bytes = bytes;
+    this.#bytes = rows?.[work.target ? 'from' : 'to'] ?? bytes;
+    this.#rows = rows;
     this.#array = array;
     this.#deadline = deadline;
     this.#entry = BacklogEntry.of(work);
@@ -83,7 +87,7 @@ class Transfer {
    * is read in the stream's order, whatever its size, since earlier work may write it.
    */
   write() {
-    const isSmall = this.#bytes <= SMALL_BYTES && this.#pinned === undefined && !this.#work.hasMirrors;
+    const isSmall = this.#array.byteLength <= SMALL_BYTES && this.#pinned === undefined && !this.#work.hasMirrors;
     const writing = this.run(isSmall || this.#pinned !== undefined);
     if (this.#flags & CUHOLD_TRANSFER_DONE) return writing;
     if (isSmall) this.#array = copyIfSmall(this.#array);
@@ -101,7 +105,8 @@ class Transfer {
       if (entry.earlier) await deadline.race(entry.earlier);
       else if (!mayBeginNow) await Promise.resolve();
       while (!work.addWaits()) await waitUntil(stream, stream.id, 'room', deadline);
-      this.#id = this.#begin();
+      this.#id = this.#begin(this.#rows ? 0 : this.#bytes);
+      if (this.#rows) native.setPitched(this.#id, this.#rows.shape);
       while (!(this.#flags & CUHOLD_TRANSFER_DONE)) {
         if (sliceLeftUs() === 0) {
           await nextSlice();
@@ -127,11 +132,12 @@ class Transfer {
     }
   }
 
-  #begin() {
+  /** @param {number} bytes */
+  #begin(bytes) {
     const { stream, resources, target } = this.#work;
     const [buffer, isUpload, pinned] = [resources[0].id, target !== undefined, this.#pinned];
-    if (pinned === undefined) return native.beginTransfer(stream.id, buffer, this.#offset, this.#bytes, isUpload);
-    return native.beginPinnedTransfer(stream.id, buffer, this.#offset, this.#bytes, isUpload, pinned.id, pinned.offset);
+    if (pinned === undefined) return native.beginTransfer(stream.id, buffer, this.#offset, bytes, isUpload);
+    return native.beginPinnedTransfer(stream.id, buffer, this.#offset, bytes, isUpload, pinned.id, pinned.offset);
   }
 
   /** Gives false if it must wait for the GPU. */

@@ -1,6 +1,7 @@
 'use strict';
 
 const { native } = require('../addon/native');
+const { setImmediate } = require('../base/builtins');
 const { CuholdError, invalid, show } = require('../base/errors');
 const { checkNotBehind } = require('../order/behind');
 
@@ -8,6 +9,33 @@ const { checkNotBehind } = require('../order/behind');
 
 /** @type {FinalizationRegistry<Resource>} */
 const collected = new FinalizationRegistry((resource) => resource.close());
+
+/** Registering costs more than making a buffer, so it waits for the next turn, before which many are closed. */
+const MAX_UNREGISTERED = 256;
+/** @type {Handle[]} */
+let unregistered = [];
+let isRegisteringSoon = false;
+
+function register() {
+  for (const handle of unregistered) {
+    const resource = /** @type {Resource} */ (peekResource(handle));
+    if (resource.closed) continue;
+    collected.register(handle, resource, resource);
+    resource.isRegistered = true;
+  }
+  unregistered = [];
+}
+
+/** @param {Handle} handle */
+function registerSoon(handle) {
+  if (unregistered.push(handle) === MAX_UNREGISTERED) register();
+  if (isRegisteringSoon) return;
+  isRegisteringSoon = true;
+  setImmediate(() => {
+    isRegisteringSoon = false;
+    register();
+  });
+}
 
 /** @type {(value: unknown) => Resource | undefined} The resource behind a public object, with no checks. */
 let peekResource;
@@ -24,7 +52,7 @@ class Handle {
   /** @param {Resource} resource */
   constructor(resource) {
     this.#resource = resource;
-    collected.register(this, resource, resource);
+    registerSoon(this);
   }
 
   get id() {
@@ -44,7 +72,7 @@ class Handle {
   }
 
   close() {
-    collected.unregister(this.#resource);
+    if (this.#resource.isRegistered) collected.unregister(this.#resource);
     this.#resource.close();
   }
 

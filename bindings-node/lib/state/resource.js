@@ -17,6 +17,10 @@ const { Usage, endSpan } = require('../order/usage');
 const PERMANENT = ['CUHOLD_ERR_DEVICE_LOST', 'CUHOLD_ERR_CLOSED', 'CUHOLD_ERR_STALE'];
 /** The most of a buffer that the garbage collector is told of. Some releases of V8 abort the process at 32 GiB. */
 const MAX_REPORTED_BYTES = 512 << 20;
+/** Smaller changes are added up first, so that a buffer which is soon closed costs the collector nothing. */
+const LEAST_REPORTED_BYTES = 16 << 20;
+
+let unreportedBytes = 0;
 
 /**
  * The state behind a public object. The C handle stays open until the object is closed or collected, and every call
@@ -24,6 +28,8 @@ const MAX_REPORTED_BYTES = 512 << 20;
  */
 class Resource {
   closed = false;
+  /** Whether the collector is to close it with its public object. */
+  isRegistered = false;
   /** Whether the library makes it again after a restart. JavaScript does that for a default stream. */
   isDurable = false;
   /** Whether it is a `Mirror` of `pinned.js`. */
@@ -133,7 +139,10 @@ class Resource {
  * @param {number} bytes
  */
 function reportMemory(bytes) {
-  if (bytes !== 0) native.adjustExternalMemory(Math.sign(bytes) * Math.min(Math.abs(bytes), MAX_REPORTED_BYTES));
+  unreportedBytes += Math.sign(bytes) * Math.min(Math.abs(bytes), MAX_REPORTED_BYTES);
+  if (Math.abs(unreportedBytes) < LEAST_REPORTED_BYTES) return;
+  native.adjustExternalMemory(unreportedBytes);
+  unreportedBytes = 0;
 }
 
 /**

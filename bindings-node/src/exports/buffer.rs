@@ -51,6 +51,15 @@ pub fn alloc(queue: u32, call_id: u32, device: Id, bytes: f64, kind: Allocation,
     }
 }
 
+/// Gives null unless the library can make it without waiting.
+#[cfg_attr(feature = "types", napi)]
+pub fn alloc_at_once(device: Id, bytes: f64, zeroed: bool) -> Result<Option<Id>> {
+    let (device, mut buffer) = (cuhold_device { id: device.0 }, cuhold_buffer { id: 0 });
+    // SAFETY: the output is a local.
+    check(unsafe { cuhold_buffer_alloc_at_once(device, bytes as u64, zeroed.into(), &mut buffer) })?;
+    Ok((buffer.id != 0).then_some(Id(buffer.id)))
+}
+
 #[napi(catch_unwind)]
 pub fn buffer_size(buffer: Id) -> Result<f64> {
     let mut bytes = 0;
@@ -83,7 +92,7 @@ pub fn begin_transfer(stream: Id, buffer: Id, offset: f64, bytes: f64, upload: b
     Ok(Id(transfer.id))
 }
 
-/// `bytes` is the size that the transfer was begun with. Gives `CUHOLD_TRANSFER_*` flags.
+/// `bytes` is what the transfer spans of the array. Gives `CUHOLD_TRANSFER_*` flags.
 #[cfg_attr(feature = "types", napi)]
 pub fn step_transfer(transfer: Id, array: Memory, bytes: f64, slice_us: u32) -> Result<u32> {
     let address = array.covering(bytes as usize)?;

@@ -36,6 +36,7 @@ pub fn export(mut exports: Object, env: Env) -> napi::Result<()> {
     add("pollStream", callback!(stream::poll_stream(stream)))?;
     add("streamPosition", callback!(stream::stream_position(stream)))?;
     add("follow", callback!(stream::follow(stream, other, position)))?;
+    add("allocAtOnce", callback!(buffer::alloc_at_once(device, bytes, zeroed)))?;
     add("beginTransfer", callback!(buffer::begin_transfer(stream, buffer, offset, bytes, upload)))?;
     add("stepTransfer", callback!(buffer::step_transfer(transfer, array, bytes, slice_us)))?;
     add(

@@ -17,6 +17,7 @@ mod launch;
 mod library;
 mod module;
 mod pinned;
+mod pitched;
 mod pool;
 mod served;
 mod stream;

@@ -35,7 +35,7 @@ impl State {
     ///
     /// # Safety
     /// Pageable memory must stay valid while the span is used.
-    unsafe fn host_span(&self, host: *mut u8, len: usize) -> Result<(Span, bool)> {
+    pub(super) unsafe fn host_span(&self, host: *mut u8, len: usize) -> Result<(Span, bool)> {
         require(!host.is_null(), INVALID_VALUE)?;
         let Some(block) = self.block_overlapping(host as u64, len) else {
             // SAFETY: by this function's contract.

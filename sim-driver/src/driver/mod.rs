@@ -15,6 +15,7 @@ pub mod module;
 pub mod node;
 pub mod physical;
 pub mod pinned;
+pub mod pitched;
 pub mod pool;
 mod queue;
 pub mod stream;

@@ -11,8 +11,8 @@ use crate::ptx::Shape;
 use crate::status::*;
 
 // Values of `CUmemorytype`.
-const HOST: u32 = 1;
-const DEVICE: u32 = 2;
+pub(super) const HOST: u32 = 1;
+pub(super) const DEVICE: u32 = 2;
 const UNIFIED: u32 = 4;
 
 /// A structure from the caller that describes a node. Like the types of [`crate::abi`], it has no constructor.
@@ -34,20 +34,20 @@ pub struct Kernel {
 /// `CUDA_MEMCPY3D`.
 #[repr(C)]
 pub struct Copy {
-    from: End,
-    to: End,
-    len: usize,
-    height_and_depth: [usize; 2],
+    pub(super) from: End,
+    pub(super) to: End,
+    pub(super) len: usize,
+    pub(super) height_and_depth: [usize; 2],
 }
 
 #[repr(C)]
-struct End {
-    offset: u64,
-    y_z_and_level: [usize; 3],
-    memory_type: u32,
-    host: u64,
-    device: u64,
-    _array_and_pitches: [usize; 4],
+pub(super) struct End {
+    pub offset: u64,
+    pub y_z_and_level: [usize; 3],
+    pub memory_type: u32,
+    pub host: u64,
+    pub device: u64,
+    pub array_and_pitches: [usize; 4],
 }
 
 /// `CUDA_MEMSET_NODE_PARAMS`.

@@ -3,6 +3,7 @@
 use super::State;
 use super::copy::writable;
 use super::device::RESIDENT_THREADS;
+use super::pitched::Pitched;
 use super::queue::Action;
 use super::worker::Job;
 use crate::abi::Handle;
@@ -13,6 +14,7 @@ use crate::status::*;
 #[derive(Clone)]
 pub(super) enum Work {
     Copy { to: u64, from: u64, len: usize },
+    Pitched(Pitched),
     Fill { to: u64, len: usize, pattern: u32 },
     Write { to: u64, size: usize, value: u64 },
     Kernel { function: Handle, shape: ptx::Shape, arguments: Vec<u8> },
@@ -29,6 +31,7 @@ impl State {
                 }
                 job
             }
+            Work::Pitched(ref pitched) => pitched.job(self)?,
             Work::Fill { to, len, pattern } => Job::Fill { to: writable(self.local_span(to, len)?)?, pattern },
             Work::Write { to, size, value } => Job::Write { to: writable(self.local_span(to, size)?)?, value },
             Work::Kernel { function, shape, ref arguments } => {

@@ -7,7 +7,6 @@ use std::time::Duration;
 use crate::os::clock::Time;
 use crate::os::thread;
 
-const LEAST_BYTES: u64 = 1 << 20;
 const BYTES_PER_NS: u64 = 25;
 /// It bounds what is wasted on a copy that waits behind a long kernel.
 const LONGEST: Duration = Duration::from_millis(10);
@@ -17,7 +16,7 @@ pub struct CopyEstimate(AtomicU64);
 
 impl CopyEstimate {
     pub fn expect_copy(&self, bytes: u64) {
-        if bytes >= LEAST_BYTES && thread::cores() > 2 {
+        if thread::cores() > 2 {
             self.extend(Duration::from_nanos(bytes / BYTES_PER_NS));
         }
     }

@@ -185,6 +185,7 @@ fn describe_other(command: Command<'_>) -> Option<String> {
         Command::Upload { bytes, .. } => format!("an upload of {bytes} bytes"),
         Command::Download { bytes, .. } => format!("a download of {bytes} bytes"),
         Command::Copy { bytes, .. } => format!("a copy of {bytes} bytes"),
+        Command::Pitched(copy) => format!("a pitched copy of {} bytes", copy.rows.bytes()),
         Command::Fill { bytes, .. } => format!("a fill of {bytes} bytes"),
         Command::Call => "a stream call".to_owned(),
         _ => return None,

@@ -33,6 +33,8 @@ pub struct Active {
     finished: Issued,
     pub window: Window,
     loan: Loan,
+    /// Where the latest bulk copy that has been issued ends.
+    bulk_end: u64,
     sliced: Sliced,
     writing: Writing,
 }
@@ -63,6 +65,7 @@ impl Active {
             finished,
             window: Window::opened_at(Time(0)),
             loan: Loan::None,
+            bulk_end: 0,
             sliced: Sliced::default(),
             writing: Writing::default(),
         })
@@ -91,6 +94,11 @@ impl Active {
 
     pub fn is_copying(&self) -> bool {
         self.is_running() && !self.feed.queue.copies.remaining().is_zero()
+    }
+
+    /// Whether the driver has a bulk copy of its, and all else that there is to issue.
+    pub fn is_in_bulk(&self) -> bool {
+        self.finished.position < self.bulk_end && !self.reader.has_more() && !self.is_lent()
     }
 
     fn is_window_full(&self) -> bool {
@@ -143,6 +151,9 @@ impl Active {
             };
             self.commands += u64::from(!matches!(command, Command::After(_)));
             self.reader.position = record.end;
+            if command.bulk_bytes().is_some() {
+                self.bulk_end = record.end;
+            }
         }
         self.checkpoint()?;
         if !was_running && self.is_running() {
@@ -196,13 +207,13 @@ impl Active {
     #[cold]
     fn spread(&self, shared: &Shared, command: Command<'_>, end: u64) {
         let Some(error) = shared.change_spoilt(|spoilt| spoilt.follow(command)) else { return };
-        if let Command::Download { to, bytes, .. } = command
-            && let block = to.wrapping_sub(shared.staging.load(Relaxed)) / STAGING_BLOCK_BYTES as u64
+        if let Some(download) = command.copying()
+            && let block = download.to.wrapping_sub(shared.staging.load(Relaxed)) / STAGING_BLOCK_BYTES as u64
             && let Some(cell) = shared.channel.downloads.get(block as usize)
         {
             cell.set(0, &error);
             // The host will use this part of staging for something else.
-            shared.change_spoilt(|spoilt| spoilt.clear(to..to + bytes));
+            shared.change_spoilt(|spoilt| spoilt.clear(download.written()));
         } else {
             // The host reads pinned memory without a call, so only its wait can tell it.
             self.feed.queue.failures.push(end, &error);

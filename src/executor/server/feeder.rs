@@ -20,6 +20,8 @@ const NAP_FRACTION: u32 = 16;
 /// The same where commands wait for a stream's window, and so the GPU may be about to run dry.
 const SHORT_NAP_FRACTION: u32 = 64;
 const LONGEST_NAP: Duration = Duration::from_millis(2);
+/// While several streams have bulk copies, one keeps the bus busy as another's ends, so no core need poll for that.
+const BULK_NAP: Duration = Duration::from_micros(100);
 
 pub fn run(shared: &Arc<Shared>, lane: usize) -> Result<()> {
     let (channel, context) = (&*shared.channel, &*shared.context);
@@ -30,6 +32,8 @@ pub fn run(shared: &Arc<Shared>, lane: usize) -> Result<()> {
     let mut busy: Option<Busy<'_>> = None;
     let mut pause: Option<Pause<'_>> = None;
     let mut last_change = Time::now();
+    let mut counted_in_bulk = 0;
+    let mut was_sharing_bus = false;
     context.bind()?;
     loop {
         let epoch = bell.epoch();
@@ -78,8 +82,17 @@ pub fn run(shared: &Arc<Shared>, lane: usize) -> Result<()> {
             last_change = Time::now();
             continue;
         }
+        let in_bulk = active.values().filter(|stream| stream.is_in_bulk()).count() as u64;
+        if in_bulk != counted_in_bulk {
+            shared.bulk_streams.fetch_add(in_bulk.wrapping_sub(counted_in_bulk), Relaxed);
+            counted_in_bulk = in_bulk;
+        }
+        let shares_bus = in_bulk > 0
+            && shared.bulk_streams.load(Relaxed) > 1
+            && active.values().all(|stream| stream.is_in_bulk() || !stream.has_work());
         match last_change.elapsed() {
-            still if still < thread::spin_time() => thread::relax(still),
+            still if shares_bus => bell.sleep(epoch, Time::after((still / NAP_FRACTION).clamp(BULK_NAP, LONGEST_NAP))),
+            still if still < thread::spin_time() && !was_sharing_bus => thread::relax(still),
             _ if !has_work => {
                 active.clear();
                 bell.sleep(epoch, Time::NEVER);
@@ -91,6 +104,7 @@ pub fn run(shared: &Arc<Shared>, lane: usize) -> Result<()> {
                 bell.sleep(epoch, Time::after((still / fraction).min(LONGEST_NAP)));
             }
         }
+        was_sharing_bus = shares_bus;
     }
 }
 

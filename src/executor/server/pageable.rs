@@ -4,6 +4,7 @@
 //! only to a stream that has finished, and a slice at a time, with a turn for its other streams in between.
 
 use crate::model::work::command::{Command, PAGEABLE};
+use crate::model::work::rows::Copying;
 
 const SLICE_BYTES: u64 = 4 << 20;
 
@@ -13,18 +14,15 @@ pub struct Sliced(u64);
 
 impl Sliced {
     /// Gives the next slice of a copy that `is_pageable`, and says whether that is the last.
-    pub fn advance<'a>(&mut self, mut copy: Command<'a>) -> (Command<'a>, bool) {
-        let (Command::Upload { to: device, from: host, bytes } | Command::Download { to: host, from: device, bytes }) =
-            &mut copy
-        else {
-            unreachable!("only uploads and downloads are pageable");
+    pub fn advance<'a>(&mut self, command: Command<'a>) -> (Command<'a>, bool) {
+        let Copying { way, to, from, rows } = command.copying().expect("only uploads and downloads are pageable");
+        let slice = Copying {
+            way,
+            to: (to & !PAGEABLE) + rows.offset_at(self.0, rows.to),
+            from: (from & !PAGEABLE) + rows.offset_at(self.0, rows.from),
+            rows: rows.piece(self.0, SLICE_BYTES),
         };
-        let rest = *bytes - self.0;
-        *device += self.0;
-        *host = (*host & !PAGEABLE) + self.0;
-        *bytes = rest.min(SLICE_BYTES);
-        let is_last = rest <= SLICE_BYTES;
-        self.0 = if is_last { 0 } else { self.0 + SLICE_BYTES };
-        (copy, is_last)
+        self.0 = (self.0 + slice.rows.bytes()) % rows.bytes();
+        (slice.into(), self.0 == 0)
     }
 }

@@ -97,6 +97,7 @@ impl Service {
             stopping: false.into(),
             is_watched,
             staging: 0.into(),
+            bulk_streams: 0.into(),
             spoilt: <_>::default(),
             slabs: <_>::default(),
             libraries: <_>::default(),

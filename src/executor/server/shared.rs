@@ -91,6 +91,8 @@ pub struct Shared {
     pub is_watched: bool,
     /// The address of the staging memory.
     pub staging: AtomicU64,
+    /// How many streams are in bulk copies, as their feeders last counted them.
+    pub bulk_streams: AtomicU64,
     pub spoilt: Lock<Spoilt>,
     pub slabs: Slabs,
     pub libraries: Libraries,

@@ -17,6 +17,7 @@ use crate::model::text::start_of;
 use crate::model::work::command::Command;
 use crate::model::work::pointers::OBJECTS;
 use crate::model::work::request::Resource;
+use crate::model::work::rows::{Copying, Way};
 
 /// How the error of reading a spoilt buffer ends.
 pub const SPOILT_ADVICE: &str = ". Overwrite the whole buffer with a copy or a fill, or take its contents as they are \
@@ -151,6 +152,15 @@ impl Spoilt {
                 self.overwrite(to..to + bytes, cause.clone());
                 return cause.map(|cause| cause.into_error("buffer", SPOILT_ADVICE));
             }
+            // Like a kernel, it may leave bytes as they were, and so clears nothing.
+            Command::Pitched(copy) => {
+                let read = if copy.way == Way::Upload { copy.read() } else { self.buffer_at(copy.from) };
+                let cause = self.cause_in(read)?;
+                self.spoil(copy.written(), &cause);
+                if copy.way == Way::Download {
+                    return Some(cause.into_error("buffer", SPOILT_ADVICE));
+                }
+            }
             Command::Fill { to, bytes, .. } | Command::Accept { to, bytes } => self.clear(to..to + bytes),
             Command::Spoil { to, bytes, status, message } => {
                 let cause = self.new_cause(&Error { status, message: message.to_owned() });
@@ -165,6 +175,7 @@ impl Spoilt {
         }
         if let Command::Upload { to, .. }
         | Command::Copy { to, .. }
+        | Command::Pitched(Copying { to, .. })
         | Command::Fill { to, .. }
         | Command::Spoil { to, .. }
         | Command::Accept { to, .. } = command

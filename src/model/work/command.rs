@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::as_block;
 use super::pointers::Pointers;
+use super::rows::{Copying, Rows, Way};
 use crate::model::error::Status;
 use crate::model::kernel::shape::Shape;
 
@@ -166,6 +167,8 @@ pub enum Command<'a> {
         from: u64,
         bytes: u64,
     },
+    /// One of those three, with gaps.
+    Pitched(Copying),
     Fill {
         to: u64,
         bytes: u64,
@@ -206,12 +209,48 @@ impl Command<'_> {
             Self::Upload { to, bytes, .. } | Self::Copy { to, bytes, .. } | Self::Fill { to, bytes, .. } => {
                 Some((to, *bytes))
             }
+            Self::Pitched(Copying { way: Way::Upload | Way::OnDevice, to, rows, .. }) => {
+                Some((to, rows.extent(rows.to)))
+            }
             _ => None,
         }
     }
 
     pub fn is_pageable(&self) -> bool {
-        matches!(*self, Self::Upload { from: host, .. } | Self::Download { to: host, .. } if is_pageable(host))
+        self.copying().is_some_and(|copy| copy.way != Way::OnDevice && is_pageable(copy.to | copy.from))
+    }
+
+    /// For a copy of any kind.
+    #[inline(always)]
+    pub fn copying(&self) -> Option<Copying> {
+        let (way, to, from, bytes) = match *self {
+            Self::Upload { to, from, bytes } => (Way::Upload, to, from, bytes),
+            Self::Download { to, from, bytes } => (Way::Download, to, from, bytes),
+            Self::Copy { to, from, bytes } => (Way::OnDevice, to, from, bytes),
+            Self::Pitched(copy) => return Some(copy),
+            _ => return None,
+        };
+        Some(Copying { way, to, from, rows: Rows::line(bytes) })
+    }
+
+    /// The size of a copy to or from the host that keeps the bus busy for longer than a thread takes to wake.
+    #[inline(always)]
+    pub fn bulk_bytes(&self) -> Option<u64> {
+        const LEAST: u64 = 1 << 20;
+        let bytes = self.copying().filter(|copy| copy.way != Way::OnDevice)?.rows.bytes();
+        (bytes >= LEAST).then_some(bytes)
+    }
+}
+
+impl From<Copying> for Command<'_> {
+    fn from(copy: Copying) -> Self {
+        let Copying { way, to, from, rows: Rows { width: bytes, .. } } = copy;
+        match way {
+            _ if !copy.rows.is_line() => Self::Pitched(copy),
+            Way::Upload => Self::Upload { to, from, bytes },
+            Way::Download => Self::Download { to, from, bytes },
+            Way::OnDevice => Self::Copy { to, from, bytes },
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod command;
 pub mod pointers;
 pub mod request;
+pub mod rows;
 
 /// Serde would otherwise write a slice one element at a time.
 #[inline(always)]

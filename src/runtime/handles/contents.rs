@@ -79,11 +79,12 @@ impl Drop for Contents {
 }
 
 impl History {
-    pub fn add(&mut self, queued: Queued) {
+    /// `replaced` is what the write is sure to replace.
+    pub fn add(&mut self, queued: Queued, replaced: Range<u64>) {
         self.writes += 1;
         self.written_at = Some(Time::now());
         self.written.insert(queued.write.range.clone());
-        self.doubtful.remove(queued.write.range.clone());
+        self.doubtful.remove(replaced);
         self.is_being_written();
         self.unfinished.push(queued);
     }

@@ -1,12 +1,23 @@
 //! A place in a buffer, and the direction of a copy to or from it.
 
 use crate::model::error::{Result, fail};
+use crate::model::work::rows::{Pitch, Rows};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
     /// To the GPU.
     Up,
     Down,
+}
+
+impl Direction {
+    pub fn on_device(self, rows: Rows) -> Pitch {
+        if self == Self::Up { rows.to } else { rows.from }
+    }
+
+    pub fn on_host(self, rows: Rows) -> Pitch {
+        if self == Self::Up { rows.from } else { rows.to }
+    }
 }
 
 /// The start of a range in a buffer or a pinned buffer.

@@ -17,6 +17,8 @@ pub enum Next {
     Fire(u64, Result<()>),
     /// Wait for the bell, at most until this time.
     Sleep(Time),
+    /// Wait for the bell, which is in no hurry.
+    Rest,
     End,
 }
 
@@ -45,6 +47,10 @@ pub fn dispatch(instance: &Instance, bell: &Bell, mut next: impl FnMut(&mut Stat
                 }
                 has_fired = false;
             }
+            Next::Rest => {
+                drop(state);
+                bell.sleep(epoch, Time::NEVER);
+            }
             Next::End => return Ok(()),
         }
     }
@@ -69,6 +75,7 @@ fn next_on_link(state: &mut State, key: u64) -> Next {
     match link.take_due_watch(&mut state.table) {
         Some((id, result)) => Next::Fire(id, result),
         None if is_unwanted && link.watches.is_empty() => Next::End,
+        None if link.watches_only_bulk() => Next::Rest,
         None => Next::Sleep(link.watches.alarm()),
     }
 }

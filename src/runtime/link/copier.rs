@@ -54,14 +54,15 @@ fn spin_limit() -> Duration {
 }
 
 impl Copier {
-    /// With the caller, they use three quarters of the cores. A thread that cannot be started is done without.
+    /// With the caller, they use three quarters of the cores, rounded up. A thread that cannot be started is done
+    /// without.
     pub fn start() -> Self {
         let helpers = Arc::new(Helpers::default());
         let start = |_| {
             let helpers = helpers.clone();
             thread::spawn(c"cuhold-copier", move || helpers.help()).ok()
         };
-        Self { threads: (1..(thread::cores() * 3 / 4).min(MAX_THREADS)).filter_map(start).collect(), helpers }
+        Self { threads: (1..(thread::cores() * 3).div_ceil(4).min(MAX_THREADS)).filter_map(start).collect(), helpers }
     }
 
     pub fn stop(&self) {

@@ -75,9 +75,13 @@ impl Link {
             }
             _ => Source::Fleeting,
         };
-        let write = Write { range: to - address..to - address + bytes, source };
+        let range = to - address..to - address + bytes;
+        // Of a pitched write only the last byte is noted, which is what an unfinished upload leaves in doubt.
+        let replaced = if let Command::Pitched(_) = command { range.end - 1..range.end } else { range.clone() };
+        let write = Write { range, source };
         let queue = self.queue(end.stream).expect("an open stream is in its link");
-        contents.history.lock().add(Queued { write, link: Arc::downgrade(&self.channel), queue, end: end.position });
+        let queued = Queued { write, link: Arc::downgrade(&self.channel), queue, end: end.position };
+        contents.history.lock().add(queued, replaced);
     }
 
     /// Destroys a durable buffer that no work uses, and its slab if it was the last there.

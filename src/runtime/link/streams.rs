@@ -25,6 +25,8 @@ pub(super) struct Stream {
     pub commands: u64,
     /// The link's number for its latest launch or stream call, from 1, and where that ends.
     pub latest_launch: (u64, u64),
+    /// Where its latest bulk copy ends.
+    pub bulk_end: u64,
     /// It is in the link's `busy`.
     pub is_busy: bool,
     /// Someone has taken a mark at the tail, so the feeder must report that exact position.
@@ -62,6 +64,7 @@ impl Link {
             writer,
             commands: 0,
             latest_launch: (0, 0),
+            bulk_end: 0,
             is_busy: false,
             is_marked: false,
             follows: Default::default(),
@@ -119,8 +122,11 @@ impl Link {
             return Poll::Wait(Wait::Mark(Mark { stream: number, position }));
         }
         match command {
-            Some(Command::Upload { bytes, .. } | Command::Download { bytes, .. }) => {
-                stream.writer.queue.copies.expect_copy(bytes);
+            Some(copy @ (Command::Upload { .. } | Command::Download { .. } | Command::Pitched(_))) => {
+                if let Some(bytes) = copy.bulk_bytes() {
+                    stream.writer.queue.copies.expect_copy(bytes);
+                    stream.bulk_end = stream.writer.tail();
+                }
             }
             Some(Command::Launch(..) | Command::Replay(_) | Command::Function(_) | Command::Call) => {
                 self.launches += 1;

@@ -10,6 +10,7 @@ use super::wait::Wait;
 use crate::model::error::{Error, error};
 use crate::model::work::command::Mark;
 use crate::model::work::request::Resource;
+use crate::model::work::rows::Rows;
 use crate::os::memory::Mapping;
 use crate::runtime::handles::covered::Covered;
 use crate::runtime::handles::object::{Module, Object};
@@ -22,6 +23,8 @@ pub struct Transfer {
     pub stream: u64,
     pub direction: Direction,
     pub place: Place,
+    pub rows: Rows,
+    /// Those of the rows, without their gaps.
     pub bytes: u64,
     /// Bytes whose commands are in the stream, and bytes that the CPU has copied. An upload copies first.
     pub queued: u64,
@@ -69,10 +72,11 @@ impl Transfer {
             return;
         }
         let Target { stream, address, module } = self.target;
+        let extent = self.rows.extent(self.rows.to);
         if let Ok(Entry { object: Object::Buffer(buffer), .. }) = table.look(self.place.id)
             && !link.channel.is_lost()
         {
-            buffer.doubt(self.place.offset, self.bytes);
+            buffer.doubt(self.place.offset, extent);
         }
         let (written, owner) = match (table.look(self.place.id), module.and_then(|module| module.upgrade())) {
             (Ok(Entry { object: Object::Buffer(buffer), .. }), _) => (buffer.written(), buffer.resource()),
@@ -82,6 +86,6 @@ impl Transfer {
         let cause = cause.cloned().unwrap_or_else(|| error!(Cancelled, "it was abandoned"));
         let (queued, bytes) = (if is_reading { 0 } else { self.queued }, self.bytes);
         let cause = cause.after(format_args!("an upload stopped after {queued} of {bytes} bytes: "));
-        link.spoil(stream, written, owner, address, bytes, cause);
+        link.spoil(stream, written, owner, address, extent, cause);
     }
 }

@@ -110,6 +110,15 @@ impl Link {
         }
     }
 
+    /// Whether its watches wait for several streams, each of which has a bulk copy. Those keep the bus busy meanwhile.
+    pub fn watches_only_bulk(&self) -> bool {
+        let is_bulk = |(awaited, _): Key| {
+            let Awaited::Mark(Mark { stream, .. }) = awaited else { return false };
+            self.streams.get(&stream).is_some_and(|it| it.writer.queue.done.get() < it.bulk_end)
+        };
+        self.watches.firsts_from(FIRST).all(is_bulk) && self.watches.firsts_from(FIRST).nth(1).is_some()
+    }
+
     fn find_due(&self) -> Option<Key> {
         let turn = self.watches.turn.unwrap_or(FIRST);
         let earlier = self.watches.firsts_from(FIRST).take_while(|&(awaited, _)| awaited < turn);

@@ -4,6 +4,7 @@ use super::pinned_use;
 use super::stream::submit;
 use crate::model::error::{Result, fail};
 use crate::model::work::command::Command;
+use crate::model::work::rows::{Copying, Rows, Way};
 use crate::runtime::handles::object::Buffer;
 use crate::runtime::handles::pinned::Teller;
 use crate::runtime::handles::place::{Direction, Place};
@@ -58,17 +59,18 @@ pub fn across(
     direction: Direction,
     place: Place,
     host: u64,
-    bytes: u64,
+    rows: Rows,
     has_more: bool,
 ) -> Result<Poll<()>> {
-    let device = scope.address_of(place, bytes)?;
+    let device = scope.address_of(place, rows.extent(direction.on_device(rows)))?;
     if direction == Direction::Up {
-        return write_piece(scope, stream, place.id, None, Command::Upload { to: device, from: host, bytes }, has_more);
+        let upload = Copying { way: Way::Upload, to: device, from: host, rows };
+        return write_piece(scope, stream, place.id, None, upload.into(), has_more);
     }
     let buffer = scope.buffer(place.id)?;
     let written = buffer.written();
     let owner = buffer.resource();
-    let command = Command::Download { to: host, from: device, bytes };
+    let command = Copying { way: Way::Download, to: host, from: device, rows }.into();
     let pushed = scope.link.push_using(stream, written.as_slice(), &[owner], command);
     note_use(scope, stream, [place.id]).map(|()| pushed)
 }
@@ -81,7 +83,9 @@ pub fn note_use(scope: &Scope<'_>, stream: u64, buffers: impl IntoIterator<Item 
 }
 
 pub fn pinned(stream: u64, direction: Direction, buffer: Place, pinned: Place, bytes: u64) -> Result<()> {
-    submit(stream, |scope, number| queue_pinned(scope, number, direction, buffer, pinned, bytes, Teller::Wait))
+    submit(stream, |scope, number| {
+        queue_pinned(scope, number, direction, buffer, pinned, Rows::line(bytes), Teller::Wait)
+    })
 }
 
 pub(super) fn queue_pinned(
@@ -90,10 +94,11 @@ pub(super) fn queue_pinned(
     direction: Direction,
     buffer: Place,
     pinned: Place,
-    bytes: u64,
+    rows: Rows,
     teller: Teller,
 ) -> Result<Poll<()>> {
-    let _ = scope.address_of(buffer, bytes)?;
+    let _ = scope.address_of(buffer, rows.extent(direction.on_device(rows)))?;
+    let bytes = rows.extent(direction.on_host(rows));
     let host = scope.pinned_address_of(pinned, bytes)?;
     if bytes == 0 {
         return Ok(Poll::Ready(()));
@@ -102,7 +107,7 @@ pub(super) fn queue_pinned(
     if let Poll::Wait(wait) = pinned_use::make_way(scope, stream, pinned.id, range.clone())? {
         return Ok(Poll::Wait(wait));
     }
-    let pushed = across(scope, stream, direction, buffer, host, bytes, false)?;
+    let pushed = across(scope, stream, direction, buffer, host, rows, false)?;
     if let (Poll::Ready(()), Direction::Down) = (&pushed, direction) {
         pinned_use::note_copy(scope, stream, pinned.id, range, teller)?;
     }

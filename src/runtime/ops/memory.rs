@@ -62,18 +62,30 @@ pub fn alloc(device: u64, bytes: u64, filling: Filling) -> Result<u64> {
     Ok(id)
 }
 
+/// Gives 0 where `alloc` would have to wait.
+pub fn alloc_at_once(device: u64, bytes: u64, filling: Filling) -> Result<u64> {
+    let (id, is_ready) = with(device, Kind::Device, |scope| {
+        let Some(id) = reuse(scope, bytes, &filling)? else { return Ok((0, true)) };
+        let is_filled = filling == Filling::Unspecified || bytes == 0;
+        Ok((id, is_filled || matches!(try_to_zero(scope, id, bytes), Ok(Poll::Ready(())))))
+    })?;
+    if is_ready { Ok(id) } else { close(id).map(|()| 0) }
+}
+
 /// Queues the zeroing of a new buffer.
 pub(super) fn zero(instance: &Instance, id: u64, bytes: u64, deadline: &Deadline) -> Result<()> {
     if bytes == 0 {
         return Ok(());
     }
-    instance.until(id, deadline, "room to queue the zeroing of a buffer", |scope| {
-        let to = scope.buffer(id)?.address;
-        let pushed = write(scope, ZEROING_STREAM, id, None, Command::Fill { to, bytes, value: 0, value_bytes: 1 });
-        let end = scope.link.end_of(ZEROING_STREAM).position;
-        scope.buffer(id)?.zeroed = end;
-        pushed
-    })
+    instance.until(id, deadline, "room to queue the zeroing of a buffer", |scope| try_to_zero(scope, id, bytes))
+}
+
+fn try_to_zero(scope: &mut Scope<'_>, id: u64, bytes: u64) -> Result<Poll<()>> {
+    let to = scope.buffer(id)?.address;
+    let pushed = write(scope, ZEROING_STREAM, id, None, Command::Fill { to, bytes, value: 0, value_bytes: 1 });
+    let end = scope.link.end_of(ZEROING_STREAM).position;
+    scope.buffer(id)?.zeroed = end;
+    pushed
 }
 
 pub(super) fn check_allowed(scope: &Scope<'_>, bytes: u64) -> Result<()> {

@@ -23,6 +23,7 @@ pub mod module;
 pub mod peer;
 pub mod pinned;
 mod pinned_use;
+pub mod pitched;
 pub mod position;
 pub mod sequence;
 pub mod spoil;

@@ -7,6 +7,7 @@ use super::transfer;
 use crate::executor::SPOILT_ADVICE;
 use crate::model::error::{Error, Result, fail};
 use crate::model::id::Kind;
+use crate::model::work::rows::Rows;
 use crate::os::memory::Mapping;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::handles::place::{Direction, Place};
@@ -43,7 +44,9 @@ fn pass_through_host(to: (u64, Place), from: (u64, Place), bytes: u64, deadline:
                 })?;
             }
             // SAFETY: the mapping holds a piece, and is ours alone.
-            unsafe { transfer::run_until(stream, direction, place, start, PIECE.min(bytes - done), deadline) }?;
+            unsafe {
+                transfer::run_until(stream, direction, place, start, Rows::line(PIECE.min(bytes - done)), deadline)
+            }?;
         }
     }
     Ok(())

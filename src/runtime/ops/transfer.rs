@@ -2,6 +2,7 @@
 //! overlaps the GPU's copy of another. A blocking call and an event loop drive the same steps.
 
 mod pinned;
+mod staged;
 
 use std::collections::VecDeque;
 use std::ptr::{self, NonNull};
@@ -9,9 +10,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::pinned::begin_pinned;
-use super::copy::across;
 use crate::model::error::{Error, Result, error, fail};
 use crate::model::id::Kind;
+use crate::model::work::rows::Rows;
 use crate::os::clock::Time;
 use crate::os::thread;
 use crate::runtime::deadline::Deadline;
@@ -24,12 +25,8 @@ use crate::runtime::instance::{Instance, with};
 use crate::runtime::link::copier::{Copier, WORTH_HELP};
 use crate::runtime::link::staging::{CHUNK, Extent};
 use crate::runtime::link::transfer::{Target, Transfer};
-use crate::runtime::link::wait::{Blocker, Poll, Wait};
+use crate::runtime::link::wait::{Blocker, Wait};
 
-const SMALLEST_PIECE: u64 = 256 << 10;
-/// Pieces of a download in staging at once. It is less than a stream's share, so one that is not being stepped leaves
-/// room for another.
-const PIECES_AHEAD: usize = 3;
 /// A transfer this large would not stay in the cache.
 pub(super) const WORTH_STREAMING: u64 = 16 << 20;
 
@@ -61,32 +58,48 @@ pub unsafe fn run(
     bytes: u64,
     timeout_ms: u32,
 ) -> Result<()> {
-    Instance::of(stream, Kind::Stream)?;
     // SAFETY: the caller's contract.
-    unsafe { run_until(stream, direction, place, memory, bytes, &Deadline::new(timeout_ms)?) }
+    unsafe { run_pitched(stream, direction, place, memory, Rows::line(bytes), timeout_ms) }
 }
 
 /// # Safety
-/// As for `run`.
+/// As for `run`, for the rows that lie in `memory`.
+pub unsafe fn run_pitched(
+    stream: u64,
+    direction: Direction,
+    place: Place,
+    memory: NonNull<u8>,
+    rows: Rows,
+    timeout_ms: u32,
+) -> Result<()> {
+    Instance::of(stream, Kind::Stream)?;
+    // SAFETY: the caller's contract.
+    unsafe { run_until(stream, direction, place, memory, rows, &Deadline::new(timeout_ms)?) }
+}
+
+/// # Safety
+/// As for `run_pitched`.
 pub unsafe fn run_until(
     stream: u64,
     direction: Direction,
     place: Place,
     memory: NonNull<u8>,
-    bytes: u64,
+    rows: Rows,
     deadline: &Deadline,
 ) -> Result<()> {
     const WHAT: &str = "the copy, and the work before it in the stream";
     let instance = Instance::of(stream, Kind::Stream)?;
     let mut transfer =
-        with(stream, Kind::Stream, |scope| Ok(Transfer::new(scope, stream, direction, place, bytes)?.helped(scope)))?;
+        with(stream, Kind::Stream, |scope| Ok(Transfer::new(scope, stream, direction, place, rows)?.helped(scope)))?;
     let mut drive = || loop {
         // SAFETY: the caller's contract.
         match unsafe { transfer.advance(instance, memory) }? {
             Advance::Done => return Ok(()),
             Advance::Blocked(blocker) => blocker.wait(deadline, WHAT)?,
             // A short copy that never had to wait is let through, even with a timeout of 0.
-            Advance::Copied if (CHUNK as u64..bytes).contains(&transfer.copied) && deadline.at.has_passed() => {
+            Advance::Copied
+                if (CHUNK as u64..transfer.bytes).contains(&transfer.copied) && deadline.at.has_passed() =>
+            {
                 return Err(deadline.missed(WHAT));
             }
             Advance::Copied => {}
@@ -101,8 +114,26 @@ pub unsafe fn run_until(
 
 pub fn begin(stream: u64, direction: Direction, place: Place, bytes: u64) -> Result<u64> {
     with(stream, Kind::Stream, |scope| {
-        let transfer = Transfer::new(scope, stream, direction, place, bytes)?.helped(scope);
+        let transfer = Transfer::new(scope, stream, direction, place, Rows::line(bytes))?.helped(scope);
         transfer.into_handle(scope)
+    })
+}
+
+/// Gives a transfer that has not been stepped rows, in place of its size.
+pub fn set_rows(id: u64, rows: Rows) -> Result<()> {
+    with(id, Kind::Transfer, |scope| {
+        let Some(old) = scope.link.transfers.get(&id).filter(|old| old.queued == 0 && old.pieces.is_empty()) else {
+            fail!(InvalidArgument, "the transfer has been stepped already");
+        };
+        let (stream, direction, place) = (old.stream, old.direction, old.place);
+        let pinned = old.pinned.as_ref().map(|pinned| pinned.place);
+        let new = Transfer::new(scope, stream, direction, place, rows)?;
+        let new = match pinned {
+            Some(pinned) => new.in_pinned(scope, pinned)?,
+            None => new.helped(scope),
+        };
+        scope.link.transfers.insert(id, new);
+        Ok(())
     })
 }
 
@@ -157,16 +188,17 @@ fn abandon(transfer: Transfer, state: &mut State, cause: Option<&Error>) {
 }
 
 impl Transfer {
-    fn new(scope: &mut Scope<'_>, stream: u64, direction: Direction, place: Place, bytes: u64) -> Result<Self> {
+    fn new(scope: &mut Scope<'_>, stream: u64, direction: Direction, place: Place, rows: Rows) -> Result<Self> {
         let number = scope.stream(stream)?.number;
-        let address = scope.address_of(place, bytes)?;
+        let address = scope.address_of(place, rows.extent(direction.on_device(rows)))?;
         let module = scope.buffer(place.id)?.owner.as_ref().map(Arc::downgrade);
         Ok(Self {
             link: scope.link.key,
             stream,
             direction,
             place,
-            bytes,
+            rows,
+            bytes: rows.bytes(),
             queued: 0,
             copied: 0,
             pieces: VecDeque::new(),
@@ -180,9 +212,10 @@ impl Transfer {
         })
     }
 
-    /// Gives a large one the copier's threads.
+    /// Gives one that has large runs of memory the copier's threads.
     fn helped(self, scope: &mut Scope<'_>) -> Self {
-        let is_large = self.bytes >= WORTH_HELP;
+        let run = self.rows.ranges(self.direction.on_host(self.rows)).next();
+        let is_large = run.is_some_and(|run| run.end >= WORTH_HELP);
         Self { helpers: is_large.then(|| scope.copier.get_or_insert_with(Copier::start).helpers.clone()), ..self }
     }
 
@@ -214,113 +247,26 @@ impl Transfer {
             Next::Copy(extent) => extent,
         };
         drop(state);
-        // SAFETY: the piece lies within the caller's memory, and the extent within staging, which we keep mapped. The
-        // extent is ours alone, and the GPU is not using it: an upload's is not queued yet, and a download's is done.
-        unsafe {
-            let host = memory.as_ptr().add(self.copied as usize);
-            let staged = self.staging.start().add(extent.offset);
-            let (from, to) = if self.direction == Direction::Up { (host, staged) } else { (staged, host) };
-            match &self.helpers {
-                Some(helpers) => helpers.copy(from, to, extent.bytes, self.bytes >= WORTH_STREAMING),
-                None => ptr::copy_nonoverlapping(from, to, extent.bytes),
+        let piece = self.rows.piece(self.copied, extent.bytes as u64);
+        let start = self.rows.offset_at(self.copied, self.direction.on_host(self.rows));
+        let mut in_staging = extent.offset;
+        for range in piece.ranges(self.direction.on_host(piece)) {
+            let bytes = (range.end - range.start) as usize;
+            // SAFETY: the piece lies within the caller's memory, and the extent within staging, which we keep mapped.
+            // The extent is ours alone, and the GPU is not using it: an upload's is not queued yet, and a download's is
+            // done.
+            unsafe {
+                let host = memory.as_ptr().add((start + range.start) as usize);
+                let staged = self.staging.start().add(in_staging);
+                let (from, to) = if self.direction == Direction::Up { (host, staged) } else { (staged, host) };
+                match &self.helpers {
+                    Some(helpers) => helpers.copy(from, to, bytes, self.bytes >= WORTH_STREAMING),
+                    None => ptr::copy_nonoverlapping(from, to, bytes),
+                }
             }
+            in_staging += bytes;
         }
-        self.copied += extent.bytes as u64;
+        self.copied += piece.bytes();
         Ok(Advance::Copied)
-    }
-
-    fn next_up(&mut self, scope: &mut Scope<'_>) -> Result<Next> {
-        if let Some(&(extent, _)) = self.pieces.front() {
-            if let Poll::Wait(wait) = self.queue(scope, extent)? {
-                return Ok(Next::Wait(wait));
-            }
-            self.pieces.pop_front();
-            scope.link.lease_until_finished(extent);
-        }
-        if self.queued == self.bytes {
-            let unfinished = self.durable_end.filter(|&end| !scope.link.has_finished(end));
-            return Ok(unfinished.map_or(Next::Done, |end| Next::Wait(Wait::Mark(end))));
-        }
-        Ok(match self.take_staging(scope)? {
-            Poll::Wait(wait) => Next::Wait(wait),
-            Poll::Ready(extent) => {
-                self.pieces.push_back((extent, None));
-                Next::Copy(extent)
-            }
-        })
-    }
-
-    fn next_down(&mut self, scope: &mut Scope<'_>) -> Result<Next> {
-        if std::mem::take(&mut self.is_piece_spent)
-            && let Some((extent, _)) = self.pieces.pop_front()
-        {
-            scope.link.staging.free(extent);
-        }
-        let mut stalled = None;
-        while self.queued < self.bytes && self.pieces.len() < PIECES_AHEAD && stalled.is_none() {
-            stalled = self.queue_down(scope)?;
-        }
-        Ok(match self.pieces.front() {
-            Some(&(extent, Some(mark))) if scope.link.has_finished(mark) => {
-                scope.link.check_progress(mark.stream)?;
-                scope.link.channel.check_download(extent.first_block())?;
-                self.is_piece_spent = true;
-                Next::Copy(extent)
-            }
-            Some(&(_, Some(mark))) => Next::Wait(Wait::Mark(mark)),
-            _ => stalled.map_or(Next::Done, Next::Wait),
-        })
-    }
-
-    /// Queues a download's next piece, or says what stops it.
-    fn queue_down(&mut self, scope: &mut Scope<'_>) -> Result<Option<Wait>> {
-        let extent = match self.take_staging(scope)? {
-            Poll::Ready(extent) => extent,
-            Poll::Wait(wait) => return Ok(Some(wait)),
-        };
-        scope.link.channel.expect_download(extent.first_block());
-        let stalled =
-            self.queue(scope, extent).map(|pushed| if let Poll::Wait(wait) = pushed { Some(wait) } else { None });
-        match stalled {
-            Ok(None) => self.pieces.push_back((extent, Some(scope.link.mark(extent.stream)))),
-            _ => scope.link.staging.free(extent),
-        }
-        stalled
-    }
-
-    fn queue(&mut self, scope: &mut Scope<'_>, extent: Extent) -> Result<Poll<()>> {
-        let stream = scope.stream(self.stream)?.number;
-        let bytes = extent.bytes as u64;
-        let place = Place { offset: self.place.offset + self.queued, ..self.place };
-        let staged = scope.link.staging.address + extent.offset as u64;
-        let pushed = across(scope, stream, self.direction, place, staged, bytes, self.queued + bytes < self.bytes)?;
-        if let Poll::Ready(()) = pushed {
-            self.queued += bytes;
-            let buffer = scope.buffer(place.id)?;
-            if let (Direction::Up, Some(contents)) = (self.direction, &buffer.contents) {
-                contents.history.lock().doubt(place.offset + bytes..self.place.offset + self.bytes);
-                self.durable_end = buffer.written();
-            }
-        }
-        Ok(pushed)
-    }
-
-    fn take_staging(&self, scope: &mut Scope<'_>) -> Result<Poll<Extent>> {
-        let stream = scope.stream(self.stream)?.number;
-        let link = &mut *scope.link;
-        // At least four pieces, so that the two copies overlap.
-        let piece = (self.bytes / 4).next_multiple_of(SMALLEST_PIECE).clamp(SMALLEST_PIECE, CHUNK as u64);
-        let wanted = piece.min(self.bytes - self.queued) as usize;
-        let mut next_lease = link.reap_leases(stream);
-        if link.staging.allowance(stream) < wanted {
-            link.reap();
-            link.requests.flush();
-            next_lease = link.reap_leases(stream);
-        }
-        // Waiting for an earlier piece is better than going on in slivers.
-        let is_sliver = link.staging.allowance(stream) < wanted.div_ceil(2) && next_lease.is_some();
-        let is_starved = next_lease.is_none() && self.pieces.is_empty();
-        let extent = if is_sliver { None } else { link.staging.take(stream, wanted, is_starved) };
-        Ok(extent.map_or(Poll::Wait(next_lease.map_or(Wait::Retry, Wait::Mark)), Poll::Ready))
     }
 }

@@ -16,6 +16,24 @@ TEST(allocating_and_closing_one_size_seldom_needs_a_request, SIM) {
   finish(gpu.instance);
 }
 
+TEST(an_allocation_at_once_takes_a_closed_buffer_of_its_size_or_nothing, ANY) {
+  rig gpu = open_rig();
+  cuhold_buffer again;
+  OK(cuhold_buffer_alloc_at_once(gpu.device, 12, 1, &again));
+  EQUAL(again.id, 0);
+  // A spare lasts only a moment.
+  for (int tries = 0; again.id == 0; tries++) {
+    CHECK(tries < 1000);
+    cuhold_buffer used = new_buffer(gpu.device, 12);
+    OK(add_to(&gpu, gpu.stream, used, 7));
+    OK(cuhold_device_wait(gpu.device, PATIENCE_MS));
+    OK(cuhold_close(used.id));
+    OK(cuhold_buffer_alloc_at_once(gpu.device, 12, 1, &again));
+  }
+  EQUAL(first_int(gpu.stream, again), 0);
+  finish(gpu.instance);
+}
+
 TEST(a_closed_buffer_is_not_reused_while_work_may_touch_it, ANY) {
   const int32_t mine = 1000;
   rig gpu = open_rig();

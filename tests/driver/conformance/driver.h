@@ -177,6 +177,7 @@ enum { POOL_RELEASE_THRESHOLD = 4, POOL_RESERVED = 5, POOL_USED = 7 };
     X(cuEventSynchronize, CUevent)                                                                                     \
     X(cuEventElapsedTime, float *, CUevent, CUevent)                                                                   \
     X(cuMemHostGetDevicePointer_v2, CUdeviceptr *, void *, unsigned)                                                   \
+    X(cuMemcpy3DAsync_v2, const copy_node *, CUstream)                                                                 \
     X(cuMemcpyPeerAsync, CUdeviceptr, CUcontext, CUdeviceptr, CUcontext, size_t, CUstream)                             \
     X(cuStreamWriteValue32_v2, CUstream, CUdeviceptr, uint32_t, unsigned)                                              \
     X(cuStreamWriteValue64_v2, CUstream, CUdeviceptr, uint64_t, unsigned)                                              \

@@ -3,6 +3,7 @@
 use super::Next;
 use crate::model::error::Result;
 use crate::model::id::Kind;
+use crate::model::work::rows::Rows;
 use crate::runtime::handles::covered::Covered;
 use crate::runtime::handles::pinned::Teller;
 use crate::runtime::handles::place::{Direction, Place};
@@ -14,18 +15,22 @@ use crate::runtime::ops::copy::queue_pinned;
 
 pub fn begin_pinned(stream: u64, direction: Direction, buffer: Place, pinned: Place, bytes: u64) -> Result<u64> {
     with(stream, Kind::Stream, |scope| {
-        let transfer = Transfer::new(scope, stream, direction, buffer, bytes)?;
-        scope.pinned_address_of(pinned, bytes)?;
-        Transfer { pinned: Some(Direct { place: pinned, work: None }), ..transfer }.into_handle(scope)
+        let transfer = Transfer::new(scope, stream, direction, buffer, Rows::line(bytes))?;
+        transfer.in_pinned(scope, pinned)?.into_handle(scope)
     })
 }
 
 impl Transfer {
+    pub(super) fn in_pinned(self, scope: &mut Scope<'_>, place: Place) -> Result<Self> {
+        scope.pinned_address_of(place, self.rows.extent(self.direction.on_host(self.rows)))?;
+        Ok(Self { pinned: Some(Direct { place, work: None }), ..self })
+    }
+
     pub(super) fn next_pinned(&mut self, scope: &mut Scope<'_>) -> Result<Next> {
         let Some(Direct { place, work }) = &mut self.pinned else { unreachable!("it is a pinned buffer's transfer") };
         if self.queued < self.bytes {
             let stream = scope.stream(self.stream)?.number;
-            let pushed = queue_pinned(scope, stream, self.direction, self.place, *place, self.bytes, Teller::Transfer)?;
+            let pushed = queue_pinned(scope, stream, self.direction, self.place, *place, self.rows, Teller::Transfer)?;
             if let Poll::Wait(wait) = pushed {
                 return Ok(Next::Wait(wait));
             }

@@ -1,0 +1,90 @@
+//! Copies of rows, with gaps between them.
+
+use super::copy::writable;
+use super::node::{self, DEVICE, End, HOST};
+use super::queue::{self, Action};
+use super::work::Work;
+use super::worker::Job;
+use super::{State, healthy};
+use crate::abi::{Handle, In};
+use crate::region::Span;
+use crate::status::*;
+
+const MAX_PITCH: usize = i32::MAX as usize;
+
+/// Where each row starts, at one end.
+#[derive(Clone, Copy)]
+pub(super) struct Rows {
+    start: u64,
+    pitch: usize,
+    layer: usize,
+}
+
+#[derive(Clone)]
+pub(super) struct Pitched {
+    to: Rows,
+    from: Rows,
+    size: [usize; 3],
+}
+
+impl Rows {
+    fn of(end: &End, [width, height, depth]: [usize; 3]) -> Result<Self> {
+        let [_, _, pitch, layer_rows] = end.array_and_pitches;
+        require([HOST, DEVICE].contains(&end.memory_type) && end.y_z_and_level == [0; 3], INVALID_VALUE)?;
+        require((width..=MAX_PITCH).contains(&pitch) && (depth == 1 || layer_rows >= height), INVALID_VALUE)?;
+        let start = end.offset.wrapping_add(if end.memory_type == HOST { end.host } else { end.device });
+        Ok(Self { start, pitch, layer: pitch.saturating_mul(layer_rows) })
+    }
+
+    fn at(self, row: usize, layer: usize) -> u64 {
+        self.start.saturating_add(self.layer.saturating_mul(layer).saturating_add(self.pitch * row) as u64)
+    }
+
+    fn extent(self, [width, height, depth]: [usize; 3]) -> usize {
+        ((self.at(height - 1, depth - 1) - self.start) as usize).saturating_add(width)
+    }
+}
+
+impl Pitched {
+    /// Each span is the whole extent at its end.
+    fn between(&self, to: &Span, from: &Span) -> Job {
+        let [width, height, depth] = self.size;
+        let rows = (0..depth).flat_map(|layer| (0..height).map(move |row| (row, layer)));
+        let part = |span: &Span, end: Rows, (row, layer)| span.part((end.at(row, layer) - end.start) as usize, width);
+        Job::Sequence(rows.map(|at| Job::Copy { to: part(to, self.to, at), from: part(from, self.from, at) }).collect())
+    }
+
+    /// For memory that the device reaches.
+    pub(super) fn job(&self, state: &State) -> Result<Job> {
+        let span = |end: Rows| state.device_span(end.start, end.extent(self.size));
+        Ok(self.between(&writable(span(self.to)?)?, &span(self.from)?))
+    }
+}
+
+/// With pageable memory it returns only once the copy has been made.
+///
+/// # Safety
+/// The rows in the host's memory are readable, and writable if they are the destination.
+pub unsafe fn copy(copy: In<node::Copy>, stream: Handle) -> Result {
+    let node::Copy { from, to, len, height_and_depth: [height, depth] } = copy.get()?;
+    let (mut state, stream) = queue::room(healthy()?, stream)?;
+    let size = [len, height, depth];
+    if size.contains(&0) {
+        return Ok(());
+    }
+    let pitched = Pitched { to: Rows::of(&to, size)?, from: Rows::of(&from, size)?, size };
+    let span = |end: &End, rows: Rows| match end.memory_type {
+        // SAFETY: pageable memory is waited for before the call returns.
+        HOST => unsafe { state.host_span(rows.start as *mut u8, rows.extent(size)) },
+        _ => state.local_span(rows.start, rows.extent(size)).map(|span| (span, true)),
+    };
+    let ((to, reaches_to), (from, reaches_from)) = (span(&to, pitched.to)?, span(&from, pitched.from)?);
+    if reaches_to && reaches_from {
+        return state.enqueue(stream, Work::Pitched(pitched));
+    }
+    state.check_uncaptured(stream)?;
+    let job = pitched.between(&writable(to)?, &from);
+    drop(from);
+    let end = state.submit(stream, Action::Run(job), None);
+    queue::finish(state, end).map(drop)
+}
