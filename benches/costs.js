@@ -134,8 +134,9 @@ const COSTS = {
       /** @type {import('./rows.js').Groups} */
       const groups = {};
       for (const [title, job, size, unit] of works) {
+        const atMost = job === 'average' ? 1 : 2;
         const all = (groups[title] = (await field.interleave(this.ways, job, size, slowRounds))(unit));
-        for (const ours of [all.c2, all.cIsolated2]) ours.relativeTo(all.driver2, { atMost: 2 });
+        for (const ours of [all.c2, all.cIsolated2]) ours.relativeTo(all.driver2, { atMost });
       }
 
       const counts = [];

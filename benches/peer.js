@@ -51,11 +51,9 @@ function prepared(prepare) {
   return async (size) => (rounds[size] ??= await prepare(size))();
 }
 
-/** @param {number} length */
-function randomArray(length) {
-  const array = new Float64Array(length);
-  for (let i = 0; i < length; i++) array[i] = Math.random();
-  return array;
+/** @param {Float64Array} array */
+function randomise(array) {
+  for (let i = 0; i < array.length; i++) array[i] = Math.random();
 }
 
 /**
@@ -178,6 +176,32 @@ async function sharedJobs({ newBuffer, upload, download, adder, averager, wait, 
     return each(seconds);
   }
 
+  /**
+   * @param {(length: number) => Float64Array | Promise<Float64Array>} newArray
+   * @param {(to: Memory, from: ArrayBufferView) => unknown} send What it gives is awaited.
+   */
+  const averaging = (newArray, send) =>
+    prepared(async (length) => {
+      const [result, ...inputs] = await Promise.all([length, length, length, length].map(newArray));
+      inputs.forEach(randomise);
+      const [a, b, c] = await Promise.all(inputs.map(() => newBuffer(result.byteLength)));
+      const launch = averager(a, b, c, length);
+      let passes = 0;
+      return async () => {
+        const x = inputs[passes++ % 3];
+        const y = inputs[passes % 3];
+        await wake();
+        const start = now();
+        await send(a, x);
+        await send(b, y);
+        for (let i = 0; i < 10; i++) launch();
+        await download(result, c);
+        const seconds = now() - start;
+        checkAverage(x, y, result);
+        return [seconds];
+      };
+    });
+
   function launchAndWait() {
     countOne();
     return wait();
@@ -236,28 +260,9 @@ async function sharedJobs({ newBuffer, upload, download, adder, averager, wait, 
       };
     }),
 
-    average: prepared(async (length) => {
-      const inputs = [length, length, length].map(randomArray);
-      const result = new Float64Array(length);
-      const [a, b, c] = await Promise.all(inputs.map(() => newBuffer(result.byteLength)));
-      const launch = averager(a, b, c, length);
-      let passes = 0;
-      return async () => {
-        const x = inputs[passes++ % 3];
-        const y = inputs[passes % 3];
-        await wake();
-        const start = now();
-        await upload(a, x);
-        await upload(b, y);
-        for (let i = 0; i < 10; i++) launch();
-        await download(result, c);
-        const seconds = now() - start;
-        checkAverage(x, y, result);
-        return [seconds];
-      };
-    }),
+    average: averaging((length) => new Float64Array(length), upload),
   };
-  return { jobs, wake, counter, timeWaits };
+  return { jobs, wake, counter, timeWaits, averaging };
 }
 
 /**

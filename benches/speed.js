@@ -8,6 +8,7 @@ const CUHOLD = ['c', 'cIsolated', 'node', 'nodeIsolated'];
 const PYTHON = ['cupy', 'torch', 'core'];
 const PEERS = ['driver', ...PYTHON, 'koffi'];
 const POOLS = [...CUHOLD, 'cWatched', 'nodeWatched'].map((key) => `${key}:pool`);
+const PINNED = ['c', 'node', 'nodeWatched'].map((key) => `${key}:pinned`);
 const GRAPHS = ['driver', ...PYTHON].map((key) => `${key}:graph`);
 
 /**
@@ -26,7 +27,7 @@ function compareModes({ c, cIsolated, node, nodeIsolated }) {
 const SPEED = {
   average: {
     title: 'The averaging pass',
-    ways: [...CUHOLD, ...PEERS, 'cupy:asarray', 'torch:staged', 'c:pinned', 'cupy:pinned'],
+    ways: [...CUHOLD, ...PEERS, 'cupy:asarray', 'torch:staged', ...PINNED, 'cupy:pinned'],
     async measure(field, { elements, longRounds }) {
       await field.prepare(this.ways, 'average', elements);
       const all = (await field.interleave(this.ways, 'average', elements, longRounds, 0))('ms');
@@ -34,6 +35,7 @@ const SPEED = {
       for (const ours of [all.c, all.node]) ours.fasterThan(peer, { atLeast: 5 });
       all.c.fasterThan(all['torch:staged']);
       all['c:pinned'].fasterThan(all['cupy:pinned']);
+      all['nodeWatched:pinned'].relativeTo(all['cupy:pinned'], { atMost: 1.05 });
       compareModes(all);
       return { '': all };
     },
@@ -146,10 +148,11 @@ const SPEED = {
 
   allocate: {
     title: 'Allocate 1 MiB uninitialised, and close it',
-    ways: ['c', 'cIsolated', 'node', 'driver', ...PYTHON],
+    ways: ['c', 'cIsolated', 'node', 'nodeWatched', 'driver', ...PYTHON],
     async measure(field, { calls, rounds }) {
       const all = (await field.interleave(this.ways, 'allocate', calls, rounds))('µs');
       all.c.fasterThan(all.cupy, { atLeast: 4 });
+      all.nodeWatched.relativeTo(all.cupy, { atMost: 1.5 });
       return { '': all };
     },
   },

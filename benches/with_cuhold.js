@@ -5,6 +5,7 @@ const assert = require('node:assert/strict');
 const fs = require('node:fs');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { i32, init, input, output } = require('..');
+const { frameJobs } = require('./filtering.js');
 const { KERNELS, MEAN_KERNEL, SMALL_LENGTH, checkCopy, each, now, refill, serve, shapeOf } = require('./peer.js');
 const { sharedJobs, timeInFlight, timeSingly } = require('./peer.js');
 const { productJobs } = require('./products.js');
@@ -150,7 +151,7 @@ async function main() {
   const [add, spin] = ['add', 'spin'].map((name) => kernels.kernel(name));
   const mean = (await gpu.load(fs.readFileSync(MEAN_KERNEL))).kernel('mean');
 
-  const { jobs, wake, counter, timeWaits } = await sharedJobs({
+  const { jobs, wake, counter, timeWaits, averaging } = await sharedJobs({
     newBuffer: (bytes) => gpu.alloc(bytes),
     upload: (to, from) => to.write(from),
     download: (to, from) => from.readInto(to),
@@ -169,6 +170,12 @@ async function main() {
     ...poolJobs(cuda),
     ...functionJobs(gpu, counter, timeWaits),
     ...productJobs(gpu),
+    ...frameJobs(gpu),
+    // The read comes after the writes, so only that is awaited.
+    'average-pinned': averaging(
+      (length) => gpu.allocPinned(Float64Array, length),
+      (to, from) => void to.write(from),
+    ),
     staging: async () => [(await gpu.memory()).stagingBytes],
     worker: async () => [gpu.health().workerPid ?? 0],
 

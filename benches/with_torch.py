@@ -9,6 +9,7 @@ require("torch")
 import numpy as np
 import torch
 from encoder import ENCODER_JOBS
+from frames import copies_alone
 from products import model, product, small_product
 
 if not torch.cuda.is_available():
@@ -101,6 +102,7 @@ with torch.inference_mode():
             "average-staged": peer.average(staged),
             "copy": peer.copies(copies),
             "copy-pinned": peer.copies(copies, empty_pinned),
+            "frames-pinned": copies_alone,
             "allocate": peer.allocate(allocate_and_free),
             "small": peer.small(small),
             "small-graph": peer.small_graph(capture),
