@@ -54,7 +54,7 @@ fn spin_limit() -> Duration {
 }
 
 impl Copier {
-    /// With the caller, they use three quarters of the cores, rounded up. A thread that cannot be started is done
+    /// With the caller, they use three quarters of the cores, or both of two. A thread that cannot be started is done
     /// without.
     pub fn start() -> Self {
         let helpers = Arc::new(Helpers::default());
@@ -62,7 +62,8 @@ impl Copier {
             let helpers = helpers.clone();
             thread::spawn(c"cuhold-copier", move || helpers.help()).ok()
         };
-        Self { threads: (1..(thread::cores() * 3).div_ceil(4).min(MAX_THREADS)).filter_map(start).collect(), helpers }
+        let count = (thread::cores() * 3 / 4).max(thread::cores().min(2)).min(MAX_THREADS);
+        Self { threads: (1..count).filter_map(start).collect(), helpers }
     }
 
     pub fn stop(&self) {
