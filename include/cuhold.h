@@ -1747,7 +1747,8 @@ cuhold_status cuhold_job_create_with_formulas(cuhold_pool pool,
 // It replaces a socket at which nothing listens, and refuses any other file. Closing the pool's handle, or a shutdown,
 // removes the socket and disconnects the clients. A published job stays so if its own handle is closed.
 //
-// Without a hang_timeout_ms, a client's run that is on the GPU for 10 seconds is taken to have hung.
+// It waits for the members to make the streams and the memory that small runs need. Without a hang_timeout_ms, a
+// client's run that is on the GPU for 10 seconds is taken to have hung.
 cuhold_status cuhold_pool_listen(cuhold_pool pool,
                                  const char *path_or_null,
                                  const cuhold_named_job *jobs,

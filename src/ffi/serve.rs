@@ -78,7 +78,8 @@ unsafe fn read_jobs<'a>(jobs: *const cuhold_named_job, count: usize) -> Result<V
 /// It replaces a socket at which nothing listens, and refuses any other file. Closing the pool's handle, or a shutdown,
 /// removes the socket and disconnects the clients. A published job stays so if its own handle is closed.
 ///
-/// Without a hang_timeout_ms, a client's run that is on the GPU for 10 seconds is taken to have hung.
+/// It waits for the members to make the streams and the memory that small runs need. Without a hang_timeout_ms, a
+/// client's run that is on the GPU for 10 seconds is taken to have hung.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuhold_pool_listen(
     pool: cuhold_pool,

@@ -107,6 +107,12 @@ impl Drop for Signal {
     }
 }
 
+/// Has Linux grow its table of descriptors now, to hold `count` past this one if it may. With several threads that takes
+/// milliseconds each time.
+pub fn make_room_for_descriptors(latest: &Packets, count: usize) {
+    let _ = rustix::io::fcntl_dupfd_cloexec(latest, latest.0.number().saturating_add(count as i32));
+}
+
 /// Gives a descriptor up to the host's C code.
 pub fn into_number(descriptor: OwnedFd) -> std::ffi::c_int {
     descriptor.into_raw_fd()

@@ -10,6 +10,7 @@ use super::job::JobHandle;
 use crate::model::error::{Result, error, fail};
 use crate::model::id::Kind;
 use crate::os::peer::group_named;
+use crate::pool::schedule::member_state::Phase;
 pub use crate::pool::served::owner::{Client, Counts};
 use crate::pool::served::owner::{Published, Server, Serving};
 use crate::pool::served::protocol::area::{self, Share};
@@ -45,12 +46,24 @@ pub fn listen(id: u64, path: Option<&Path>, jobs: &[(&str, u64)], options: &Opti
     };
     let terms = Terms { share, group: options.group.map(group_named).transpose()? };
     let published = published(&pool, jobs)?;
+    prepare(&pool)?;
     let mut serving = Some(Serving::start(pool, id, path, published, terms, max_clients as usize)?);
     extension::look(id, Kind::Pool, |handle: &PoolHandle| {
         let mut current = handle.serving.lock();
         *current = current.take().or_else(|| serving.take());
     })?;
     serving.map_or(Ok(()), |_| Err(already()))
+}
+
+/// A workspace takes most of a millisecond to make, and a server's children all come at once.
+fn prepare(pool: &OpenPool) -> Result<()> {
+    let deadline = pool.deadline()?;
+    pool.update(|schedule| {
+        schedule.members.iter_mut().for_each(|it| it.must_prepare = matches!(it.phase, Phase::Ready))
+    });
+    pool.wait(&deadline, "the pool's members to get ready for clients", |schedule| {
+        schedule.members.iter().all(|member| !member.must_prepare).then_some(Ok(()))
+    })
 }
 
 pub fn stop_listening(id: u64) -> Result<()> {

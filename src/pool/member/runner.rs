@@ -167,6 +167,14 @@ impl<'a> Runner<'a> {
                     }
                 }
             }
+            Some(Task::Prepare(count)) => {
+                // What it cannot make now, a run will ask for.
+                let _ = self.workspaces.prepare(self.device, count);
+                pool.update(|schedule| {
+                    schedule.members[index].must_prepare = false;
+                    schedule.has_news = true;
+                });
+            }
             Some(Task::Trim) => {
                 self.workspaces.trim(self.device, &pool.staging)?;
                 pool.update(|schedule| schedule.end_trim(index));

@@ -40,7 +40,7 @@ pub struct Workspace {
 
 /// Bytes on the GPU, and on the host. On both, the runs lie one after another; the last one's scratch is not on the
 /// host.
-fn needs(batch: &Batch) -> (u64, u64) {
+pub fn needs(batch: &Batch) -> (u64, u64) {
     let layout = &batch[0].layout;
     let last = (batch.len() as u64 - 1) * layout.bytes;
     (last + layout.bytes, last + layout.start[Role::Scratch as usize])
@@ -100,9 +100,8 @@ impl Workspace {
     }
 
     /// For a free workspace.
-    pub fn make_room(&mut self, device: u64, batch: &Batch, spares: &mut Spares) -> Result<()> {
+    pub fn make_room(&mut self, device: u64, (bytes, shared): (u64, u64), spares: &mut Spares) -> Result<()> {
         self.free_memory(spares);
-        let (bytes, shared) = needs(batch);
         self.device = Some(Area::on_device(device, bytes)?);
         self.host = (!self.is_for_large_runs).then(|| spares.take(device, shared)).transpose()?;
         Ok(())

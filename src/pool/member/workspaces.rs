@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::area::Spares;
 use super::loaded::Loaded;
 use super::pins::Pins;
-use super::workspace::{Finished, Workspace};
+use super::workspace::{Finished, Workspace, needs};
 use crate::model::error::{Result, error};
 use crate::os::clock::Time;
 use crate::pool::data::cargo::Cargo;
@@ -96,12 +96,12 @@ impl Workspaces {
         }
         let at = self.iter().position(is_open).expect("one is free");
         let is_crowded = self.iter().map(Workspace::bytes).sum::<u64>() + batch[0].layout.bytes > MEMBER_BYTES;
-        if is_crowded || self.all[at].make_room(device, batch, &mut self.spares).is_err() {
+        if is_crowded || self.all[at].make_room(device, needs(batch), &mut self.spares).is_err() {
             self.free_memory(|_| true);
             if self.is_idle() {
                 self.unpin();
             }
-            self.all[at].make_room(device, batch, &mut self.spares)?;
+            self.all[at].make_room(device, needs(batch), &mut self.spares)?;
         }
         Ok(at)
     }
@@ -110,6 +110,16 @@ impl Workspaces {
     fn unpin(&mut self) {
         self.spares.free();
         self.pins.free_unneeded();
+    }
+
+    /// Sees that it has so many for small runs.
+    pub fn prepare(&mut self, device: u64, count: usize) -> Result<()> {
+        for _ in self.iter().filter(|workspace| !workspace.is_for_large_runs).count()..count {
+            let mut workspace = Workspace::new(device, false)?;
+            workspace.make_room(device, (0, 0), &mut self.spares)?;
+            self.all.push(workspace);
+        }
+        Ok(())
     }
 
     /// Says whether there was any such workspace.

@@ -36,6 +36,8 @@ pub struct MemberState {
     pub values: u64,
     pub has_suspect: bool,
     pub cache: Cache,
+    /// It has been asked to make its workspaces ahead of need, and has not finished.
+    pub must_prepare: bool,
     /// The number of the host's latest trim that it has begun, and ended.
     pub trims_begun: u64,
     pub trims_ended: u64,

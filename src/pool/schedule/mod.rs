@@ -227,6 +227,7 @@ impl Schedule {
             member.phase = phase;
             member.revision = 0;
             member.is_installing = false;
+            member.must_prepare = false;
             self.has_news = true;
         }
     }

@@ -8,6 +8,8 @@ use super::member_state::{Cache, MemberState, Phase};
 use super::{MEMBER_BYTES, Schedule};
 use crate::pool::data::write::Write;
 
+const MOST_PREPARED: usize = 16;
+
 pub enum Task {
     /// Take on the assets of this revision.
     Install(u64, Vec<Wanted>),
@@ -15,6 +17,8 @@ pub enum Task {
     Write(Arc<Write>, Wanted),
     Start(Batch),
     Trim,
+    /// Make so many workspaces for small runs.
+    Prepare(usize),
 }
 
 impl Schedule {
@@ -57,7 +61,8 @@ impl Schedule {
                     && (self.may_install(member)
                         || self.may_write(index)
                         || self.may_test_suspect(index)
-                        || self.must_trim(member))
+                        || self.must_trim(member)
+                        || member.must_prepare)
         };
         let indexes = self.members.iter().enumerate().filter(can_act).map(|(index, _)| index);
         indexes.chain(self.taker()).fold(0, |bits, index| bits | 1 << index)
@@ -72,6 +77,10 @@ impl Schedule {
             _ if self.must_trim(member) => {
                 self.begin_trim(index);
                 return Some(Task::Trim);
+            }
+            _ if member.must_prepare => {
+                self.members[index].cache = Cache::Kept;
+                return Some(Task::Prepare(self.in_flight.min(MOST_PREPARED)));
             }
             _ if self.may_install(member) => {
                 self.members[index].is_installing = true;

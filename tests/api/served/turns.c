@@ -157,3 +157,13 @@ TEST(the_owner_lists_its_clients_with_their_counts, ANY) {
   FAILS(CUHOLD_ERR_INVALID_ARGUMENT, cuhold_pool_list_clients(o.f.pool, NULL, NULL), "function");
   close_farm(&o.f);
 }
+
+TEST(the_first_runs_of_a_pool_that_listens_find_their_streams_and_memory_made, SIM) {
+  owner o = open_owner(NULL, POOL(), NULL);
+  client c = connect_to(&o);
+  int64_t streams = sim_count("streams"), pinned = sim_count("registrations");
+  check_runs(&c.f, 64);
+  EQUAL(sim_count("streams"), streams);
+  EQUAL(sim_count("registrations"), pinned);
+  close_farm(&o.f);
+}

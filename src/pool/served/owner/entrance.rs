@@ -15,7 +15,7 @@ use crate::os::fork::between_forks;
 use crate::os::listener::Listener;
 use crate::os::peer::Peer;
 use crate::os::process::is_packet_socket;
-use crate::os::socket::Packets;
+use crate::os::socket::{Packets, make_room_for_descriptors};
 use crate::pool::served::protocol::area::Area;
 use crate::pool::served::protocol::greeting::{self, Terms};
 
@@ -40,6 +40,7 @@ impl Entrance {
     }
 
     pub fn open(&self, events: &Events) -> Result<()> {
+        make_room_for_descriptors(&self.knocks, self.max_clients);
         events.add(&self.knocks, DOOR)?;
         self.listener.iter().try_for_each(|listener| events.add(listener, LISTENER))
     }
