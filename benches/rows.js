@@ -5,6 +5,7 @@ const { CLUSTER } = require('./cluster.js');
 const { COSTS, staging } = require('./costs.js');
 const { DURABLE } = require('./durable.js');
 const { FRAMES } = require('./frames.js');
+const { GRAPHS } = require('./graphs.js');
 const { LIBRARIES } = require('./libraries.js');
 const { SERVED } = require('./served.js');
 const { SEARCH } = require('./search.js');
@@ -21,6 +22,17 @@ const { SPEED } = require('./speed.js');
  */
 
 /** @type {Record<string, Row>} Staging is first, because the driver would also count later rows' pinned arrays. */
-const ROWS = { staging, ...SPEED, ...FRAMES, ...LIBRARIES, ...SEARCH, ...COSTS, ...DURABLE, ...SERVED, ...CLUSTER };
+const ROWS = {
+  staging,
+  ...SPEED,
+  ...GRAPHS,
+  ...FRAMES,
+  ...LIBRARIES,
+  ...SEARCH,
+  ...COSTS,
+  ...DURABLE,
+  ...SERVED,
+  ...CLUSTER,
+};
 
 module.exports = { ROWS };

@@ -4,6 +4,7 @@
 
 #include "copies.h"
 #include "driver.h"
+#include "graphs.h"
 #include "lifetime.h"
 #include "model.h"
 #include "pool.h"
@@ -67,6 +68,17 @@ static void launch_mean(uint64_t a, uint64_t b, uint64_t c, int32_t length) {
 }
 
 static void launch_spin(uint64_t nanoseconds) { launch(0, spin, 1, (cuhold_arg[]){cuhold_arg_u64(nanoseconds)}, 1); }
+
+static uint64_t new_graph(void (*launches)(void)) {
+  cuhold_graph graph;
+  OK(cuhold_record_begin(gpu.device, NULL, &streams[0]));
+  launches();
+  OK(cuhold_record_end(streams[0], &graph));
+  streams[0] = gpu.stream;
+  return graph.id;
+}
+
+static void launch_graph(uint64_t graph) { OK(cuhold_graph_launch(streams[0], (cuhold_graph){graph}, NULL, 0)); }
 
 // Seconds to open the device again.
 static void job_open(size_t count) {
@@ -202,6 +214,7 @@ int main(void) {
 
   serve(info.name, (job[]){CALL_JOBS,
                            COPY_JOBS,
+                           GRAPH_JOBS,
                            LIFETIME_JOBS,
                            MODEL_JOBS,
                            {"read", job_read},

@@ -6,6 +6,7 @@ const fs = require('node:fs');
 const { setTimeout: sleep } = require('node:timers/promises');
 const { i32, init, input, output } = require('..');
 const { frameJobs } = require('./filtering.js');
+const { graphJobs } = require('./graphs.js');
 const { KERNELS, MEAN_KERNEL, SMALL_LENGTH, checkCopy, each, now, refill, serve, shapeOf } = require('./peer.js');
 const { sharedJobs, timeInFlight, timeSingly } = require('./peer.js');
 const { productJobs } = require('./products.js');
@@ -176,6 +177,7 @@ async function main() {
       (length) => gpu.allocPinned(Float64Array, length),
       (to, from) => void to.write(from),
     ),
+    ...(await graphJobs(gpu, add, wake)),
     staging: async () => [(await gpu.memory()).stagingBytes],
     worker: async () => [gpu.health().workerPid ?? 0],
 

@@ -4,6 +4,7 @@
 
 #include "copies.h"
 #include "driver.h"
+#include "graphs.h"
 #include "small.h"
 
 static int gpu;
@@ -64,24 +65,13 @@ static void *end_capture(int stream) {
   return executable;
 }
 
-// job_sustained, by replaying a graph of 100 launches.
-static void job_sustained_graph(size_t count) {
-  enum { LAUNCHES = 100 };
-  static void *graph;
-  wake(0);
-  if (!graph) {
-    begin_capture(0);
-    for (int i = 0; i < LAUNCHES; i++) count_one(0);
-    graph = end_capture(0);
-  }
-  size_t launched = 0;
-  double start = now();
-  for (; launched < count; launched += LAUNCHES) CU(cuGraphLaunch(graph, streams[0]));
-  wait_for(0);
-  double seconds = now() - start;
-  expect_count(0, launched);
-  answer(seconds / launched);
+static uint64_t new_graph(void (*launches)(void)) {
+  begin_capture(0);
+  launches();
+  return (uintptr_t)end_capture(0);
 }
+
+static void launch_graph(uint64_t graph) { CU(cuGraphLaunch((void *)(uintptr_t)graph, streams[0])); }
 
 // The small job as a graph for each stream, with pinned memory of its own.
 static struct {
@@ -192,7 +182,7 @@ int main(void) {
 
   serve(name, (job[]){CALL_JOBS,
                       COPY_JOBS,
-                      {"sustained-graph", job_sustained_graph},
+                      GRAPH_JOBS,
                       {"small", job_small},
                       {"small-graph", job_small_graph},
                       {"flight-graph", job_flight},

@@ -129,6 +129,9 @@
 // Only TVM-FFI functions return one.
 #define CUHOLD_VALUE_LIST 8
 
+// In a recording's flags: each restart makes the graph again. All that it uses must be durable, or else its own.
+#define CUHOLD_RECORD_DURABLE 1
+
 // For a stream or a device: the work submitted so far has finished. For an event: it is reached. For a transfer: a
 // step can advance it. For a ticket: its run has a result. For a function's result: waiting for it would not block.
 #define CUHOLD_WHEN_DONE 1
@@ -514,6 +517,28 @@ typedef struct {
 typedef struct {
   uint64_t id;
 } cuhold_result;
+
+// A graph may have buffers of its own, which its calls name by cuhold_arg_input, _output and _scratch. Each launch
+// copies its inputs in, zeroes its outputs and scratch, and copies its outputs out. An array may be NULL when its count
+// is 0.
+typedef struct {
+  size_t struct_size;
+  // CUHOLD_RECORD_DURABLE, or 0.
+  uint32_t flags;
+  // Must be 0.
+  uint32_t reserved;
+  const uint64_t *input_bytes;
+  size_t input_count;
+  const uint64_t *output_bytes;
+  size_t output_count;
+  const uint64_t *scratch_bytes;
+  size_t scratch_count;
+} cuhold_record_options;
+
+// Launches, calls, copies and fills that were recorded once, and are launched as one.
+typedef struct {
+  uint64_t id;
+} cuhold_graph;
 
 // Called with OK, or with the status that a wait would have given; cuhold_last_error() then says why.
 typedef void (*cuhold_callback)(void *context, cuhold_status status);
@@ -1472,6 +1497,35 @@ cuhold_status cuhold_function_check(cuhold_stream stream,
 // Each wait gives the same handle for an object. If none has given it, closing the result destroys the object.
 cuhold_status cuhold_result_wait(cuhold_result result, uint32_t timeout_ms, cuhold_value *out);
 
+// Gives a recorder, which stands in for a stream. Never waits.
+//
+// cuhold_launch, cuhold_function_launch, cuhold_fill, cuhold_copy and the pinned copies check what they are given, add
+// it to the recorder, and run nothing. Their arguments may be cuhold_arg_scalar. Any other call gives UNSUPPORTED. A
+// call that is refused leaves the recorder as it was. cuhold_close gives the recording up.
+cuhold_status cuhold_record_begin(cuhold_device device,
+                                  const cuhold_record_options *options_or_null,
+                                  cuhold_stream *out);
+
+// Makes a graph of the 1 to 8192 calls that were recorded, which keeps all that they use alive. It closes the recorder,
+// also if it fails. May wait, for a moment when no library's function is running.
+//
+// Each function's host code runs here, and not at a launch, unless it takes a scalar. One that waits for the GPU or
+// allocates gives UNSUPPORTED.
+cuhold_status cuhold_record_end(cuhold_stream recorder, cuhold_graph *out);
+
+// Queues a graph as cuhold_launch queues a kernel. It follows the graph's earlier launches on any stream, and whatever
+// its calls would. hang_timeout_ms applies to all of it.
+//
+// `args` are a buffer or pinned memory for each of its inputs, then the same for each output, then its scalars.
+cuhold_status cuhold_graph_launch(cuhold_stream stream, cuhold_graph graph, const cuhold_arg *args, size_t count);
+
+// Makes the checks of cuhold_graph_launch and queues nothing, for a host that holds launches back. Never waits.
+cuhold_status cuhold_graph_check(cuhold_stream stream, cuhold_graph graph, const cuhold_arg *args, size_t count);
+
+// Gives INVALID_ARGUMENT if the graph passes `buffer` for a pointer to another type than this CUHOLD_ELEMENT_*. A
+// launch checks that for the type given to cuhold_buffer_set_element. Never waits.
+cuhold_status cuhold_graph_check_element(cuhold_graph graph, cuhold_buffer buffer, uint32_t element);
+
 // Calls `callback` once, when the condition `when` holds for the handle `id` or its device is lost. Never waits.
 //
 // The callback runs on a cuhold thread that feeds no stream, with no lock held, perhaps before this call returns. A
@@ -1887,6 +1941,7 @@ cuhold_status cuhold_handle_list(cuhold_instance instance, cuhold_handle_functio
 #define CUHOLD_LISTEN_OPTIONS_INIT CUHOLD_INIT_(cuhold_listen_options)
 #define CUHOLD_RUN_INIT CUHOLD_INIT_(cuhold_run)
 #define CUHOLD_PITCHED_INIT CUHOLD_INIT_(cuhold_pitched)
+#define CUHOLD_RECORD_OPTIONS_INIT CUHOLD_INIT_(cuhold_record_options)
 #define CUHOLD_TENSOR_INIT CUHOLD_INIT_(cuhold_tensor)
 #define CUHOLD_COMPILE_OPTIONS_INIT CUHOLD_INIT_(cuhold_compile_options)
 #define CUHOLD_HEALTH_INIT CUHOLD_INIT_(cuhold_health)

@@ -33,9 +33,10 @@ export interface Blas extends Disposable {
   close(): void;
 }
 
-export type Operand = DeviceBuffer | BufferPart;
+/** A placeholder, here or as a size, is for a product that is being recorded. */
+export type Operand = DeviceBuffer | BufferPart | Placeholder;
 
-export interface MatmulOptions extends Product<Operand, number>, StreamOptions {}
+export interface MatmulOptions extends Product<Operand, number | Placeholder>, StreamOptions {}
 
 /** Matrices are row-major, with no gaps: `a` is m x k, `b` is k x n, and `c` is m x n. */
 export interface Product<Pointer, Size> {

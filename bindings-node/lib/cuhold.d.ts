@@ -230,6 +230,11 @@ export interface Device extends Handle {
   upload(data: Bytes, options?: StreamOptions & WaitOptions | StreamOptions & MakeOptions): Promise<DeviceBuffer>;
   createStream(options?: WaitOptions | MakeOptions): Promise<Stream>;
   createEvent(): Event;
+  /**
+   * Makes a graph of the launches, fills and copies that a synchronous function makes, in their order, and runs none of
+   * them. Their arguments may be `scalar`s, and the `input`s, `output`s and `scratch` that the options give sizes for.
+   */
+  record(action: () => unknown, options?: RecordOptions): Promise<Graph>;
   /** Waits for the work so far on `stream`, or else on all of the instance's streams on this GPU. */
   wait(options?: StreamOptions & WaitOptions): Promise<void>;
   /**
@@ -327,7 +332,7 @@ export interface Kernel extends Handle, MaybeDurable {
   /** How many blocks the whole GPU runs at once, as `grid`; and their size, which it suggests unless it is given. */
   occupancy(options?: OccupancyOptions): Promise<{ grid: number; block: number }>;
   /** Checks the launch and queues it. */
-  launch(options: LaunchOptions, ...args: Argument[]): void;
+  launch(options: LaunchOptions, ...args: (Argument | Placeholder)[]): void;
 }
 
 export interface Library extends Handle, MaybeDurable {
@@ -339,7 +344,7 @@ export interface Library extends Handle, MaybeDurable {
 export interface LibraryFunction extends Handle, MaybeDurable {
   readonly name: string;
   /** Checks the call and queues it, as a kernel's launch does. A later wait or read reports its failure. */
-  launch(options: StreamOptions, ...args: FunctionArgument[]): void;
+  launch(options: StreamOptions, ...args: (FunctionArgument | FunctionStepArgument)[]): void;
   /**
    * Queues it, and gives what it returns once its work has finished. An integer is a BigInt only from 2^53 on, a struct
    * is its bytes, and a `std::unique_ptr` a LibraryObject. After a timeout or an abort the call goes on.
@@ -348,6 +353,25 @@ export interface LibraryFunction extends Handle, MaybeDurable {
     options: StreamOptions & WaitOptions | StreamOptions & MakeOptions,
     ...args: FunctionArgument[]
   ): Promise<Result>;
+}
+
+/** It keeps all that its calls use alive. */
+export interface Graph extends Handle, MaybeDurable {
+  /**
+   * Queues its calls as one, after its earlier launches. The arguments are a buffer or a pinned array for each of its
+   * inputs, the same for each output, and then its scalars.
+   */
+  launch(options?: StreamOptions, ...args: Argument[]): void;
+}
+
+/** Sizes are in bytes, and are those of the graph's own buffers. */
+export interface RecordOptions extends MakeOptions {
+  /** Each launch copies these in first. */
+  inputs?: readonly number[];
+  /** Each launch zeroes these first, and copies them out last. */
+  outputs?: readonly number[];
+  /** Each launch zeroes these first. */
+  scratch?: readonly number[];
 }
 
 /** It lives with its library, and is destroyed before the buffers and objects that made it. */

@@ -36,6 +36,7 @@ pub const CUHOLD_VALUE_TEXT: u32 = 5;
 pub const CUHOLD_VALUE_BYTES: u32 = 6;
 pub const CUHOLD_VALUE_OBJECT: u32 = 7;
 pub const CUHOLD_VALUE_LIST: u32 = 8;
+pub const CUHOLD_RECORD_DURABLE: u32 = 1;
 pub const CUHOLD_WHEN_DONE: u32 = 1;
 pub const CUHOLD_WHEN_ROOM: u32 = 2;
 pub const CUHOLD_WHEN_LOST: u32 = 3;
@@ -315,6 +316,24 @@ pub struct cuhold_function {
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct cuhold_result {
+    pub id: u64,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_record_options {
+    pub struct_size: usize,
+    pub flags: u32,
+    pub reserved: u32,
+    pub input_bytes: *const u64,
+    pub input_count: usize,
+    pub output_bytes: *const u64,
+    pub output_count: usize,
+    pub scratch_bytes: *const u64,
+    pub scratch_count: usize,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct cuhold_graph {
     pub id: u64,
 }
 pub type cuhold_callback =
@@ -877,6 +896,25 @@ unsafe extern "C" {
         for_result: i32,
     ) -> cuhold_status;
     pub fn cuhold_result_wait(result: cuhold_result, timeout_ms: u32, out: *mut cuhold_value) -> cuhold_status;
+    pub fn cuhold_record_begin(
+        device: cuhold_device,
+        options_or_null: *const cuhold_record_options,
+        out: *mut cuhold_stream,
+    ) -> cuhold_status;
+    pub fn cuhold_record_end(recorder: cuhold_stream, out: *mut cuhold_graph) -> cuhold_status;
+    pub fn cuhold_graph_launch(
+        stream: cuhold_stream,
+        graph: cuhold_graph,
+        args: *const cuhold_arg,
+        count: usize,
+    ) -> cuhold_status;
+    pub fn cuhold_graph_check(
+        stream: cuhold_stream,
+        graph: cuhold_graph,
+        args: *const cuhold_arg,
+        count: usize,
+    ) -> cuhold_status;
+    pub safe fn cuhold_graph_check_element(graph: cuhold_graph, buffer: cuhold_buffer, element: u32) -> cuhold_status;
     pub fn cuhold_watch_callback(
         id: u64,
         when: u32,

@@ -13,6 +13,7 @@ pub const BFLOAT: u32 = 5;
 const POINTER: u32 = 7;
 const CONST: u32 = 1;
 const TAKES_STREAM: u32 = 1;
+const MAY_CAPTURE: u32 = 2;
 
 #[derive(Clone, Copy)]
 pub enum Status {
@@ -80,10 +81,11 @@ pub struct Export {
 unsafe impl Sync for Export {}
 
 impl Export {
-    /// A function that takes the stream, and has no result.
+    /// A function that only issues work to the stream, and has no result.
     pub const fn new(parameters: &'static [Type], call: unsafe extern "C" fn(*mut RawCall) -> i32) -> Self {
         let (parameter_count, parameters) = (parameters.len() as u64, parameters.as_ptr());
-        Self { abi: ABI, flags: TAKES_STREAM, parameters, parameter_count, result: Type::NONE, call, destroy: None }
+        let flags = TAKES_STREAM | MAY_CAPTURE;
+        Self { abi: ABI, flags, parameters, parameter_count, result: Type::NONE, call, destroy: None }
     }
 }
 

@@ -5,7 +5,7 @@ use std::ptr::{null, null_mut};
 
 use cudarc::driver::sys::{
     CUcontext, CUdeviceptr, CUfunction, CUmemAccessDesc, CUmemAllocationGranularity_flags, CUmemAllocationProp,
-    CUmemGenericAllocationHandle, CUmodule, CUresult, CUstream,
+    CUmemGenericAllocationHandle, CUmodule, CUresult, CUstream, CUstreamCaptureMode,
 };
 
 use crate::abi::{Call, Result, Status};
@@ -24,6 +24,7 @@ table! {
         cuStreamCreate(*mut CUstream, c_uint);
         cuStreamSynchronize(CUstream);
         cuStreamDestroy_v2(CUstream);
+        cuThreadExchangeStreamCaptureMode(*mut CUstreamCaptureMode);
         cuLaunchKernel(CUfunction, u32, u32, u32, u32, u32, u32, u32, CUstream, *mut *mut c_void, *mut *mut c_void);
         cuMemsetD8Async(CUdeviceptr, u8, usize, CUstream);
         cuMemGetAllocationGranularity(*mut usize, *const CUmemAllocationProp, CUmemAllocationGranularity_flags);
@@ -64,6 +65,16 @@ impl Driver {
         let is_full = code == CUresult::CUDA_ERROR_OUT_OF_MEMORY as u32;
         let status = if is_full { Status::OutOfMemory } else { Status::Failed };
         Err(status.because(format!("{function} gave {} ({code})", name.to_string_lossy())))
+    }
+
+    /// Runs `body`, which may load code and map memory even if this thread is capturing a graph.
+    pub fn outside_capture<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
+        let mut mode = CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the mode is writable.
+        let mut exchange = || unsafe { call!(self, cuThreadExchangeStreamCaptureMode(&mut mode)) };
+        exchange()?;
+        let result = body();
+        exchange().and(result)
     }
 
     /// A number for the current context, which no other context of the process ever has.

@@ -68,9 +68,11 @@ impl State {
             return unsafe { plan.run(product, &self.workspace, stream) }.map(|()| plan.fused);
         }
         // cuBLAS may refuse an epilogue in its heuristic, or only when it is run.
-        let plan = (problem.fusible().into_iter())
-            .find_map(|fused| self.plan_and_run(cublas, product, fused, stream).ok())
-            .map_or_else(|| self.plan_and_run(cublas, product, Epilogue::NONE, stream), Ok)?;
+        let plan = self.gpu.driver.outside_capture(|| {
+            (problem.fusible().into_iter())
+                .find_map(|fused| self.plan_and_run(cublas, product, fused, stream).ok())
+                .map_or_else(|| self.plan_and_run(cublas, product, Epilogue::NONE, stream), Ok)
+        })?;
         if self.plans.len() == MAX_PLANS {
             self.plans.clear();
         }

@@ -16,7 +16,8 @@ use crate::table::call;
 /// What NVIDIA recommends for the GPUs that use most.
 pub const LIMIT: usize = 32 << 20;
 
-/// One stream's. It grows in place, so work that is queued keeps what it was given.
+/// One stream's. It grows in place, so work that is queued or captured keeps what it was given. A graph is captured on
+/// a stream of its own, or is launched only on the one that it was captured on.
 pub struct Workspace {
     driver: &'static Driver,
     /// Of `LIMIT` reserved bytes. 0 until some are wanted.

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "code.hpp"
+#include "graph.hpp"
 #include "guests.hpp"
 #include "library.hpp"
 #include "stream.hpp"
@@ -62,6 +63,13 @@ struct DeviceRef : Watchable<cuhold_device> {
   }
   Module compile(std::string_view source, const CompileOptions &options = {}) const {
     return detail::compile_to<Module>(cuhold_module_compile, handle_, source, options);
+  }
+
+  // Calls function(StreamRef) with a recorder, and makes a graph of what that is given. If it throws, nothing is made.
+  template <class Function> Graph record(Function &&function, const RecordOptions &options = {}) const {
+    const Stream recorder = detail::begin_recording(handle_, options);
+    std::forward<Function>(function)(static_cast<const StreamRef &>(recorder));
+    return Graph(detail::output<cuhold_graph>(cuhold_record_end, cuhold_stream(recorder)));
   }
 
   // What these make outlives a restart. To compile such a module, set CUHOLD_DURABLE in the options' flags.

@@ -24,13 +24,20 @@
 #define CUHOLD_EXPORT(function) CUHOLD_EXPORT_AS(function, function)
 
 // Exports under `name` a function, a member function or a lambda that captures nothing.
-#define CUHOLD_EXPORT_AS(name, ...)                                                                                    \
+#define CUHOLD_EXPORT_AS(name, ...) CUHOLD_EXPORT_WITH_(name, 0, __VA_ARGS__)
+
+// The same two, for a function that only issues work to its stream, and the same work for the same arguments. A pool
+// may then capture one call as a CUDA graph, and launch that in place of later calls.
+#define CUHOLD_EXPORT_CAPTURABLE(function) CUHOLD_EXPORT_CAPTURABLE_AS(function, function)
+#define CUHOLD_EXPORT_CAPTURABLE_AS(name, ...) CUHOLD_EXPORT_WITH_(name, CUHOLD_EXPORT_MAY_CAPTURE, __VA_ARGS__)
+
+#define CUHOLD_EXPORT_WITH_(name, flags, ...)                                                                          \
   static constexpr auto cuhold_target_##name = ::cuhold::exporting::pointer_to(__VA_ARGS__);                           \
   CUHOLD_EXPORTED const cuhold_export *cuhold_exported_##name();                                                       \
   CUHOLD_EXPORTED const cuhold_export *cuhold_exported_##name() {                                                      \
     using Export = ::cuhold::exporting::Export<std::remove_const_t<decltype(cuhold_target_##name)>>;                   \
     static const cuhold_export described =                                                                             \
-        Export::describe([](cuhold_export_call *call) { return Export::run(cuhold_target_##name, call); });            \
+        Export::describe<flags>([](cuhold_export_call *call) { return Export::run(cuhold_target_##name, call); });     \
     return &described;                                                                                                 \
   }
 
@@ -136,7 +143,8 @@ template <class Result, class... Parameters> struct Signature {
     if constexpr (!is_stream<T>) *next++ = describe_parameter<T>();
   }
 
-  static cuhold_export describe(int32_t (*call)(cuhold_export_call *)) {
+  template <uint32_t asked> static cuhold_export describe(int32_t (*call)(cuhold_export_call *)) {
+    static_assert(asked == 0 || streams != 0, "a function that may be captured must take a stream");
     static const auto parameters = [] {
       std::array<cuhold_export_type, count + 1> all{};
       [[maybe_unused]] cuhold_export_type *next = all.data();
@@ -148,7 +156,7 @@ template <class Result, class... Parameters> struct Signature {
       static_assert(std::is_empty_v<typename Result::deleter_type>, "an object's deleter must have no state");
       destroy = [](void *object) { Result(static_cast<typename Result::pointer>(object)).reset(); };
     }
-    const uint32_t flags = streams != 0 ? CUHOLD_EXPORT_TAKES_STREAM : 0;
+    const uint32_t flags = streams != 0 ? CUHOLD_EXPORT_TAKES_STREAM | asked : 0;
     return {CUHOLD_EXPORT_ABI, flags, parameters.data(), count, describe_result<Result>(), call, destroy};
   }
 

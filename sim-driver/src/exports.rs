@@ -128,11 +128,17 @@ entry_points! {
     Init: cuThreadExchangeStreamCaptureMode(mode: *mut u32) => capture::exchange_mode;
     Objects: cuStreamBeginCapture_v2(stream: Handle, mode: u32) => capture::begin;
     Objects: cuStreamEndCapture(stream: Handle, out: Out<Handle>) => capture::end;
+    Objects: cuStreamGetCaptureInfo_v2(
+        stream: Handle, status: Out<u32>, id: Out<u64>, graph: Out<Handle>, nodes: Out<usize>, count: Out<usize>
+    ) => capture::describe;
     Objects: cuStreamIsCapturing(stream: Handle, out: Out<u32>) => capture::status;
 
     Objects: cuGraphCreate(out: Out<Handle>, flags: u32) => graph::create;
     Objects: cuGraphDestroy(graph: Handle) => graph::destroy;
     Objects: cuGraphGetNodes(graph: Handle, out: Out<Handle>, count: *mut usize) => graph::nodes;
+    Objects: cuGraphNodeGetType(node: Handle, out: Out<u32>) => node::kind;
+    Objects: cuGraphMemcpyNodeGetParams(node: Handle, out: Out<node::Copy>) => node::describe_copy;
+    Objects: cuPointerGetAttribute(out: Out<u32>, attribute: u32, address: u64) => node::pointer_attribute;
     Objects: cuGraphInstantiateWithFlags(out: Out<Handle>, graph: Handle, flags: u64) => graph::instantiate;
     Objects: cuGraphUpload(executable: Handle, stream: Handle) => graph::upload;
     Objects: cuGraphLaunch(executable: Handle, stream: Handle) => graph::launch;

@@ -116,7 +116,17 @@ functions! {
         cuGraphInstantiateWithFlags(*mut CUgraphExec, CUgraph, u64);
         cuGraphExecKernelNodeSetParams_v2(CUgraphExec, CUgraphNode, *const CUDA_KERNEL_NODE_PARAMS);
         cuGraphExecDestroy(CUgraphExec);
+        cuGraphGetNodes(CUgraph, *mut CUgraphNode, *mut usize);
+        cuGraphNodeGetType(CUgraphNode, *mut CUgraphNodeType);
+        cuGraphMemcpyNodeGetParams(CUgraphNode, *mut CUDA_MEMCPY3D);
+        cuPointerGetAttribute(*mut c_void, CUpointer_attribute, CUdeviceptr);
+        cuGraphUpload(CUgraphExec, CUstream);
         cuGraphLaunch(CUgraphExec, CUstream);
+        cuStreamBeginCapture_v2(CUstream, CUstreamCaptureMode);
+        cuStreamEndCapture(CUstream, *mut CUgraph);
+        cuStreamGetCaptureInfo_v2(
+            CUstream, *mut CUstreamCaptureStatus, *mut cuuint64_t, *mut CUgraph, *mut *const CUgraphNode, *mut usize
+        );
         cuFuncSetAttribute(CUfunction, CUfunction_attribute, c_int);
         cuFuncGetAttribute(*mut c_int, CUfunction_attribute, CUfunction);
         cuLaunchKernel(CUfunction, u32, u32, u32, u32, u32, u32, u32, CUstream, *mut *mut c_void, *mut *mut c_void);

@@ -49,6 +49,8 @@ pub struct Context {
     pub(super) device: Device,
     pub info: DeviceInfo,
     pub quiet: Quiet,
+    /// Busy with code that may wait for the whole context, which fails during a capture; and paused for each capture.
+    pub library_code: Quiet,
     pub(super) conventions: Arc<Conventions>,
     /// A kernel that could print has run.
     pub(super) has_printed: AtomicBool,
@@ -104,6 +106,7 @@ impl Context {
             device,
             info,
             quiet: Default::default(),
+            library_code: Default::default(),
             conventions: Default::default(),
             has_printed: Default::default(),
             is_kept: Default::default(),
@@ -224,6 +227,7 @@ impl Context {
     pub fn synchronize(&self) -> Result<()> {
         // A check that merely fails leaves the context's objects to be destroyed, and so its work to be waited for.
         self.verify().or_else(|why| if self.is_alive() { Ok(()) } else { Err(why) })?;
+        let _busy = self.library_code.await_entry();
         // SAFETY: it has no arguments.
         unsafe { call!(self.driver(), cuCtxSynchronize()) }.check()
     }

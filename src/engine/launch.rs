@@ -1,4 +1,4 @@
-//! Launching kernels: one at a time, or a sequence as a graph.
+//! Giving the driver a launch of a kernel, for a stream or as a graph's node.
 
 use std::ptr;
 use std::sync::Arc;
@@ -7,16 +7,12 @@ use super::call::call;
 use super::context::Context;
 use super::convention::{Call, Conventions};
 use super::objects::name_of;
-use crate::diagnostics::log::log;
 use crate::driver::Driver;
 use crate::driver::sys::CUlaunchAttributeID::{CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, CU_LAUNCH_ATTRIBUTE_COOPERATIVE};
 use crate::driver::sys::*;
 use crate::model::error::{Error, Result, Status};
 use crate::model::kernel::shape::Shape;
 use crate::model::work::command::Launch;
-
-/// A stream keeps the graphs of this many sequences. A job has one for each size of batch.
-const KEPT_GRAPHS: usize = 96;
 
 fn attributes(shape: Shape) -> Vec<CUlaunchAttribute> {
     let attribute = |id, set: &dyn Fn(&mut CUlaunchAttributeValue)| {
@@ -34,7 +30,7 @@ fn attributes(shape: Shape) -> Vec<CUlaunchAttribute> {
 
 /// What it takes to give the driver a launch of one of a context's functions.
 pub(super) struct Launcher {
-    driver: &'static Driver,
+    pub driver: &'static Driver,
     conventions: Arc<Conventions>,
 }
 
@@ -80,7 +76,7 @@ impl Launcher {
         Ok(1 + launch.parameters.len() as u64 / 128)
     }
 
-    fn as_node<T>(&self, launch: Launch<'_>, action: impl FnOnce(&CUDA_KERNEL_NODE_PARAMS) -> T) -> T {
+    pub fn as_node<T>(&self, launch: Launch<'_>, action: impl FnOnce(&CUDA_KERNEL_NODE_PARAMS) -> T) -> T {
         self.conventions.with_call(launch, |Call { function, shape, each, packed }| {
             action(&CUDA_KERNEL_NODE_PARAMS {
                 func: function,
@@ -97,142 +93,5 @@ impl Launcher {
                 ctx: ptr::null_mut(),
             })
         })
-    }
-}
-
-/// A stream's graphs, latest used first. One serves every sequence of the same functions.
-#[derive(Default)]
-pub(super) struct Graphs(Vec<Graph>);
-
-#[derive(Default)]
-struct Graph {
-    /// Updates name a node by its handle in the graph, so that is kept as well as the executable form.
-    template: usize,
-    executable: usize,
-    nodes: Vec<usize>,
-    /// The launches that it is set to.
-    launches: Vec<u8>,
-}
-
-impl Graphs {
-    /// Issues a `Command::Replay`. Where a graph cannot be had, the kernels are launched in turn, up to a refusal.
-    ///
-    /// # Safety
-    /// As for `Launcher::launch`; and the functions stay loaded until `destroy`.
-    pub unsafe fn replay(&mut self, launcher: &Launcher, stream: CUstream, launches: &[u8]) -> Result<u64> {
-        let driver = launcher.driver;
-        // SAFETY: the caller's contract. A graph that `prepare` gave is at the front, and leaves it as it is destroyed.
-        unsafe {
-            match self.prepare(launcher, launches) {
-                Ok(Some(graph)) => return call!(driver, cuGraphLaunch(graph, stream)).check().map(|()| 1),
-                Ok(None) => {}
-                Err(error) if error.status == Status::DeviceLost => return Err(error),
-                Err(error) => {
-                    log!(Warn, "a job runs without a graph: {}", error.message);
-                    self.0.remove(0).destroy(driver)?;
-                }
-            }
-            Launch::each_in(launches).map(|one| launcher.launch(stream, one)).sum()
-        }
-    }
-
-    /// Brings the graph for these launches to the front, also if it fails.
-    ///
-    /// # Safety
-    /// As for `replay`.
-    unsafe fn prepare(&mut self, launcher: &Launcher, launches: &[u8]) -> Result<Option<CUgraphExec>> {
-        if let Some(graph) = self.0.first().filter(|graph| graph.launches == launches) {
-            return Ok(Some(graph.executable as CUgraphExec));
-        }
-        if !Launch::each_in(launches).all(|launch| launch.shape.is_plain()) {
-            return Ok(None);
-        }
-        let functions = |launches| Launch::each_in(launches).map(|launch| launch.function);
-        let found = self.0.iter().position(|graph| functions(&graph.launches).eq(functions(launches)));
-        // SAFETY: the caller's contract, and a graph leaves the list as it is destroyed.
-        unsafe {
-            if let Some(at) = found {
-                self.0[..=at].rotate_right(1);
-                self.0[0].update(launcher, launches)?;
-            } else {
-                self.0.insert(0, Graph::default());
-                self.0.drain(KEPT_GRAPHS.min(self.0.len())..).try_for_each(|oldest| oldest.destroy(launcher.driver))?;
-                self.0[0].build(launcher, launches)?;
-            }
-        }
-        launches.clone_into(&mut self.0[0].launches);
-        Ok(Some(self.0[0].executable as CUgraphExec))
-    }
-
-    /// Goes on after a failure, and gives the first.
-    ///
-    /// # Safety
-    /// The context is alive.
-    pub unsafe fn destroy(&mut self, driver: &'static Driver) -> Result<()> {
-        // SAFETY: the caller's contract.
-        self.0.drain(..).map(|graph| unsafe { graph.destroy(driver) }).fold(Ok(()), Result::and)
-    }
-}
-
-impl Graph {
-    /// # Safety
-    /// As for `Graphs::replay`.
-    unsafe fn build(&mut self, launcher: &Launcher, launches: &[u8]) -> Result<()> {
-        let driver = launcher.driver;
-        let mut template = ptr::null_mut();
-        let mut executable = ptr::null_mut();
-        // SAFETY: the caller's contract; each output is writable, and each node but the first follows the one before.
-        unsafe {
-            call!(driver, cuGraphCreate(&mut template, 0)).check()?;
-            self.template = template as usize;
-            for launch in Launch::each_in(launches) {
-                let (mut node, before) = (ptr::null_mut(), self.nodes.last().map(|&node| node as CUgraphNode));
-                let first = before.as_ref().map_or(ptr::null(), ptr::from_ref);
-                let count = before.is_some().into();
-                launcher
-                    .as_node(launch, |node_is| {
-                        call!(driver, cuGraphAddKernelNode_v2(&mut node, template, first, count, node_is))
-                    })
-                    .check()?;
-                self.nodes.push(node as usize);
-            }
-            call!(driver, cuGraphInstantiateWithFlags(&mut executable, template, 0)).check()?;
-        }
-        self.executable = executable as usize;
-        Ok(())
-    }
-
-    /// Sets the nodes that differ. That leaves earlier launches of the graph as they were.
-    ///
-    /// # Safety
-    /// As for `Graphs::replay`.
-    unsafe fn update(&self, launcher: &Launcher, launches: &[u8]) -> Result<()> {
-        let pairs = Launch::each_in(launches).zip(Launch::each_in(&self.launches));
-        for ((launch, _), &node) in pairs.zip(&self.nodes).filter(|((new, old), _)| new != old) {
-            let graph = self.executable as CUgraphExec;
-            let node = node as CUgraphNode;
-            // SAFETY: the caller's contract, and the node is this graph's.
-            let set = |node_is: &CUDA_KERNEL_NODE_PARAMS| unsafe {
-                call!(launcher.driver, cuGraphExecKernelNodeSetParams_v2(graph, node, node_is))
-            };
-            launcher.as_node(launch, set).check()?;
-        }
-        Ok(())
-    }
-
-    /// # Safety
-    /// The context is alive. The driver itself waits for launches under way.
-    unsafe fn destroy(self, driver: &'static Driver) -> Result<()> {
-        let mut result = Ok(());
-        // SAFETY: the caller's contract, and each handle is alive unless it is 0.
-        unsafe {
-            if self.executable != 0 {
-                result = call!(driver, cuGraphExecDestroy(self.executable as CUgraphExec)).check();
-            }
-            if self.template != 0 {
-                result = result.and(call!(driver, cuGraphDestroy(self.template as CUgraph)).check());
-            }
-        }
-        result
     }
 }

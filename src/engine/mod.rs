@@ -6,6 +6,7 @@ mod call;
 mod context;
 mod convention;
 mod device;
+mod graph;
 mod launch;
 #[cfg(not(loom))]
 mod library;
@@ -14,6 +15,7 @@ mod module;
 mod objects;
 mod printing;
 mod quiet;
+mod replays;
 mod residency;
 mod stamps;
 mod stream;
@@ -25,6 +27,7 @@ pub use self::{
     call::fault,
     context::{Context, check_usable},
     device::{identify_driver, list},
+    graph::Executable,
     library::{Function, Libraries},
     memory::{Memory, Opening, Pinned, Slabs},
     module::{global, load, occupancy, unload},

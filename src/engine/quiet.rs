@@ -4,6 +4,9 @@
 //! waiting for a later launch. They are made under a [`Pause`] that has become quiet.
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
+
+const LOOK_AGAIN: Duration = Duration::from_micros(100);
 
 #[derive(Default)]
 pub struct Quiet {
@@ -24,6 +27,16 @@ impl Quiet {
         // Each side announces itself and then looks for the other, so at least one of them sees it.
         self.busy.fetch_add(1, SeqCst);
         Some(Busy(self)).filter(|busy| !busy.is_paused())
+    }
+
+    /// For a thread that may block.
+    pub fn await_entry(&self) -> Busy<'_> {
+        loop {
+            match self.enter() {
+                Some(busy) => return busy,
+                None => std::thread::sleep(LOOK_AGAIN),
+            }
+        }
     }
 
     pub fn is_paused(&self) -> bool {

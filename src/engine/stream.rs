@@ -1,6 +1,8 @@
 //! Issuing commands to a stream, and following its progress.
 
+mod capture;
 mod fill;
+mod graphs;
 mod pitched;
 
 use std::collections::VecDeque;
@@ -12,9 +14,10 @@ use serde_json::json;
 
 use super::call::{call, fault};
 use super::context::Context;
-use super::launch::{Graphs, Launcher};
+use super::launch::Launcher;
 use super::objects::{create_event, create_stream};
 use super::printing;
+use super::replays::Replays;
 use super::stamps::Stamps;
 use super::timeline::Timeline;
 use crate::diagnostics::trace::Track;
@@ -31,7 +34,7 @@ pub struct Stream {
     handle: usize,
     launcher: Launcher,
     progress: Lock<Progress, { rank::CHECKPOINTS }>,
-    graphs: Lock<Graphs, { rank::GRAPHS }>,
+    replays: Lock<Replays, { rank::GRAPHS }>,
     timeline: Option<Box<Lock<Timeline, { rank::TIMELINE }>>>,
     /// The events of its unfinished checkpoints again, and zeros, for whoever cannot wait for the lock.
     outstanding: [AtomicUsize; OUTSTANDING],
@@ -77,7 +80,7 @@ impl Stream {
             handle,
             launcher,
             progress: Lock::default(),
-            graphs: Lock::default(),
+            replays: Lock::default(),
             timeline,
             outstanding: [const { AtomicUsize::new(0) }; OUTSTANDING],
             joiner: 0.into(),
@@ -100,15 +103,6 @@ impl Stream {
     pub fn is_idle(&self) -> Result<bool> {
         // SAFETY: the stream is alive.
         unsafe { call!(self.driver, cuStreamQuery(self.handle as CUstream)) }.unless(code::NOT_READY)
-    }
-
-    /// Destroys its graphs, which may name the functions of a module that is about to be unloaded.
-    ///
-    /// # Safety
-    /// The context is alive.
-    pub unsafe fn drop_graphs(&self) -> Result<()> {
-        // SAFETY: the caller's contract.
-        unsafe { self.graphs.lock().destroy(self.driver) }
     }
 
     /// Goes on after a failure, and gives the first.
@@ -152,7 +146,7 @@ impl Stream {
         let outcome = unsafe {
             match command {
                 Command::Launch(one, _) => return self.launcher.launch(stream, one),
-                Command::Replay(all) => return self.graphs.lock().replay(&self.launcher, stream, all.launches),
+                Command::Replay(all) => return self.replays.lock().issue(&self.launcher, stream, all),
                 Command::Fill { to, bytes, value, value_bytes } => return self.fill(to, bytes, value, value_bytes),
                 Command::Pitched(copy) => return self.copy_pitched(copy),
                 Command::Upload { to, from, bytes } => {
@@ -170,6 +164,8 @@ impl Stream {
                 Command::After(_)
                 | Command::Call
                 | Command::Function(_)
+                | Command::Capture { .. }
+                | Command::Graph { .. }
                 | Command::Spoil { .. }
                 | Command::Durable { .. }
                 | Command::Accept { .. } => {

@@ -16,7 +16,10 @@ use crate::driver::sys::{CUevent, CUfunction, CUstream};
 use crate::driver::{Driver, code};
 use crate::model::error::Result;
 use crate::model::work::command::{Command, Launch};
+use crate::model::work::graph::Step;
 use crate::os::clock::Time;
+
+const NAMED_STEPS: usize = 8;
 
 pub(super) struct Timeline {
     driver: &'static Driver,
@@ -72,6 +75,22 @@ impl Timeline {
     #[cold]
     pub fn time(&mut self, command: Command<'_>, issue: impl FnOnce() -> Result<u64>) -> Result<u64> {
         let Some(what) = self.describe(command) else { return issue() };
+        self.time_as(what, issue)
+    }
+
+    /// The same for a graph, which is named after its first kernels.
+    #[cold]
+    pub fn time_graph(&mut self, steps: &[Step], issue: impl FnOnce() -> Result<u64>) -> Result<u64> {
+        let names = self.names_of(steps.iter().take(NAMED_STEPS).map(Step::command));
+        let more = if steps.len() > NAMED_STEPS { ", ..." } else { "" };
+        self.time_as(("graph", names.join(", ") + more, json!({ "steps": steps.len() })), issue)
+    }
+
+    fn names_of<'a>(&self, commands: impl Iterator<Item = Command<'a>>) -> Vec<String> {
+        commands.map(|command| self.describe(command).map_or("a function".to_owned(), |(_, name, _)| name)).collect()
+    }
+
+    fn time_as(&mut self, what: Description, issue: impl FnOnce() -> Result<u64>) -> Result<u64> {
         let start = self.start()?;
         let entries = issue().inspect_err(|_| self.spare_events.push(start.1))?;
         self.end(start, what).map(|()| entries + 2)
@@ -99,7 +118,7 @@ impl Timeline {
             }
             Command::Replay(all) => {
                 let (steps, runs) = all.steps();
-                let names: Vec<_> = steps.map(name).collect();
+                let names = self.names_of(steps);
                 ("job", names.join(", "), json!({ "launches": runs * names.len(), "runs": runs }))
             }
             Command::Upload { bytes, .. } => copy("upload", bytes),

@@ -14,7 +14,7 @@ pub use self::protocol::board::{LANES, lane_of};
 use self::protocol::channel::Side;
 pub use self::protocol::channel::{Channel, MAX_CALLS, MAX_DESTROYS, Returned};
 pub use self::protocol::failures::KEPT as KEPT_FAILURES;
-pub use self::protocol::names::NamedStream;
+pub use self::protocol::names::{NamedGraph, NamedStream};
 pub use self::protocol::phase::Intent;
 pub use self::protocol::queue::{CAPACITY, Counter, Queue, Reader, Writer};
 pub use self::protocol::record::encode;

@@ -106,6 +106,13 @@ pub struct cuhold_result {
     pub id: u64,
 }
 
+/// Launches, calls, copies and fills that were recorded once, and are launched as one.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct cuhold_graph {
+    pub id: u64,
+}
+
 /// A request to be told when something has happened.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default)]

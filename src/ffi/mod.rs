@@ -54,6 +54,8 @@ pub mod value;
 
 pub mod library;
 
+pub mod graph;
+
 pub mod watch;
 
 pub mod recovery;
@@ -78,7 +80,7 @@ pub mod debug;
 
 pub use self::{
     argument::functions::*, argument::structs::*, argument::*, compile::*, constant::*, copy::*, debug::*, device::*,
-    durable::*, element::*, event::*, formula::*, handles::*, instance::*, interop::*, job::*, kernel::*,
+    durable::*, element::*, event::*, formula::*, graph::*, handles::*, instance::*, interop::*, job::*, kernel::*,
     last_error::*, launch::*, library::*, memory::*, module::*, pool::*, position::*, recovery::*, remote::*, serve::*,
     spoil::*, status::*, stream::*, transfer::*, value::*, version::*, watch::*,
 };

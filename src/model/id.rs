@@ -34,9 +34,12 @@ pub enum Kind {
     Object,
     Result,
     Remote,
+    /// It stands in for a stream while a graph is recorded.
+    Recorder,
+    Graph,
 }
 
-const KINDS: [(Kind, &str); 20] = [
+const KINDS: [(Kind, &str); 22] = [
     (Kind::Instance, "an instance"),
     (Kind::Device, "a device"),
     (Kind::Stream, "a stream"),
@@ -57,6 +60,8 @@ const KINDS: [(Kind, &str); 20] = [
     (Kind::Object, "an object"),
     (Kind::Result, "a result"),
     (Kind::Remote, "a remote pool"),
+    (Kind::Recorder, "a recorder"),
+    (Kind::Graph, "a graph"),
 ];
 
 impl Kind {

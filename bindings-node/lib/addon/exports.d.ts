@@ -236,6 +236,7 @@ export function alloc(queue: number, callId: number, device: Id, bytes: number, 
 export function allocAtOnce(device: Id, bytes: number, zeroed: boolean): Id | null
 export function allocPinned(queue: number, callId: number, owner: Id, bytes: number, isForPool: boolean): void
 export function beginPinnedTransfer(stream: Id, buffer: Id, offset: number, bytes: number, upload: boolean, pinned: Id, pinnedOffset: number): Id
+export function beginRecording(device: Id, durable: boolean, inputs: Array<number>, outputs: Array<number>, scratch: Array<number>): Id
 export function beginRun(packed: Packed, inputs: Array<Memory>, places: Array<Place | undefined | null>): Id | null
 export function beginTransfer(stream: Id, buffer: Id, offset: number, bytes: number, upload: boolean): Id
 export function bufferSize(buffer: Id): number
@@ -243,6 +244,8 @@ export function cancelCall(queue: number, callId: number): void
 export function cancelRun(ticket: Id): boolean
 export function checkElement(job: Id, role: number, index: number, element: number): void
 export function checkFunction(packed: Packed, forResult: boolean, durable: boolean): void
+export function checkGraph(packed: Packed): void
+export function checkGraphElement(graph: Id, buffer: Id, element: number): void
 export function checkHandle(handle: Id): Failure | null
 export function checkLaunch(packed: Packed): void
 export function close(handle: Id): boolean
@@ -263,6 +266,7 @@ export function createStream(queue: number, callId: number, device: Id, durable:
 export function deviceMemory(queue: number, callId: number, device: Id): void
 export function deviceProperties(device: Id): Properties
 export function elapsed(queue: number, callId: number, from: Id, to: Id, timeoutMs: number): void
+export function endRecording(queue: number, callId: number, recorder: Id): void
 export function fill(stream: Id, to: Id, offset: number, bytes: number, value: Uint8Array): boolean
 export function findFunction(library: Id, name: string): Id
 export function findGlobal(queue: number, callId: number, module: Id, name: string): void
@@ -278,6 +282,7 @@ export function kernelProperties(kernel: Id): KernelProperties
 export function labelHandle(handle: Id, label: string): void
 export function launch(packed: Packed): boolean
 export function launchFunction(packed: Packed): boolean
+export function launchGraph(packed: Packed): boolean
 export function listDevices(queue: number, callId: number): void
 export function listHandles(instance: Id): Array<HandleInfo>
 export function loadLibrary(queue: number, callId: number, device: Id, path: string, durable: boolean): void
@@ -315,6 +320,7 @@ export function poolWriteConstant(pool: Id, index: number, to: number, array: Me
 export function readOutput(ticket: Id, index: number, to: Memory, bytes: number, isLast: boolean): boolean
 export function readOutputPart(ticket: Id, index: number, to: Memory, total: number, offset: number, bytes: number): void
 export function recordEvent(stream: Id, event: Id): boolean
+export function recordTransfer(buffer: CopyEnd, pinned: Id, pinnedOffset: number, bytes: number, rows: Pitched | undefined | null, upload: boolean): void
 export function remoteJob(remote: Id, name: string): Id
 export function remoteJobNames(remote: Id): Array<string>
 export function reportRestored(watch: Id, failure?: string | undefined | null): void

@@ -6,6 +6,7 @@ const { CUHOLD_ELEMENT_ANY } = require('../addon/constants');
 const { native } = require('../addon/native');
 const { MAX_U32, checkInteger, checkType } = require('../base/check');
 const { CuholdError, invalid, show, within } = require('../base/errors');
+const { currentRecording } = require('../order/recording');
 const { peekResource, resourceOf } = require('../state/handle');
 const { isPinned, pinnedViewOf } = require('../state/pinned');
 const { elementOf } = require('./element');
@@ -219,7 +220,9 @@ function putRareArgument(value, consumer) {
 function putPlaceholder(value, consumer, element) {
   const { role, index } = value;
   const [asset, offset] = [Placeholder.asset(value), Placeholder.offset(value)];
-  if (consumer.kind !== 'pool') throw invalid(`a job's ${role} is only for the steps of a job`);
+  if (consumer.kind !== 'pool' && (asset !== undefined || currentRecording() === undefined)) {
+    throw invalid(`a job's ${role} is only for the steps of a job${asset ? '' : ', or a call that is being recorded'}`);
+  }
   if (asset !== undefined && asset.pool !== consumer) throw invalid(`the ${role} belongs to another pool`);
   if (asset?.closed) throw new CuholdError('CUHOLD_ERR_CLOSED', `the ${role} was closed`);
   if (offset === undefined) return putValue(ArgumentType[role], index, element);

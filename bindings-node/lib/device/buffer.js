@@ -8,11 +8,13 @@ const { DEADLINE_OPTIONS } = require('../base/deadline');
 const { CuholdError, invalid, show } = require('../base/errors');
 const { checkBacklog } = require('../order/backlog');
 const { checkNotBehind } = require('../order/behind');
+const { refuseToRecord, whileRecording } = require('../order/recording');
 const { checkHandles, submit } = require('../order/submit');
 const { Work } = require('../order/work');
 const { MaybeDurable, resourceOf, streamFor } = require('../state/handle');
 const { pinnedViewOf } = require('../state/pinned');
 const { Part, rangeForArray, rangeIn, regionOf, rowsOf, wholeOf } = require('./part');
+const { recordTransfer } = require('./recorded-transfer');
 const { Transfer, transferAcross } = require('./transfer');
 const { promiseOfWrite, refuseWrite } = require('./unawaited');
 
@@ -259,5 +261,9 @@ function patternOf(value) {
   if (![1, 2, 4, 8].includes(byteLength)) throw invalid(`the value must have 1, 2, 4 or 8 bytes, not ${byteLength}`);
   return new Uint8Array(buffer, byteOffset, byteLength).slice();
 }
+
+refuseToRecord(DeviceBuffer.prototype, 'buffer', ['read', 'accept', 'copyAcross']);
+whileRecording(DeviceBuffer.prototype, 'write', recordTransfer.bind(undefined, true));
+whileRecording(DeviceBuffer.prototype, 'readInto', recordTransfer.bind(undefined, false));
 
 module.exports = { DeviceBuffer };

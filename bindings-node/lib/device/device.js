@@ -7,11 +7,13 @@ const { checkInteger, checkOptions, checkType } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
 const { checkListener } = require('../base/listeners');
 const { isBehind } = require('../order/behind');
+const { refuseToRecord } = require('../order/recording');
 const { waitForDevice, waitForStream } = require('../order/wait');
 const { Handle, openResourceOf, resourceOf, streamFor } = require('../state/handle');
 const { Resource, holding } = require('../state/resource');
 const { owned, ownedLater } = require('../state/tries');
 const { Event } = require('./event');
+const { record } = require('./graph');
 const make = require('./make');
 const { retry } = require('./retry');
 const { DefaultStream } = require('./stream');
@@ -220,6 +222,14 @@ class Device extends Handle {
   }
 
   /**
+   * @param {() => unknown} action
+   * @param {api.RecordOptions} options
+   */
+  record(action, options = {}) {
+    return ownedLater(record(this, action, options));
+  }
+
+  /**
    * @template {keyof api.DeviceEvents} E
    * @param {E} event
    * @param {(...args: api.DeviceEvents[E]) => void} listener
@@ -256,5 +266,8 @@ async function openDevice(instance, ordinal, deadline) {
     throw error;
   }
 }
+
+refuseToRecord(Device.prototype, 'gpu', ['alloc', 'allocPinned', 'upload', 'load', 'compile', 'loadLibrary']);
+refuseToRecord(Device.prototype, 'gpu', ['createStream', 'record', 'wait', 'memory', 'trim', 'restart', 'retry']);
 
 module.exports = { openDevice };

@@ -7,6 +7,7 @@ const { waitUntil } = require('../addon/watch');
 const { checkOptions } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
 const { BacklogEntry } = require('../order/backlog');
+const { refuseToRecord } = require('../order/recording');
 const { submitEvent } = require('../order/submit');
 const { waitForEvent } = require('../order/wait');
 const { Handle, resourceOf, streamFor } = require('../state/handle');
@@ -53,5 +54,7 @@ class Event extends Handle {
     }
   }
 }
+
+refuseToRecord(Event.prototype, 'event', ['record', 'wait', 'elapsedSince']);
 
 module.exports = { Event };

@@ -5,7 +5,7 @@ const pack = require('../arguments/pack');
 const { Scalar } = require('../arguments/typed-numbers');
 const { resourcesIn } = require('../arguments/values');
 const { checkOptions } = require('../base/check');
-const { defer } = require('../order/submit');
+const { defer, submit } = require('../order/submit');
 const { Work } = require('../order/work');
 const { peekResource, streamFor } = require('../state/handle');
 
@@ -86,6 +86,7 @@ function resourcesOf(kernel, args) {
  * @param {(packed: ArrayBuffer) => void} checkOnly Throws if that would.
  */
 function launchInOrder(work, packed, attempt, checkOnly) {
+  if (work.stream.kind === 'recorder') return submit(work, () => attempt(packed));
   if (!work.followsBacklog() && work.addWaits() && attempt(packed)) {
     work.recordUses();
     return;

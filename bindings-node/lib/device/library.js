@@ -9,6 +9,7 @@ const { checkDurable, checkOptions, checkType } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
 const { nextSlice, sliceLeftUs } = require('../base/slice');
 const { BacklogEntry } = require('../order/backlog');
+const { refuseToRecord } = require('../order/recording');
 const { deferAwaited, place, submit } = require('../order/submit');
 const { Usage } = require('../order/usage');
 const { Work } = require('../order/work');
@@ -190,5 +191,8 @@ class PendingResult {
     }
   }
 }
+
+refuseToRecord(LibraryFunction.prototype, 'function', ['call']);
+refuseToRecord(LibraryObject.prototype, 'object', ['accept']);
 
 module.exports = { Library };

@@ -4,6 +4,7 @@ const { call, callForHandle } = require('../addon/calls');
 const { native } = require('../addon/native');
 const { MAX_U32, checkInteger, checkOptions, checkType } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
+const { refuseToRecord } = require('../order/recording');
 const { usagesOfModule } = require('../order/usage');
 const { MaybeDurable, resourceOf } = require('../state/handle');
 const { Resource, holding } = require('../state/resource');
@@ -108,5 +109,8 @@ class Kernel extends MaybeDurable {
     launch(resourceOf(this, 'kernel'), this.#name, options, args);
   }
 }
+
+refuseToRecord(Module.prototype, 'module', ['global']);
+refuseToRecord(Kernel.prototype, 'kernel', ['occupancy']);
 
 module.exports = { Module };

@@ -4,6 +4,7 @@ const { native } = require('../addon/native');
 const { checkOptions } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
 const { nextSlice, sliceLeftUs } = require('../base/slice');
+const { refuseToRecord } = require('../order/recording');
 const { submitEvent } = require('../order/submit');
 const { waitForStream } = require('../order/wait');
 const { MaybeDurable, resourceOf } = require('../state/handle');
@@ -43,5 +44,7 @@ class DefaultStream extends Stream {
     return true;
   }
 }
+
+refuseToRecord(Stream.prototype, 'stream', ['wait', 'ready', 'waitEvent']);
 
 module.exports = { DefaultStream, Stream };

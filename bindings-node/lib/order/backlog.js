@@ -180,10 +180,10 @@ class BacklogEntry {
     for (const resource of this.#reads) {
       if (resource.kind === 'event') (resource.readers ??= new Set()).add(this);
     }
-    for (const { stream, isNamed, resources, destination } of this.#works) {
+    for (const { stream, isNamed, resources, destination, alsoWritten } of this.#works) {
       for (const resource of resources) {
         const { usage } = resource;
-        if (!isNamed || resource === destination) usage.lastEntry = this;
+        if (!isNamed || resource === destination || alsoWritten?.includes(resource)) usage.lastEntry = this;
         if (isNamed) (usage.namedEntries ??= new Map()).set(stream, this);
         else if (usage.isExclusive) usage.namedEntries = undefined;
       }

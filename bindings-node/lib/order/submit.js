@@ -7,6 +7,7 @@ const { NO_DEADLINE } = require('../base/deadline');
 const { CuholdError } = require('../base/errors');
 const { BacklogEntry, checkBacklog } = require('./backlog');
 const { withMirrors } = require('./mirrored');
+const { currentRecording } = require('./recording');
 const { spoil } = require('./spoil');
 const { endSpan } = require('./usage');
 
@@ -39,6 +40,7 @@ function place(work, attempt) {
  * @param {() => boolean} attempt Gives false if the stream has no room.
  */
 function submit(work, attempt) {
+  if (work.stream.kind === 'recorder') return currentRecording()?.add(work, attempt);
   if (!work.followsBacklog() && place(work, attempt)) return;
   checkHandles([work.stream, ...work.resources]);
   defer(work, attempt);

@@ -28,12 +28,14 @@ class Work {
     this.target = target;
     /** What it copies into, which a read sets if that is pinned memory. Every later use of that follows it. */
     this.destination = target?.buffer;
+    /** @type {Resource[] | undefined} What a graph copies into. */
+    this.alsoWritten = undefined;
   }
 
-  /** Of a kernel or a function, which is then its first resource. */
+  /** Of a kernel, a function or a graph, which is then its first resource. */
   get isLaunch() {
     const { kind } = this.resources[0];
-    return kind === 'kernel' || kind === 'function';
+    return kind === 'kernel' || kind === 'function' || kind === 'graph';
   }
 
   /** Whether it must follow a call that is still in a backlog, or else go there itself. */

@@ -4,6 +4,7 @@ const { native } = require('../addon/native');
 const { setImmediate } = require('../base/builtins');
 const { CuholdError, invalid, show } = require('../base/errors');
 const { checkNotBehind } = require('../order/behind');
+const { checkNotRecording, currentRecording } = require('../order/recording');
 
 /** @import { Kind, Resource } from './resource' */
 
@@ -120,12 +121,15 @@ function resourceOf(value, kind, peer) {
 }
 
 /**
- * The stream that a call on `resource` goes to, given its `stream` option.
+ * The stream that a call on `resource` goes to, given its `stream` option; or the recorder that takes it.
  * @param {Resource} resource
  * @param {unknown} stream
  */
 function streamFor(resource, stream) {
-  return stream === undefined ? resource.stream : resourceOf(stream, 'stream', resource);
+  const chosen = stream === undefined ? resource.stream : resourceOf(stream, 'stream', resource);
+  const recorder = currentRecording()?.recorder;
+  if (recorder !== undefined && recorder.gpu !== resource.gpu) checkNotRecording('a call on another GPU or instance');
+  return recorder ?? chosen;
 }
 
 module.exports = { Handle, MaybeDurable, openResourceOf, peekResource, resourceOf, streamFor };

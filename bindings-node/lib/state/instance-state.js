@@ -2,6 +2,7 @@
 
 const { Deadline } = require('../base/deadline');
 const { CuholdError } = require('../base/errors');
+const { checkNotRecording } = require('../order/recording');
 const { Recovery } = require('./recovery');
 
 /** @import { InitOptions, WaitOptions } from '../cuhold' */
@@ -83,6 +84,7 @@ class InstanceState {
    * @param {WaitOptions} options
    */
   deadline(what, options) {
+    checkNotRecording(what);
     return new Deadline(what, options, this.callTimeoutMs);
   }
 

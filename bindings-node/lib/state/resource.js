@@ -10,7 +10,7 @@ const { Usage, endSpan } = require('../order/usage');
 /** @import { Gpu } from './instance-state' */
 /**
  * @typedef {'device' | 'stream' | 'event' | 'buffer' | 'module' | 'kernel' | 'library' | 'function' | 'object' | 'pool'
- *   | 'remote' | 'job' | 'pinned'} Kind
+ *   | 'remote' | 'job' | 'pinned' | 'recorder' | 'graph'} Kind
  */
 
 /** Failures that need not be kept, because every later call meets them too. */

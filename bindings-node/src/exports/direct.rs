@@ -10,7 +10,7 @@ use napi::bindgen_prelude::{FromNapiValue, JsObjectValue, Object, ToNapiValue, p
 use napi::{Env, JsError, check_status, sys};
 use napi_derive::napi;
 
-use super::{buffer, handles, job, launch, library, pinned, stream};
+use super::{buffer, graph, handles, job, launch, library, pinned, stream};
 use crate::convert::failure::Result;
 
 /// The Node-API callback that converts the arguments and calls the function.
@@ -33,6 +33,7 @@ pub fn export(mut exports: Object, env: Env) -> napi::Result<()> {
     let mut add = |name, callback| exports.set_named_property(name, env.create_function::<(), ()>(name, callback)?);
     add("launch", callback!(launch::launch(packed)))?;
     add("launchFunction", callback!(library::launch_function(packed)))?;
+    add("launchGraph", callback!(graph::launch_graph(packed)))?;
     add("pollStream", callback!(stream::poll_stream(stream)))?;
     add("streamPosition", callback!(stream::stream_position(stream)))?;
     add("follow", callback!(stream::follow(stream, other, position)))?;

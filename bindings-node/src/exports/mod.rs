@@ -9,6 +9,7 @@ mod compile;
 mod device;
 mod direct;
 mod exit_deadline;
+mod graph;
 mod handles;
 mod host_memory;
 mod instance;

@@ -25,6 +25,8 @@ pub(super) struct Capture {
     nodes: Vec<Node>,
     /// Each stream that takes part, and the nodes that its next one will follow.
     tails: BTreeMap<Handle, Vec<usize>>,
+    /// The handles that `describe` last gave out.
+    described: Vec<Handle>,
 }
 
 /// Where in a capture an event was recorded.
@@ -150,7 +152,8 @@ pub fn begin(stream: Handle, mode: u32) -> Result {
     require(!state.is_capturing(origin), ILLEGAL_STATE)?;
     let (handle, context, thread) = (state.new_handle(), state.current()?.0, this_thread());
     let (nodes, tails) = (Vec::new(), [(origin, Vec::new())].into());
-    state.captures.insert(handle, Capture { context, origin, thread, mode, invalidated: false, nodes, tails });
+    let capture = Capture { context, origin, thread, mode, invalidated: false, nodes, tails, described: Vec::new() };
+    state.captures.insert(handle, capture);
     Ok(())
 }
 
@@ -175,4 +178,26 @@ pub fn status(stream: Handle, out: Out<u32>) -> Result {
     let state = healthy()?;
     let capture = state.capture_of(state.stream(stream)?);
     out.set(capture.map_or(0, |capture| 1 + u32::from(state.captures[&capture].invalidated)))
+}
+
+/// `status`, and for an active capture its id and the nodes that the stream's next would follow. Only the first output
+/// is needed. The graph cannot be had before the capture ends.
+pub fn describe(
+    stream: Handle,
+    out: Out<u32>,
+    id: Out<u64>,
+    graph: Out<Handle>,
+    nodes: Out<usize>,
+    count: Out<usize>,
+) -> Result {
+    require(graph.check().is_err(), NOT_SUPPORTED)?;
+    status(stream, out)?;
+    let mut state = healthy()?;
+    let handle = state.capture_of(stream);
+    let Ok(capture) = state.valid_capture(handle) else { return Ok(()) };
+    capture.described = capture.tails[&stream].iter().map(|&at| capture.nodes[at].handle).collect();
+    let _ = id.set(handle.unwrap_or_default() as u64);
+    let _ = nodes.set(capture.described.as_ptr().expose_provenance());
+    let _ = count.set(capture.described.len());
+    Ok(())
 }

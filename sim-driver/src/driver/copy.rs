@@ -71,6 +71,9 @@ unsafe fn transfer(device: u64, host: *mut u8, len: usize, upload: bool, stream:
         let (to, from) = if upload { (device, host as u64) } else { (host as u64, device) };
         return state.enqueue(stream, Work::Copy { to, from, len });
     }
+    if state.is_capturing(stream) {
+        return state.capture(stream, Work::Pageable { device, host: host as u64, len, is_upload: upload });
+    }
     state.check_uncaptured(stream)?;
     let staged = upload && !synchronous && len <= STAGED_UP_TO;
     if staged {

@@ -1,4 +1,4 @@
-//! Adding nodes to a graph, and changing those of an executable one. Copies and fills have one dimension.
+//! Adding nodes to a graph, describing them, and changing those of an executable one. Copies and fills have one dimension.
 
 #![allow(private_bounds)]
 
@@ -41,6 +41,7 @@ pub struct Copy {
 }
 
 #[repr(C)]
+#[derive(Default)]
 pub(super) struct End {
     pub offset: u64,
     pub y_z_and_level: [usize; 3],
@@ -93,6 +94,47 @@ impl Parameters for Fill {
         require(self.value.unbounded_shr(8 * self.size) == 0, INVALID_VALUE)?;
         copy::describe_fill(self.to, self.value, self.size as usize, self.count)
     }
+}
+
+fn work_of(state: &State, node: Handle) -> Result<&Work> {
+    let graphs = state.graphs.values().filter(|graph| graph.source.is_none());
+    let found = graphs.flat_map(|graph| &graph.nodes).find(|known| known.handle == node);
+    found.map(|node| &node.work).ok_or_else(|| state.unknown("node", node, INVALID_VALUE))
+}
+
+/// Gives a `CUgraphNodeType`.
+pub fn kind(node: Handle, out: Out<u32>) -> Result {
+    out.set(match work_of(&*healthy()?, node)? {
+        Work::Kernel { .. } => 0,
+        Work::Copy { .. } | Work::Pitched(_) | Work::Pageable { .. } => 1,
+        Work::Fill { .. } => 2,
+        Work::Write { .. } => 12,
+    })
+}
+
+/// Of a pitched copy, it gives only the first row.
+pub fn describe_copy(node: Handle, out: Out<Copy>) -> Result {
+    let state = healthy()?;
+    let (to, from, len) = match *work_of(&state, node)? {
+        Work::Copy { to, from, len }
+        | Work::Pageable { device: to, host: from, len, is_upload: true }
+        | Work::Pageable { device: from, host: to, len, is_upload: false } => (to, from, len),
+        Work::Pitched(ref pitched) => pitched.first_row(),
+        _ => return Err(INVALID_VALUE.into()),
+    };
+    let end = |address| match state.block_at(address).and_then(|block| block.region.device) {
+        Some(_) => End { memory_type: DEVICE, device: address, ..End::default() },
+        None => End { memory_type: HOST, host: address, ..End::default() },
+    };
+    out.set(Copy { from: end(from), to: end(to), len, height_and_depth: [1, 1] })
+}
+
+/// The one attribute that is known is the type of memory. Pageable memory has none.
+pub fn pointer_attribute(out: Out<u32>, attribute: u32, address: u64) -> Result {
+    const MEMORY_TYPE: u32 = 2;
+    require(attribute == MEMORY_TYPE, NOT_SUPPORTED)?;
+    let device = healthy()?.block_at(address).ok_or(INVALID_VALUE)?.region.device;
+    out.set(if device.is_some() { DEVICE } else { HOST })
 }
 
 fn position(state: &mut State, graph: Handle, node: Handle) -> Result<usize> {

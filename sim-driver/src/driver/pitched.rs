@@ -54,6 +54,11 @@ impl Pitched {
         Job::Sequence(rows.map(|at| Job::Copy { to: part(to, self.to, at), from: part(from, self.from, at) }).collect())
     }
 
+    /// Its destination, its source and its size.
+    pub(super) fn first_row(&self) -> (u64, u64, usize) {
+        (self.to.start, self.from.start, self.size[0])
+    }
+
     /// For memory that the device reaches.
     pub(super) fn job(&self, state: &State) -> Result<Job> {
         let span = |end: Rows| state.device_span(end.start, end.extent(self.size));

@@ -9,12 +9,14 @@ use super::worker::Job;
 use crate::abi::Handle;
 use crate::counters::SoFar;
 use crate::ptx;
+use crate::region::{Region, Span};
 use crate::status::*;
 
 #[derive(Clone)]
 pub(super) enum Work {
     Copy { to: u64, from: u64, len: usize },
     Pitched(Pitched),
+    Pageable { device: u64, host: u64, len: usize, is_upload: bool },
     Fill { to: u64, len: usize, pattern: u32 },
     Write { to: u64, size: usize, value: u64 },
     Kernel { function: Handle, shape: ptx::Shape, arguments: Vec<u8> },
@@ -32,6 +34,14 @@ impl State {
                 job
             }
             Work::Pitched(ref pitched) => pitched.job(self)?,
+            Work::Pageable { device, host, len, is_upload } => {
+                // SAFETY: whoever captures such a copy must keep the memory for as long as the graph is launched.
+                let on_host = Span::whole(unsafe { Region::borrowed(host as *mut u8, len) });
+                match (self.local_span(device, len)?, is_upload) {
+                    (to, true) => Job::Copy { to: writable(to)?, from: on_host },
+                    (from, false) => Job::Copy { to: on_host, from },
+                }
+            }
             Work::Fill { to, len, pattern } => Job::Fill { to: writable(self.local_span(to, len)?)?, pattern },
             Work::Write { to, size, value } => Job::Write { to: writable(self.local_span(to, size)?)?, value },
             Work::Kernel { function, shape, ref arguments } => {

@@ -18,10 +18,14 @@ use super::context::Context;
 use super::stream::Stream;
 use crate::gate;
 use crate::model::error::{Error, Result, error, fail};
-use crate::model::library::{Item, Library, MAX_RESULT_BYTES, split_number};
+use crate::model::library::{Capture, Item, Library, MAX_RESULT_BYTES, split_number};
+use crate::model::text::without_middle;
 use crate::model::work::command::{Invocation, Purpose};
 use crate::os::lock::Lock;
 use crate::os::{crash, library};
+
+/// So that it fits in the last error, after the function's name.
+const MAX_FAILURE_BYTES: usize = 3300;
 
 /// One executor's.
 #[derive(Default)]
@@ -67,9 +71,19 @@ impl Function {
         &self.0[self.1].title
     }
 
+    /// Says that the failure is this function's.
+    pub fn blame(&self, Error { status, message }: Error) -> Error {
+        Error { status, message: format!("{} failed: {}", self.title(), without_middle(&message, MAX_FAILURE_BYTES)) }
+    }
+
+    /// Whether its export says that all it does is issue work to its stream.
+    pub(super) fn may_be_captured(&self) -> bool {
+        matches!(&self.0[self.1].code, Code::Native(function) if function.capture == Capture::Always)
+    }
+
     pub fn takes_stream(&self) -> bool {
         match &self.0[self.1].code {
-            Code::Native(function) => function.takes_stream(),
+            Code::Native(function) => function.capture != Capture::Never,
             Code::Tvm(_) => true,
         }
     }

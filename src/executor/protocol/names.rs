@@ -17,7 +17,8 @@ use crate::model::kernel::shape::Shape;
 use crate::model::library::{Library, split_number};
 use crate::model::loss::{MAX_SUSPECTS, Suspect};
 use crate::model::text::without_middle;
-use crate::model::work::command::{Command, Launch};
+use crate::model::work::command::Command;
+use crate::model::work::graph::Step;
 use crate::model::work::pointers::Pointers;
 use crate::model::work::request::Resource;
 use crate::os::clock::Time;
@@ -37,6 +38,8 @@ pub struct Names {
     pub streams: BTreeMap<u64, NamedStream>,
     pub modules: BTreeMap<u64, Arc<[Kernel]>>,
     pub libraries: BTreeMap<u32, Arc<Library>>,
+    /// By number.
+    pub graphs: BTreeMap<u64, NamedGraph>,
     /// What each durable buffer is called, by its addresses.
     pub durables: RangeMap<u64, String>,
     /// Once the device is lost. Longest running first.
@@ -50,11 +53,18 @@ pub struct NamedStream {
     pub queue: Arc<Queue>,
 }
 
+pub struct NamedGraph {
+    /// Its label in quotes, or its id.
+    pub name: String,
+    pub steps: Vec<Step>,
+}
+
 impl Names {
     pub fn forget(&mut self, resource: Resource) {
         match resource {
             Resource::Stream(number) => drop(self.streams.remove(&number)),
             Resource::Module(module) => drop(self.modules.remove(&module)),
+            Resource::Graph(number) => drop(self.graphs.remove(&number)),
             Resource::Durable { address, bytes } => self.durables.remove(address..address + bytes.max(1)),
             _ => {}
         }
@@ -101,14 +111,11 @@ impl Names {
         };
         for NamedStream { queue, .. } in self.streams.values().filter(|_| !self.durables.is_empty()) {
             queue.each_unfinished(|command| {
-                match command {
+                self.each_step(command, |step| match step {
                     Command::Launch(launch, pointers) => add(launch.parameters, pointers),
-                    Command::Replay(all) => {
-                        Launch::each_in(all.launches).for_each(|it| add(it.parameters, <_>::default()))
-                    }
                     Command::Function(call) => add(call.parameters, call.pointers),
                     _ => {}
-                }
+                });
                 true
             });
         }
@@ -123,23 +130,42 @@ impl Names {
         }
     }
 
+    fn graph_of(&self, command: Command<'_>) -> Option<&NamedGraph> {
+        let (Command::Graph { graph, .. } | Command::Capture { graph, .. }) = command else { return None };
+        self.graphs.get(&graph)
+    }
+
+    /// Shows `visit` the steps of a job or a graph, and any other command as it is.
+    fn each_step(&self, command: Command<'_>, mut visit: impl FnMut(Command<'_>)) {
+        match (command, self.graph_of(command)) {
+            (_, Some(graph)) => graph.steps.iter().map(Step::command).for_each(visit),
+            (Command::Replay(all), _) => all.steps().0.for_each(visit),
+            _ => visit(command),
+        }
+    }
+
     /// Names the first unfinished kernel or function or, if there is none, the first other command.
     fn describe(&self, NamedStream { id, label, queue }: &NamedStream) -> Option<(Suspect, String)> {
         // A function has no shape.
         let mut launches: Vec<(u64, Option<Shape>)> = Vec::new();
-        let mut other = None;
+        let (mut other, mut graph) = (None, None);
         queue.each_unfinished(|command| {
+            let was_first = launches.is_empty();
             let mut add = |function, shape: Option<Shape>| {
-                if launches.iter().all(|known| (known.0, known.1.is_some()) != (function, shape.is_some())) {
+                let is_other =
+                    |known: &(u64, Option<Shape>)| (known.0, known.1.is_some()) != (function, shape.is_some());
+                if launches.len() <= MAX_LATER && launches.iter().all(is_other) {
                     launches.push((function, shape));
                 }
             };
-            match command {
+            self.each_step(command, |step| match step {
                 Command::Launch(launch, _) => add(launch.function, Some(launch.shape)),
-                Command::Replay(all) => all.steps().0.for_each(|launch| add(launch.function, Some(launch.shape))),
                 Command::Function(call) => add(call.function, None),
-                _ if other.is_none() => other = describe_other(command),
+                _ if other.is_none() => other = describe_other(step),
                 _ => {}
+            });
+            if was_first && !launches.is_empty() {
+                graph = self.graph_of(command);
             }
             launches.len() <= MAX_LATER
         });
@@ -161,7 +187,8 @@ impl Names {
             since => Some(Time(since).elapsed().as_millis() as u64),
         };
         let state = running_ms.map_or("not yet started".to_owned(), |ms| format!("unfinished after {ms} ms"));
-        let mut text = format!("{} on stream {stream}, {state}", first.or(other)?);
+        let graph = graph.map(|it| format!(" in the graph {}", without_middle(&it.name, MAX_LABEL_BYTES)));
+        let mut text = format!("{}{} on stream {stream}, {state}", first.or(other)?, graph.unwrap_or_default());
         if let Some(later @ [_, ..]) = names.get(1..) {
             text += &format!(", then {}", Vec::from_iter(later.iter().map(|name| format!("{name:?}"))).join(", "));
         }

@@ -186,17 +186,24 @@ impl Writer {
         self.tail
     }
 
-    /// Adds whole records, or none of them; the error is how far `done` must come before they fit.
-    pub fn push(&mut self, records: &[u8]) -> Result<(), u64> {
-        assert!(records.len() as u64 <= CAPACITY, "records larger than a queue");
-        let end = self.tail + records.len() as u64;
-        let needed = end.saturating_sub(CAPACITY);
+    /// The error is how far `done` must come before so many bytes fit.
+    #[inline(always)]
+    pub fn make_room(&mut self, bytes: usize) -> Result<(), u64> {
+        assert!(bytes as u64 <= CAPACITY, "records larger than a queue");
+        let needed = (self.tail + bytes as u64).saturating_sub(CAPACITY);
         if self.done < needed {
             self.done = self.queue.reuse();
             if self.done < needed {
                 return Err(needed);
             }
         }
+        Ok(())
+    }
+
+    /// Adds whole records, or none of them; the error is that of `make_room`.
+    pub fn push(&mut self, records: &[u8]) -> Result<(), u64> {
+        self.make_room(records.len())?;
+        let end = self.tail + records.len() as u64;
         let [(first, count), (second, rest)] = self.queue.spans(self.tail, records.len());
         // SAFETY: the spans are in the ring, and the reader is done with them and will not look until the tail moves.
         unsafe {

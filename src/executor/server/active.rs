@@ -16,7 +16,7 @@ use crate::engine::Issued;
 use crate::executor::protocol::queue::{Reader, Record};
 use crate::executor::protocol::record::decode;
 use crate::model::error::Result;
-use crate::model::work::command::{Command, Mark, STAGING_BLOCK_BYTES};
+use crate::model::work::command::{Command, Mark};
 use crate::os::clock::Time;
 
 /// Unfinished entries in a driver stream. The driver blocks its caller at 1,021.
@@ -132,9 +132,15 @@ impl Active {
             self.entries += match command {
                 Command::After(mark) if self.follow(shared, mark)? => 1,
                 Command::After(_) => break,
-                Command::Call | Command::Function(_) if self.lend(shared, command, &record)? => break,
-                Command::Call | Command::Function(_) => caller::ENTRIES,
-                Command::Replay(all) if self.feed.queue.failures.latest() > all.since => 0,
+                Command::Replay(all) if !self.is_lent() && self.feed.queue.failures.latest() > all.since => 0,
+                _ if self.is_lent() || self.may_block(shared, command)? => match self.lend(shared, command, &record)? {
+                    true => break,
+                    false => caller::ENTRIES,
+                },
+                Command::Graph { graph, scalars } => {
+                    let never = |_: Command<'_>| unreachable!("all its steps were captured");
+                    shared.graphs.with(graph, |graph| graph.launch(shared, &self.feed, scalars, record.end, never))?
+                }
                 Command::Durable { address, bytes, has_more } => {
                     self.expect_write(shared, address, bytes, has_more);
                     0
@@ -164,13 +170,25 @@ impl Active {
         Ok((self.reader.position, self.sliced) != start)
     }
 
+    /// Whether the command is one that the stream must be lent for.
+    #[inline(always)]
+    fn may_block(&self, shared: &Shared, command: Command<'_>) -> Result<bool> {
+        Ok(match command {
+            Command::Call | Command::Function(_) | Command::Capture { .. } => true,
+            Command::Graph { graph, .. } => shared.graphs.may_block(graph),
+            // SAFETY: as in `give_to_driver`.
+            Command::Replay(all) => all.has_functions && !unsafe { self.feed.stream.can_replay(all.commands) }?,
+            _ => false,
+        })
+    }
+
     /// Issues the command that ends at `end`, and gives the entries that it took.
     fn give_to_driver(&self, shared: &Shared, command: Command<'_>, end: u64) -> Result<u64> {
         // SAFETY: the host checked the command, and destroys nothing that it uses until `done` has passed it.
         match unsafe { self.through_opening(shared, command) } {
             Ok(entries) => {
                 if shared.channel.has_spoilt() {
-                    self.spread(shared, command, end);
+                    self.feed.spread(shared, command, end);
                 }
                 Ok(entries)
             }
@@ -198,26 +216,9 @@ impl Active {
         // SAFETY: as in `give_to_driver`, and the slice lies within the copy.
         unsafe { self.through_opening(shared, slice) }?;
         if is_whole && shared.channel.has_spoilt() {
-            self.spread(shared, copy, end);
+            self.feed.spread(shared, copy, end);
         }
         Ok(is_whole)
-    }
-
-    /// Follows what is spoilt through a command, and tells whoever reads it.
-    #[cold]
-    fn spread(&self, shared: &Shared, command: Command<'_>, end: u64) {
-        let Some(error) = shared.change_spoilt(|spoilt| spoilt.follow(command)) else { return };
-        if let Some(download) = command.copying()
-            && let block = download.to.wrapping_sub(shared.staging.load(Relaxed)) / STAGING_BLOCK_BYTES as u64
-            && let Some(cell) = shared.channel.downloads.get(block as usize)
-        {
-            cell.set(0, &error);
-            // The host will use this part of staging for something else.
-            shared.change_spoilt(|spoilt| spoilt.clear(download.written()));
-        } else {
-            // The host reads pinned memory without a call, so only its wait can tell it.
-            self.feed.queue.failures.push(end, &error);
-        }
     }
 
     /// Has the GPU hold this stream until the mark. Gives `false` if the other stream has not been issued that far.
@@ -232,17 +233,18 @@ impl Active {
         self.feed.stream.follow(&other.stream, mark.position)
     }
 
-    /// Lends the stream for a stream call or a function, and says whether it has yet to be given back.
+    /// Lends the stream to the host or to its caller, and says whether it has yet to be given back.
     fn lend(&mut self, shared: &Arc<Shared>, command: Command<'_>, record: &Record<'_>) -> Result<bool> {
         let end = record.end;
         if self.loan == Loan::None {
             self.checkpoint()?;
             self.feed.queue.reached.publish(end, &shared.channel.progress);
             self.loan = Loan::Command;
-            if let Command::Function(_) = command {
+            if command != Command::Call {
                 // It may end the worker before this thread has done anything more.
                 let _ = self.feed.queue.running_since.compare_exchange(0, Time::now().0, Relaxed, Relaxed);
-                let whole = (self.finished == self.checkpointed).then_some(self.finished);
+                let is_lone_function = matches!(command, Command::Function(_)) && self.finished == self.checkpointed;
+                let whole = is_lone_function.then_some(self.finished);
                 let place = self.reader.position..end;
                 if caller::hand_over(shared, &self.feed, self.number, record.bytes, place, whole)? && whole.is_some() {
                     self.loan = Loan::Stream { from: end };

@@ -6,6 +6,7 @@
 pub mod abort;
 mod active;
 mod feeder;
+mod graphs;
 mod library;
 pub mod local;
 mod pageable;

@@ -101,6 +101,7 @@ impl Service {
             spoilt: <_>::default(),
             slabs: <_>::default(),
             libraries: <_>::default(),
+            graphs: <_>::default(),
             in_library: <_>::default(),
         };
         Self {

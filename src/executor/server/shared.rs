@@ -7,12 +7,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
+use super::graphs::Graphs;
 use super::spoilt::Spoilt;
 use crate::engine::{Context, Issued, Libraries, Opening, Slabs, Stamps, Stream};
 use crate::executor::protocol::board::{bit_of, lane_of};
 use crate::executor::protocol::channel::Channel;
 use crate::executor::protocol::queue::{Queue, Writer};
 use crate::model::error::Result;
+use crate::model::work::command::{Command, STAGING_BLOCK_BYTES};
 use crate::os::bell::Bell;
 use crate::os::clock::Time;
 use crate::os::lock::{Lock, rank};
@@ -32,6 +34,23 @@ pub struct Feed {
 }
 
 impl Feed {
+    /// Follows what is spoilt through a command, and tells whoever reads it.
+    #[cold]
+    pub fn spread(&self, shared: &Shared, command: Command<'_>, end: u64) {
+        let Some(error) = shared.change_spoilt(|spoilt| spoilt.follow(command)) else { return };
+        if let Some(download) = command.copying()
+            && let block = download.to.wrapping_sub(shared.staging.load(Relaxed)) / STAGING_BLOCK_BYTES as u64
+            && let Some(cell) = shared.channel.downloads.get(block as usize)
+        {
+            cell.set(0, &error);
+            // The host will use this part of staging for something else.
+            shared.change_spoilt(|spoilt| spoilt.clear(download.written()));
+        } else {
+            // The host reads pinned memory without a call, so only its wait can tell it.
+            self.queue.failures.push(end, &error);
+        }
+    }
+
     /// Tells the host that the GPU has come this far, and gives the time.
     pub fn publish(&self, shared: &Shared, finished: Issued, is_running: bool) -> Time {
         self.queue.commands_done.store(finished.commands, Relaxed);
@@ -96,6 +115,7 @@ pub struct Shared {
     pub spoilt: Lock<Spoilt>,
     pub slabs: Slabs,
     pub libraries: Libraries,
+    pub graphs: Graphs,
     pub results: Lock<Writer, { rank::RESULTS }>,
     /// By the thread's id. It is kept only for a watchdog.
     pub in_library: Lock<BTreeMap<u32, InLibrary>>,
@@ -115,8 +135,14 @@ impl Shared {
         self.context.synchronize()
     }
 
-    /// Runs a library's code on this thread, where the observer can see it.
+    /// Runs a library's code on this thread, at a time when nothing is being captured.
     pub fn run_library<T>(&self, queue: Option<&Arc<Queue>>, body: impl FnOnce() -> T) -> T {
+        let _busy = self.context.library_code.await_entry();
+        self.observe(queue, body)
+    }
+
+    /// Runs a library's code on this thread, where the observer can see it.
+    pub fn observe<T>(&self, queue: Option<&Arc<Queue>>, body: impl FnOnce() -> T) -> T {
         if !self.is_watched {
             return body();
         }

@@ -122,7 +122,7 @@ impl Spoilt {
                 }
             }
             Resource::Object(number) => self.clear(self.buffer_at(OBJECTS.start + number)),
-            Resource::Stream(_) | Resource::Stamp(_) | Resource::Slab(_) => {}
+            Resource::Stream(_) | Resource::Stamp(_) | Resource::Slab(_) | Resource::Graph(_) => {}
         }
     }
 
@@ -134,8 +134,12 @@ impl Spoilt {
 
     /// Takes in a command that the driver refused. A pool's launches have buffers that no one else reads.
     pub fn refuse(&mut self, command: Command<'_>, error: &Error) {
-        if let Command::Launch(launch, pointers) = command {
-            self.compute(Some(launch.function), pointers.each_in(launch.parameters), Some(error));
+        match command {
+            Command::Launch(launch, pointers) => {
+                self.compute(Some(launch.function), pointers.each_in(launch.parameters), Some(error));
+            }
+            Command::Function(call) => _ = self.compute(None, call.pointers.each_in(call.parameters), Some(error)),
+            _ => self.spoil_anew(command.written(), error),
         }
     }
 
@@ -145,6 +149,7 @@ impl Spoilt {
             Command::Launch(launch, pointers) => {
                 return self.compute(Some(launch.function), pointers.each_in(launch.parameters), None);
             }
+            Command::Function(call) => return self.compute(None, call.pointers.each_in(call.parameters), None),
             Command::Upload { to, from, bytes } => self.overwrite(to..to + bytes, self.cause_in(from..from + bytes)),
             Command::Copy { to, from, bytes } => self.overwrite(to..to + bytes, self.cause_in(self.buffer_at(from))),
             Command::Download { to, from, bytes } => {
@@ -163,11 +168,11 @@ impl Spoilt {
             }
             Command::Fill { to, bytes, .. } | Command::Accept { to, bytes } => self.clear(to..to + bytes),
             Command::Spoil { to, bytes, status, message } => {
-                let cause = self.new_cause(&Error { status, message: message.to_owned() });
-                self.spoil(to..to + bytes, &cause);
+                self.spoil_anew(to..to + bytes, &Error { status, message: message.to_owned() });
             }
             Command::Replay(_)
-            | Command::Function(_)
+            | Command::Capture { .. }
+            | Command::Graph { .. }
             | Command::Stamp(_)
             | Command::After(_)
             | Command::Call
@@ -260,6 +265,11 @@ impl Spoilt {
         self.failures += 1;
         let error = Error { status: error.status, message: start_of(&error.message, MAX_CAUSE_BYTES).into() };
         Cause { serial: self.failures, error: Arc::new(error), variable: None }
+    }
+
+    fn spoil_anew(&mut self, range: Range<u64>, error: &Error) {
+        let cause = self.new_cause(error);
+        self.spoil(range, &cause);
     }
 
     /// Bytes that are spoilt already keep their cause.

@@ -33,6 +33,16 @@ impl<'k> Use<'k> {
         in_argument(error, self.kernel, self.index, self.kernel.parameters.as_deref().map_or(0, <[_]>::len))
     }
 
+    /// Says which argument an error of its own is about.
+    pub fn blame(self, error: Error) -> Error {
+        self.explain(after_colon(error))
+    }
+
+    /// Of a scalar that it takes.
+    pub fn bytes(self) -> usize {
+        if self.is_tagged() { 2 * size_of::<u64>() } else { self.place().bytes as usize }
+    }
+
     /// Checks what a run's buffer holds against what the pointer in the gap points to.
     pub fn check_buffer(self, buffer: (Role, u32), holds: Element, wanted: Element) -> Result<()> {
         if holds.suits(wanted) { Ok(()) } else { Err(self.explain(wrong_element(buffer, holds, wanted))) }
@@ -62,7 +72,7 @@ impl<'k> Use<'k> {
         let (here, first) = (self.place(), earlier.place());
         let classes = [here.class.in_ptx(), first.class.in_ptx()];
         if here.bytes != first.bytes || classes[0] != classes[1] && !classes.contains(&Class::Opaque) {
-            fail!(InvalidArgument, "scalar {scalar} is {here} here, but {first} earlier in the job");
+            fail!(InvalidArgument, "scalar {scalar} is {here} here, but {first} earlier");
         }
         Ok(())
     }
@@ -96,7 +106,7 @@ pub fn put_scalar<'a, 'k>(scalar: impl Given<'a>, uses: impl Iterator<Item = Use
         }
         if at > start {
             if to[start..at] != to[at..] {
-                return Err(explain(error!(InvalidArgument, " would be other bytes than earlier in the job")));
+                return Err(explain(error!(InvalidArgument, " would be other bytes than for an earlier parameter")));
             }
             to.truncate(at);
         }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::error::{Error, Result, error, fail};
 use crate::model::kernel::Kernel;
 use crate::model::kernel::ctype::{CType, Declaration, MAX_DEPTH, Parts};
-use crate::model::kernel::parameter::Class;
+use crate::model::kernel::parameter::{Access, Class};
 
 /// Each of a function's parameters starts at a multiple of this.
 pub const ALIGNMENT: u32 = 16;
@@ -36,6 +36,17 @@ pub struct Function {
     pub names: Vec<(String, String)>,
     /// The type of the object that it returns.
     pub makes: Option<u32>,
+    pub capture: Capture,
+}
+
+/// When a function's work may be put in a graph, which then repeats that without the function's host code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Capture {
+    /// It takes no stream.
+    Never,
+    IfRecorded,
+    /// Its export says so.
+    Always,
 }
 
 /// Of the number by which commands name a function: the library's number, and the function's index in it.
@@ -54,7 +65,7 @@ impl Library {
     /// Whether a sound executor could have described it. The host relies on all that is checked here.
     pub fn is_sound(&self) -> bool {
         let is_type = |index: u32| (index as usize) < self.types.len();
-        self.functions.iter().all(|Function { signature, names, makes }| {
+        self.functions.iter().all(|Function { signature, names, makes, .. }| {
             let parameters = signature.parameters.as_deref().unwrap_or_default();
             signature.is_function
                 && signature.is_sound()
@@ -85,6 +96,17 @@ impl Library {
         self.functions.binary_search_by(|function| function.signature.name.as_str().cmp(name)).ok()
     }
 
+    /// Whether a job may capture the function unasked. What it does must not depend on an object that could change.
+    pub fn may_capture(&self, index: usize) -> bool {
+        fn classes(function: &Function) -> impl Iterator<Item = Class> {
+            function.signature.parameters.iter().flat_map(|all| all.iter()).map(|parameter| parameter.class)
+        }
+        let can_change = |of| self.functions.iter().flat_map(classes).any(|it| it == Class::Object(Access::Write, of));
+        let function = &self.functions[index];
+        function.capture == Capture::Always
+            && !classes(function).any(|class| matches!(class, Class::Object(_, of) if can_change(of)))
+    }
+
     /// The error for giving one of its objects to a function of `other`.
     pub fn is_not(&self, other: &Self) -> Error {
         let (ours, theirs) = (&self.path, &other.path);
@@ -106,6 +128,7 @@ impl Library {
             ours.signature.name == theirs.signature.name
                 && ours.signature.parameters == theirs.signature.parameters
                 && ours.makes == theirs.makes
+                && ours.capture == theirs.capture
         };
         self.functions.len() == other.functions.len() && self.functions.iter().zip(&other.functions).all(is_like)
     }

@@ -3,6 +3,8 @@
 //! They are serialised. An address or driver handle here is a number that the executor gave out and that means
 //! something only to it; nothing points into the host's heap.
 
+use std::ops::Range;
+
 use serde::ser::SerializeTuple;
 use serde::{Deserialize, Serialize};
 
@@ -85,39 +87,39 @@ impl<'de: 'a, 'a> Deserialize<'de> for Launch<'a> {
 
 impl<'a> Launch<'a> {
     /// Adds it to the bytes of a `Command::Replay`.
-    pub fn append_to(&self, launches: &mut Vec<u8>) {
-        append(launches, self);
+    pub fn append_to(&self, commands: &mut Vec<u8>) {
+        append(commands, &Command::Launch(*self, Pointers::default()));
     }
 
-    /// The launches of a `Command::Replay`, as far as they can be read.
-    pub fn each_in(mut launches: &'a [u8]) -> impl Iterator<Item = Self> + Clone {
-        std::iter::from_fn(move || {
-            let launch;
-            (launch, launches) = postcard::take_from_bytes(launches).ok()?;
-            Some(launch)
-        })
+    /// The launches among the commands of a `Command::Replay`.
+    pub fn each_in(commands: &'a [u8]) -> impl Iterator<Item = Self> + Clone {
+        Command::each_in(commands)
+            .filter_map(|it| if let Command::Launch(launch, _) = it { Some(launch) } else { None })
     }
 }
 
-/// Launches of a job that the stream is likely to be given again, with few changes, and so worth making a graph of.
-/// They are whole runs, or the part of one that lies between its functions.
+/// Commands of a job that the stream is likely to be given again, with few changes, and so worth making a graph of.
+/// They are whole runs, or the part of one that lies between functions that may not be captured.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Replay<'a> {
     /// Our own kernel, with which each run starts and ends. It moves the run's data.
     pub mover: u64,
     /// Where the run began. The command is passed over if one has failed since.
     pub since: u64,
+    pub has_functions: bool,
+    /// Launches, and calls of functions.
     #[serde(serialize_with = "as_block")]
-    pub launches: &'a [u8],
+    pub commands: &'a [u8],
 }
 
 impl<'a> Replay<'a> {
     /// The job's steps, and how many runs of them it has.
-    pub fn steps(self) -> (impl Iterator<Item = Launch<'a>> + Clone, usize) {
-        let all = Launch::each_in(self.launches);
-        let is_mover = move |launch: &Launch<'_>| launch.function == self.mover;
+    pub fn steps(self) -> (impl Iterator<Item = Command<'a>> + Clone, usize) {
+        let all = Command::each_in(self.commands);
+        let is_mover =
+            move |it: &Command<'_>| matches!(it, Command::Launch(launch, _) if launch.function == self.mover);
         let runs = all.clone().filter(is_mover).count() / 2;
-        (all.skip_while(is_mover).take_while(move |launch| !is_mover(launch)), runs.max(1))
+        (all.skip_while(is_mover).take_while(move |step| !is_mover(step)), runs.max(1))
     }
 }
 
@@ -200,9 +202,29 @@ pub enum Command<'a> {
         to: u64,
         bytes: u64,
     },
+    /// Has the stream's caller capture a graph's steps. It may wait for other functions until the deadline.
+    Capture {
+        graph: u64,
+        deadline: u64,
+    },
+    /// Launches a graph that has been captured.
+    Graph {
+        graph: u64,
+        #[serde(serialize_with = "as_block")]
+        scalars: &'a [u8],
+    },
 }
 
-impl Command<'_> {
+impl<'a> Command<'a> {
+    /// Those that `append` has written, as far as they can be read.
+    pub fn each_in(mut bytes: &'a [u8]) -> impl Iterator<Item = Self> + Clone {
+        std::iter::from_fn(move || {
+            let command;
+            (command, bytes) = postcard::take_from_bytes(bytes).ok()?;
+            Some(command)
+        })
+    }
+
     /// For a copy or a fill into the GPU's memory: where it writes, and how many bytes.
     pub fn target(&mut self) -> Option<(&mut u64, u64)> {
         match self {
@@ -213,6 +235,14 @@ impl Command<'_> {
                 Some((to, rows.extent(rows.to)))
             }
             _ => None,
+        }
+    }
+
+    /// The addresses that a copy or a fill writes, with any gaps between its rows. Empty for any other command.
+    pub fn written(&self) -> Range<u64> {
+        match *self {
+            Self::Fill { to, bytes, .. } => to..to + bytes,
+            _ => self.copying().map_or(0..0, Copying::written),
         }
     }
 
@@ -299,8 +329,9 @@ mod tests {
             for &function in functions {
                 Launch { function, shape: Shape::default(), parameters: &[] }.append_to(&mut launches);
             }
-            let (steps, runs) = Replay { mover: 9, since: 0, launches: &launches }.steps();
-            (Vec::from_iter(steps.map(|step| step.function)), runs)
+            let (steps, runs) = Replay { mover: 9, since: 0, has_functions: false, commands: &launches }.steps();
+            let function_of = |step| if let Command::Launch(launch, _) = step { launch.function } else { 0 };
+            (Vec::from_iter(steps.map(function_of)), runs)
         };
         assert_eq!(steps_of(&[9, 1, 2, 1, 9, 9, 1, 2, 1, 9]), (vec![1, 2, 1], 2));
         assert_eq!([steps_of(&[1, 2, 9]), steps_of(&[9])], [(vec![1, 2], 1), (vec![], 1)]);
@@ -314,6 +345,6 @@ mod tests {
         let mut bytes = Vec::new();
         launches.iter().for_each(|launch| launch.append_to(&mut bytes));
         assert_eq!(Vec::from_iter(Launch::each_in(&bytes)), launches);
-        assert_eq!(Launch::each_in(&[4, 1, 2, 3, 4, 0]).next(), None);
+        assert_eq!(Launch::each_in(&[0, 4, 1, 2, 3, 4, 0, 0]).next(), None);
     }
 }

@@ -1,6 +1,7 @@
 //! What the host sends to an executor: commands for a stream, and requests outside any.
 
 pub mod command;
+pub mod graph;
 pub mod pointers;
 pub mod request;
 pub mod rows;

@@ -30,6 +30,14 @@ impl Pointers<'_> {
         }
     }
 
+    /// Adds an address after a function's parameters, for memory that it reaches through an object.
+    pub fn append_word(parameters: &mut Vec<u8>, pointers: &mut Vec<u8>, address: u64, access: Access) {
+        let at = parameters.len().next_multiple_of(size_of::<u64>());
+        Self::append(pointers, at, access, false);
+        parameters.resize(at, 0);
+        parameters.extend(address.to_le_bytes());
+    }
+
     /// An address inside each one's buffer. Any other aligned word may be an address that was given as a number.
     pub fn each_in(self, parameters: &[u8]) -> impl Iterator<Item = (u64, Access)> {
         let mut words = BTreeMap::from_iter((0..parameters.len()).step_by(size_of::<u64>()).map(|at| (at, WRITES)));

@@ -64,6 +64,10 @@ pub enum Request {
     Global {
         module: u64,
     },
+    /// * The region is the graph's steps. `Command::Capture` does the rest.
+    AddGraph {
+        graph: u64,
+    },
     /// Where kernels find pinned memory.
     Mapped {
         address: u64,
@@ -138,6 +142,7 @@ impl Reply {
             | (Request::MakeSlab { .. } | Request::MirrorSlab { .. }, Self::Memory { .. })
             | (Request::Elapsed { .. }, Self::Elapsed { .. })
             | (Request::Trim | Request::MirrorVariable { .. } | Request::Destroy(_), Self::Done)
+            | (Request::AddGraph { .. }, Self::Done)
             | (Request::Close, Self::Closed { .. }) => true,
             _ => false,
         }
@@ -159,6 +164,7 @@ pub enum Resource {
     Module(u64),
     /// What a library's function made, by the number of that call.
     Object(u64),
+    Graph(u64),
     Buffer {
         address: u64,
         bytes: u64,

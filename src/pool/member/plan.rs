@@ -4,7 +4,7 @@ use super::loaded::{Installed, Loaded, missing};
 use crate::model::error::Result;
 use crate::model::kernel::parameter::Access;
 use crate::model::kernel::shape::Shape;
-use crate::model::work::command::Launch;
+use crate::model::work::command::{Command, Launch, Purpose, append};
 use crate::pool::data::job::{Placeholder, Step, same};
 use crate::pool::data::run::Run;
 use crate::runtime::ops::function::{Call, Origin};
@@ -23,8 +23,10 @@ pub struct Plan {
     spans: Vec<(u64, u64)>,
     scalars: (Vec<u8>, Vec<usize>),
     grids: Vec<[u32; 3]>,
+    /// With the calls of functions that may be captured, if it `has_functions`.
     pub launches: Vec<u8>,
-    /// Each with the length of the launches that come before it.
+    pub has_functions: bool,
+    /// The other calls, each with the length of the launches that come before it.
     pub calls: Vec<(usize, Call)>,
 }
 
@@ -50,16 +52,24 @@ impl Plan {
 type Placed<'a> = (&'a Run, u64);
 
 impl Loaded {
-    fn write(&mut self, Plan { launches, calls, .. }: &mut Plan, run: &Run, device: u64, host: u64) -> Result<()> {
+    fn write(&mut self, plan: &mut Plan, run: &Run, device: u64, host: u64) -> Result<()> {
+        let Plan { launches, has_functions, calls, .. } = plan;
         let layout = &*run.layout;
         let [_, outputs, scratch] = layout.start;
         let mut parameters = std::mem::take(&mut self.parameters);
         launches.clear();
         calls.clear();
+        *has_functions = false;
         self.append_copy(launches, device, host, outputs, layout.bytes);
         for (index, step) in run.job.steps.iter().enumerate() {
             let Installed::Module { kernels, .. } = self.get(step.module)? else {
-                calls.push((launches.len(), self.call(step, Some((run, device)))?));
+                let call = self.call(step, Some((run, device)))?;
+                if call.library.may_capture(call.index) {
+                    append(launches, &Command::Function(call.invocation(Purpose::Step { since: u64::MAX })));
+                    *has_functions = true;
+                } else {
+                    calls.push((launches.len(), call));
+                }
                 continue;
             };
             self.fill(step, Some((run, device)), &mut parameters)?;

@@ -150,7 +150,8 @@ impl Workspace {
         }
         // A job that has functions is never batched.
         let since = if self.plans[0].calls.is_empty() { u64::MAX } else { self.stream.position() };
-        let replay = |launches| Command::Replay(Replay { mover: loaded.copy_kernel, since, launches });
+        let has_functions = self.plans[0].has_functions;
+        let replay = |commands| Command::Replay(Replay { mover: loaded.copy_kernel, since, has_functions, commands });
         let mut submitted = 0;
         for (before, call) in &self.plans[0].calls {
             if submitted < *before {

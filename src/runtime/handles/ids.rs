@@ -68,6 +68,11 @@ pub fn check_kind(id: u64, expected: Kind) -> Result<()> {
 #[cold]
 fn wrong_kind(id: u64, expected: &str) -> Error {
     match Kind::of(id) {
+        Some(Kind::Recorder) if expected == Kind::Stream.noun() => error!(
+            Unsupported,
+            "this call cannot be recorded; a graph holds only launches of kernels and functions, fills, and copies \
+             between buffers or pinned memory"
+        ),
         Some(kind) => error!(InvalidArgument, "{expected} is needed, but {id:#x} is {}", kind.noun()),
         None if id == 0 => error!(InvalidArgument, "{expected} is needed, but the id is 0; did making it fail?"),
         None => error!(InvalidArgument, "{expected} is needed, but {id:#x} is not a handle that cuhold has issued"),

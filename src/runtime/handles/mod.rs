@@ -2,6 +2,7 @@
 
 pub mod contents;
 pub mod covered;
+pub mod graph;
 pub mod ids;
 pub mod made;
 pub mod object;

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::contents::Contents;
 use super::covered::Covered;
+use super::graph::{Graph, Recorder};
 use super::made::{Awaiting, Made};
 use super::pinned::Pinned;
 use super::uses::Uses;
@@ -46,6 +47,8 @@ pub enum Object {
     Function(Arc<Library>, usize),
     Made(Box<Made>),
     Result(Box<Awaiting>),
+    Recorder(Box<Recorder>),
+    Graph(Box<Graph>),
     /// Something of a higher layer's, such as a pool. Closing the handle drops it, under the lock.
     Extension(Kind, Box<dyn Any + Send>),
     /// Making an `Arc<[u8]>` would copy the image, and abort if there were no memory.
@@ -183,6 +186,8 @@ impl Object {
             Self::Function(..) => Kind::Function,
             Self::Made(_) => Kind::Object,
             Self::Result(_) => Kind::Result,
+            Self::Recorder(_) => Kind::Recorder,
+            Self::Graph(_) => Kind::Graph,
             Self::Extension(kind, _) => *kind,
             Self::Image(_) => Kind::Image,
             Self::Stale { .. } => unreachable!("no handle is issued for a stale object"),
@@ -203,6 +208,11 @@ impl Object {
             Self::Adopted(adopted) => return Some(Unneeded::Adopted(adopted)),
             Self::Made(made) => return Some((*made).into()),
             Self::Result(result) => return result.made.map(|made| (*made).into()),
+            // The executor has nothing under a recorder's number.
+            Self::Recorder(it) => {
+                return Some(Unneeded::Graph { number: it.number, needs: it.known.into_keys().collect() });
+            }
+            Self::Graph(it) => return Some(Unneeded::Graph { number: it.number, needs: it.held().collect() }),
             Self::Device
             | Self::Library(_)
             | Self::Function(..)
@@ -222,6 +232,11 @@ pub enum Unneeded {
     Adopted(Adopted),
     /// A library's object, and the handles that it needs.
     Made {
+        number: u64,
+        needs: Vec<u64>,
+    },
+    /// The same for a graph.
+    Graph {
         number: u64,
         needs: Vec<u64>,
     },

@@ -20,6 +20,8 @@ pub struct Recipe {
     pub make: Make,
     /// Their numbers.
     pub needs: Vec<u64>,
+    /// Whether what it makes may depend on the contents of those that are buffers.
+    pub reads_needs: bool,
     /// For a buffer, or for a variable's value.
     pub contents: Option<Arc<Contents>>,
     /// For a variable's value: its name. It needs only its module, and the two live and die together.
@@ -51,6 +53,7 @@ impl Recipe {
         Self {
             make: Arc::new(make),
             needs,
+            reads_needs: true,
             contents: None,
             variable: None,
             ordinal: 0,
@@ -74,7 +77,7 @@ impl Recipe {
 }
 
 pub struct Recipes {
-    /// By number. Each has a greater one than those that it needs.
+    /// By number. Each but a recorder's has a greater one than those that it needs.
     pub all: BTreeMap<u64, Recipe>,
     numbers: FxHashMap<u64, u64>,
     /// It grows whenever there is a new one to make.
@@ -102,7 +105,7 @@ impl Recipes {
     }
 
     pub fn contents_needed_by(&self, recipe: &Recipe) -> impl Iterator<Item = &Contents> {
-        recipe.needs.iter().filter_map(|need| self.all.get(need)?.contents.as_deref())
+        recipe.needs.iter().filter(|_| recipe.reads_needs).filter_map(|need| self.all.get(need)?.contents.as_deref())
     }
 
     /// The values of the variables of the module that has this number.
@@ -121,6 +124,14 @@ impl Recipes {
         self.numbers.extend((handle != 0).then_some((handle, self.latest)));
         self.changed.ring();
         self.latest
+    }
+
+    /// Has a recorder's recipe, if it has one, keep that of another handle alive.
+    pub fn add_need(&mut self, recorder: u64, id: u64) {
+        if let (Some(need), Some(recipe)) = (self.number_of(id), self.of_handle(recorder)) {
+            recipe.needs.push(need);
+            self.all.get_mut(&need).expect("an open handle's recipe is there").needed_by += 1;
+        }
     }
 
     /// Passes the recipe of a call's result, if it has one, to the object that the call has made.

@@ -34,7 +34,7 @@ pub struct Table {
     entries: HashMap<u64, Entry, BuildHasherDefault<IdHasher>>,
     /// Apart from the entries, because few handles have one.
     pub labels: FxHashMap<u64, Box<str>>,
-    /// How many objects, adopted or a library's, need each handle, and its entry if it has been closed.
+    /// How many graphs and objects, adopted or a library's, need each handle, and its entry if it has been closed.
     needed: FxHashMap<u64, (usize, Option<Entry>)>,
     pub recipes: Recipes,
     pub slabs: Slabs,
@@ -85,6 +85,11 @@ impl Table {
     /// Like `look`, but it also finds what has been closed, and is still needed.
     pub fn look_at_needed(&self, id: u64) -> Result<&Entry> {
         let entry = self.entries.get(&id).or_else(|| self.needed.get(&id)?.1.as_ref());
+        entry.ok_or_else(|| missing(self.ids, id))
+    }
+
+    pub fn get_needed(&mut self, id: u64) -> Result<&mut Entry> {
+        let entry = self.entries.get_mut(&id).or_else(|| self.needed.get_mut(&id)?.1.as_mut());
         entry.ok_or_else(|| missing(self.ids, id))
     }
 

@@ -124,11 +124,12 @@ impl State {
         self.links.get(&entry.link).is_some_and(|link| link.twins.is_backstage)
     }
 
-    /// Gives a stream's or a durable buffer's id and label to the messages of losses, and to the timeline.
+    /// Gives a stream's, a graph's or a durable buffer's id and label to the messages of losses, and to the timeline.
     pub fn publish_name(&self, id: u64) {
         let Ok(Entry { link, ordinal, object }) = self.table.look(id) else { return };
         let Some(link) = self.links.get(link) else { return };
         let label = self.table.labels.get(&id).map_or("", |label| label);
+        let name = || if label.is_empty() { format!("{id:#x}") } else { format!("{label:?}") };
         let mut names = link.channel.names.lock();
         match object {
             Object::Stream(stream) => {
@@ -138,9 +139,9 @@ impl State {
                 }
             }
             &Object::Buffer(Buffer { address, bytes, owner: None, contents: Some(_), .. }) => {
-                let name = if label.is_empty() { format!("{id:#x}") } else { format!("{label:?}") };
-                names.durables.insert(address..address + bytes.max(1), format!("{name} ({})", Bytes(bytes)));
+                names.durables.insert(address..address + bytes.max(1), format!("{} ({})", name(), Bytes(bytes)));
             }
+            Object::Graph(graph) => names.graphs.get_mut(&graph.number).into_iter().for_each(|it| it.name = name()),
             _ => {}
         }
     }

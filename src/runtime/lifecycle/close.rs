@@ -84,6 +84,8 @@ pub fn discard(state: &mut State, id: u64, Entry { link, object, .. }: Entry) {
         Object::Stream(stream) => vec![link.mark(stream.number)],
         Object::Event(Some(ref recording)) => vec![recording.work.mark],
         Object::Made(ref made) => link.mark_uses(&made.uses),
+        Object::Graph(ref graph) => link.mark_uses(&graph.uses),
+        Object::Recorder(_) => Vec::new(),
         Object::Result(ref result) => {
             link.results.forget(result.number);
             vec![result.end]

@@ -183,7 +183,8 @@ impl Maker {
         let scope = state.link_scope(self.key)?;
         let (recipes, twins) = (&scope.table.recipes, &scope.link.twins);
         for (&number, recipe) in recipes.all.range(next..) {
-            let is_wanted = recipe.ordinal == self.ordinal && !Kind::Result.is_of(recipe.handle);
+            let is_unfinished = matches!(Kind::of(recipe.handle), Some(Kind::Result | Kind::Recorder));
+            let is_wanted = recipe.ordinal == self.ordinal && !is_unfinished;
             // A mirrored copy would fall behind with each write, and the lost worker may still be writing.
             let is_early =
                 || recipe.contents.as_ref().is_some_and(|it| it.slab.is_mirrored) || has_interrupted_writes(recipe);

@@ -20,6 +20,7 @@ impl Link {
                 self.objects.closed += 1;
                 self.note_closed(Resource::Object(number));
             }
+            Unneeded::Graph { .. } => self.objects.closed += 1,
         }
         if marks.is_empty() {
             self.destroy(unneeded);
@@ -117,14 +118,10 @@ impl Link {
         let resource = match unneeded {
             Unneeded::Resource(resource) => resource,
             Unneeded::Adopted(adopted) => return self.guest.destroy(adopted, &self.channel),
-            Unneeded::Made { number, needs } => {
-                self.objects.dying.insert(number, needs);
-                // The supervisor lets go of those when the executor has answered.
-                self.channel.progress.ring();
-                Resource::Object(number)
-            }
+            Unneeded::Made { number, needs } => Resource::Object(self.let_go_later(number, needs)),
+            Unneeded::Graph { number, needs } => Resource::Graph(self.let_go_later(number, needs)),
         };
-        if let Resource::Stream(_) | Resource::Module(_) = resource {
+        if let Resource::Stream(_) | Resource::Module(_) | Resource::Graph(_) = resource {
             // First, because the cause of a loss may need the names that are about to be forgotten.
             self.channel.notice_loss();
             self.channel.names.lock().forget(resource);
@@ -148,6 +145,13 @@ impl Link {
             }
         }
         self.requests.destroy(resource);
+    }
+
+    /// The supervisor lets go of the needs when the executor has destroyed what has this number, which it gives.
+    fn let_go_later(&mut self, number: u64, needs: Vec<u64>) -> u64 {
+        self.objects.dying.insert(number, needs);
+        self.channel.progress.ring();
+        number
     }
 
     /// Takes in the executor's answers, and sends it what can now be destroyed.

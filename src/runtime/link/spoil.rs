@@ -59,6 +59,15 @@ impl Link {
         self.push(stream, after, Some(command))
     }
 
+    /// Has the stream follow every failure, before a command that does not show the host which memory it reaches.
+    pub fn tell_failures(&mut self, stream: u64) -> Poll<()> {
+        if !self.has_failed() {
+            return Poll::Ready(());
+        }
+        let owners = Vec::from_iter(self.failed.keys().copied());
+        self.push_behind_failures(stream, Vec::new(), &owners, Command::Accept { to: 0, bytes: 0 })
+    }
+
     #[cold]
     fn push_behind_failures(
         &mut self,

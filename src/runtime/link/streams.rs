@@ -128,7 +128,9 @@ impl Link {
                     stream.bulk_end = stream.writer.tail();
                 }
             }
-            Some(Command::Launch(..) | Command::Replay(_) | Command::Function(_) | Command::Call) => {
+            Some(
+                Command::Launch(..) | Command::Replay(_) | Command::Function(_) | Command::Call | Command::Graph { .. },
+            ) => {
                 self.launches += 1;
                 stream.latest_launch = (self.launches, stream.writer.tail());
             }
@@ -146,6 +148,27 @@ impl Link {
         if !stream.is_busy {
             stream.is_busy = true;
             self.busy.push(number);
+        }
+        Poll::Ready(())
+    }
+
+    /// Queues all of several commands, which take at most `bytes` bytes, or none of them.
+    pub fn push_all<'a>(
+        &mut self,
+        number: u64,
+        after: &[Mark],
+        bytes: usize,
+        commands: impl Iterator<Item = Command<'a>>,
+    ) -> Poll<()> {
+        if let Poll::Wait(wait) = self.push(number, after, None) {
+            return Poll::Wait(wait);
+        }
+        let stream = self.streams.get_mut(&number).expect("an open stream is in its link");
+        if let Err(position) = stream.writer.make_room(bytes) {
+            return Poll::Wait(Wait::Mark(Mark { stream: number, position }));
+        }
+        for command in commands {
+            assert!(matches!(self.push(number, &[], Some(command)), Poll::Ready(())), "there was room");
         }
         Poll::Ready(())
     }

@@ -1,8 +1,10 @@
 //! Copies and fills that need no memory of the caller's.
 
 use super::pinned_use;
+use super::record;
 use super::stream::submit;
 use crate::model::error::{Result, fail};
+use crate::model::id::Kind;
 use crate::model::work::command::Command;
 use crate::model::work::rows::{Copying, Rows, Way};
 use crate::runtime::handles::object::Buffer;
@@ -83,9 +85,14 @@ pub fn note_use(scope: &Scope<'_>, stream: u64, buffers: impl IntoIterator<Item 
 }
 
 pub fn pinned(stream: u64, direction: Direction, buffer: Place, pinned: Place, bytes: u64) -> Result<()> {
-    submit(stream, |scope, number| {
-        queue_pinned(scope, number, direction, buffer, pinned, Rows::line(bytes), Teller::Wait)
-    })
+    pinned_rows(stream, direction, buffer, pinned, Rows::line(bytes))
+}
+
+pub(super) fn pinned_rows(stream: u64, direction: Direction, buffer: Place, pinned: Place, rows: Rows) -> Result<()> {
+    if Kind::Recorder.is_of(stream) {
+        return record::across(stream, direction, buffer, pinned, rows);
+    }
+    submit(stream, |scope, number| queue_pinned(scope, number, direction, buffer, pinned, rows, Teller::Wait))
 }
 
 pub(super) fn queue_pinned(
@@ -115,10 +122,9 @@ pub(super) fn queue_pinned(
 }
 
 pub fn between(stream: u64, to: Place, from: Place, bytes: u64) -> Result<()> {
-    submit(stream, |scope, number| {
+    write_or_record(stream, to, Some(from), |scope| {
         let target = scope.address_of(to, bytes)?;
         let origin = scope.address_of(from, bytes)?;
-        let command = Command::Copy { to: target, from: origin, bytes };
         if target.abs_diff(origin) < bytes {
             let (to, from) = (to.offset, from.offset);
             fail!(
@@ -126,7 +132,7 @@ pub fn between(stream: u64, to: Place, from: Place, bytes: u64) -> Result<()> {
                 "the ranges of {bytes} bytes at {to} and {from} overlap; copy through another buffer"
             );
         }
-        if bytes == 0 { Ok(Poll::Ready(())) } else { write(scope, number, to.id, Some(from.id), command) }
+        Ok(Command::Copy { to: target, from: origin, bytes })
     })
 }
 
@@ -136,7 +142,7 @@ pub fn fill(stream: u64, to: Place, bytes: u64, value: &[u8]) -> Result<()> {
         fail!(InvalidArgument, "a fill's value has 1, 2, 4 or 8 bytes, not {size}");
     }
     let value = value.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
-    submit(stream, |scope, number| {
+    write_or_record(stream, to, None, |scope| {
         let command = Command::Fill { to: scope.address_of(to, bytes)?, bytes, value, value_bytes: size as u8 };
         if !(to.offset | bytes).is_multiple_of(size) {
             let offset = to.offset;
@@ -145,6 +151,25 @@ pub fn fill(stream: u64, to: Place, bytes: u64, value: &[u8]) -> Result<()> {
                 "the offset {offset} and the size {bytes} must be multiples of the value's {size} bytes"
             );
         }
-        if bytes == 0 { Ok(Poll::Ready(())) } else { write(scope, number, to.id, None, command) }
+        Ok(command)
+    })
+}
+
+/// For a copy or a fill, which `describe` checks and gives.
+pub(super) fn write_or_record(
+    stream: u64,
+    to: Place,
+    from: Option<Place>,
+    describe: impl Fn(&mut Scope<'_>) -> Result<Command<'static>>,
+) -> Result<()> {
+    if Kind::Recorder.is_of(stream) {
+        return record::copy(stream, to, from, describe);
+    }
+    submit(stream, |scope, number| {
+        let command = describe(scope)?;
+        if command.written().is_empty() {
+            return Ok(Poll::Ready(()));
+        }
+        write(scope, number, to.id, from.map(|from| from.id), command)
     })
 }

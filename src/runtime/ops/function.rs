@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use self::durable::recipe_for;
 pub use self::durable::{Origin, make};
-use super::Life;
 use super::guest::MAX_NAMED;
 use super::pinned_use::around_code;
 use super::stream::submit;
+use super::{Life, record};
 use crate::model::argument::layout::lay_out;
 use crate::model::argument::{Arguments, Gap, ObjectName, Target, tagged};
 use crate::model::error::{Error, Result, fail};
@@ -45,6 +45,18 @@ pub struct Call {
     pub durable: Option<Origin>,
 }
 
+impl Call {
+    pub fn invocation(&self, purpose: Purpose) -> Invocation<'_> {
+        Invocation {
+            function: self.library.functions[self.index].signature.function,
+            purpose,
+            argument_count: self.argument_count as u32,
+            parameters: &self.parameters,
+            pointers: Pointers(&self.pointers),
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Manner {
     Launch,
@@ -62,6 +74,9 @@ impl Manner {
 
 /// Gives the result's handle, or 0 if none is wanted.
 pub fn start<'a>(stream: u64, function: u64, arguments: impl Arguments<'a>, manner: Manner) -> Result<u64> {
+    if Kind::Recorder.is_of(stream) && manner == Manner::Launch {
+        return record::code(stream, function, None, arguments).map(|()| 0);
+    }
     let mut result = 0;
     submit(stream, |scope, number| {
         let call = prepare(scope, function, arguments.clone(), manner)?;
@@ -161,12 +176,8 @@ fn queue(scope: &mut Scope<'_>, stream: u64, call: &Call, manner: Manner, result
     let used = || call.named.iter().chain(&needs).copied();
     let (mut after, mut owners) = (Vec::new(), Vec::new());
     let (mut parameters, mut pointers) = (Cow::from(&call.parameters), Cow::from(&call.pointers));
-    let mut add_pointer = |address: u64, access| {
-        let at = parameters.len().next_multiple_of(8);
-        Pointers::append(pointers.to_mut(), at, access, false);
-        parameters.to_mut().resize(at, 0);
-        parameters.to_mut().extend(address.to_le_bytes());
-    };
+    let mut add_pointer =
+        |address, access| Pointers::append_word(parameters.to_mut(), pointers.to_mut(), address, access);
     // Whoever waits for a result is told of its failure. That spoils no object, nor what only an object can reach.
     let inside_objects = if manner.has_result() { Access::Read } else { Access::Write };
     let is_open = |id| scope.table.look(id).is_ok();
@@ -201,13 +212,7 @@ fn queue(scope: &mut Scope<'_>, stream: u64, call: &Call, manner: Manner, result
         Manner::Step(since) => Purpose::Step { since },
         Manner::ForResult(_) => scope.table.make_room().and(scope.table.ids.serial()).map(Purpose::Result)?,
     };
-    let invocation = Invocation {
-        function: function.signature.function,
-        purpose,
-        argument_count: call.argument_count as u32,
-        parameters: &parameters,
-        pointers: Pointers(&pointers),
-    };
+    let invocation = Invocation { parameters: &parameters, pointers: Pointers(&pointers), ..call.invocation(purpose) };
     let launch = scope.link.next_launch();
     let push = |scope: &mut Scope<'_>| scope.link.push_using(stream, &after, &owners, Command::Function(invocation));
     let pushed = around_code(scope, stream, used(), push)?;

@@ -32,7 +32,8 @@ pub fn adopt(device: u64, destructor: Destructor, needs: &[u64]) -> Result<u64> 
                 | Kind::Job
                 | Kind::Ticket
                 | Kind::Image
-                | Kind::Result),
+                | Kind::Result
+                | Kind::Recorder),
             ) => {
                 fail!(InvalidArgument, "{id:#x} is {}, which an adopted object cannot need", kind.noun())
             }

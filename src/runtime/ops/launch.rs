@@ -2,6 +2,7 @@
 
 use super::copy::note_use;
 use super::pinned_use::around_code;
+use super::record;
 use super::stream::submit;
 use crate::model::argument::layout::lay_out;
 use crate::model::argument::{Arguments, Gap, Target};
@@ -19,6 +20,9 @@ use crate::runtime::link::LaunchParts;
 use crate::runtime::link::wait::Poll;
 
 pub fn launch<'a>(stream: u64, kernel: u64, shape: Shape, arguments: impl Arguments<'a>) -> Result<()> {
+    if Kind::Recorder.is_of(stream) {
+        return record::code(stream, kernel, Some(shape), arguments);
+    }
     submit(stream, |scope, number| {
         let mut parts = scope.link.launch_parts.take().unwrap_or_default();
         let pushed = prepare(scope, number, kernel, shape, arguments.clone(), &mut parts).and_then(|function| {
@@ -94,7 +98,10 @@ fn prepare<'a>(
             return memory.pointer_to(Place { id, offset });
         }
         let Gap::Pointer(Target::Buffer { id, offset }, access, wanted) = gap else {
-            fail!(InvalidArgument, "it stands for something of a job's, and so is only for cuhold_job_create");
+            fail!(
+                InvalidArgument,
+                "it stands for something of a job's or a graph's, and so is only for cuhold_job_create or a recorder"
+            );
         };
         let buffer = scope.look_at_buffer(id)?;
         buffer.element.check(wanted)?;

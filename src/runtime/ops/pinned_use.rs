@@ -40,7 +40,8 @@ pub fn note_copy(scope: &mut Scope<'_>, stream: u64, id: u64, range: Range<u64>,
     note_write(scope, stream, id, teller)
 }
 
-fn note_write(scope: &mut Scope<'_>, stream: u64, id: u64, teller: Teller) -> Result<()> {
+/// For code that may write to it, which has just been queued.
+pub fn note_write(scope: &mut Scope<'_>, stream: u64, id: u64, teller: Teller) -> Result<()> {
     let mut written = std::mem::take(&mut scope.pinned(id)?.written);
     written.retain(|it| (it.work.mark.stream, it.teller) != (stream, teller) && !is_settled(scope.link, it));
     written.push(Written { work: scope.link.cover(stream), teller });

@@ -108,7 +108,8 @@ TEST(runs_go_on_without_graphs_if_the_driver_refuses_them, SIM) {
   sim_inject("cuGraphInstantiateWithFlags", 1, CUDA_ERROR_OUT_OF_MEMORY, CUHOLD_SIM_ONCE);
   check_runs(&f, 10);
   EQUAL(sim_count("injected"), 2);
-  EQUAL(sim_count("calls:cuGraphLaunch"), 9);
+  // A graph that cannot be updated is made again at once, and only that second refusal leaves a run without one.
+  EQUAL(sim_count("calls:cuGraphLaunch"), 10);
   close_farm(&f);
 }
 

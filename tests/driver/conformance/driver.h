@@ -185,9 +185,13 @@ enum { POOL_RELEASE_THRESHOLD = 4, POOL_RESERVED = 5, POOL_USED = 7 };
     X(cuStreamBeginCapture_v2, CUstream, int)                                                                          \
     X(cuStreamEndCapture, CUstream, CUgraph *)                                                                         \
     X(cuStreamIsCapturing, CUstream, int *)                                                                            \
+    X(cuStreamGetCaptureInfo_v2, CUstream, int *, uint64_t *, CUgraph *, const CUgraphNode **, size_t *)               \
     X(cuGraphCreate, CUgraph *, unsigned)                                                                              \
     X(cuGraphDestroy, CUgraph)                                                                                         \
     X(cuGraphGetNodes, CUgraph, CUgraphNode *, size_t *)                                                               \
+    X(cuGraphNodeGetType, CUgraphNode, int *)                                                                          \
+    X(cuGraphMemcpyNodeGetParams, CUgraphNode, copy_node *)                                                            \
+    X(cuPointerGetAttribute, void *, int, CUdeviceptr)                                                                 \
     X(cuGraphInstantiateWithFlags, CUgraphExec *, CUgraph, unsigned long long)                                         \
     X(cuGraphUpload, CUgraphExec, CUstream)                                                                            \
     X(cuGraphLaunch, CUgraphExec, CUstream)                                                                            \

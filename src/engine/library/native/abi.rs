@@ -17,6 +17,7 @@ pub const OBJECT: u32 = 9;
 
 pub const CONST: u32 = 1;
 pub const TAKES_STREAM: u32 = 1;
+pub const MAY_CAPTURE: u32 = 2;
 
 pub const INVALID_ARGUMENT: i32 = 2;
 pub const OUT_OF_MEMORY: i32 = 3;

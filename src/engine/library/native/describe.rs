@@ -11,7 +11,7 @@ use crate::model::kernel::ctype::element_of;
 use crate::model::kernel::element::Element;
 use crate::model::kernel::parameter::{Access, Class, Parameter};
 use crate::model::kernel::{Kernel, MAX_PARAMETER_BYTES};
-use crate::model::library::{self, ALIGNMENT, elf};
+use crate::model::library::{self, ALIGNMENT, Capture, elf};
 use crate::os::library::Library;
 
 /// Each function's description and code, and the names of the types of the library's objects.
@@ -150,13 +150,18 @@ fn describe(name: &str, export: &abi::Export, types: &mut Types) -> Result<(libr
         }
     };
     let parameters: Arc<[Parameter]> = parameters.into();
+    let capture = match (export.flags & abi::TAKES_STREAM != 0, export.flags & abi::MAY_CAPTURE != 0) {
+        (false, _) => Capture::Never,
+        (true, false) => Capture::IfRecorded,
+        (true, true) => Capture::Always,
+    };
     let function = Function {
         body: export.call.ok_or_else(|| wrong("it has no code"))?,
-        takes_stream: export.flags & abi::TAKES_STREAM != 0,
+        capture,
         parameters: parameters.clone(),
         copied,
         returns,
     };
     let signature = Kernel { name: name.into(), is_function: true, parameters: Some(parameters), ..Kernel::default() };
-    Ok((library::Function { signature, names, makes }, function))
+    Ok((library::Function { signature, names, makes, capture }, function))
 }

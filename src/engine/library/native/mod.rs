@@ -16,12 +16,12 @@ use super::Object;
 use crate::engine::context::Context;
 use crate::model::error::{Result, error, fail};
 use crate::model::kernel::parameter::{Class, Parameter};
-use crate::model::library::Item;
+use crate::model::library::{Capture, Item};
 use crate::os::library::Library;
 
 pub struct Function {
     body: abi::Body,
-    takes_stream: bool,
+    pub capture: Capture,
     parameters: Arc<[Parameter]>,
     /// The parameters that were declared as objects, and are given as structs.
     copied: Vec<usize>,
@@ -57,10 +57,6 @@ pub fn set_up(context: &Context, library: &Library) -> Result<()> {
 }
 
 impl Function {
-    pub fn takes_stream(&self) -> bool {
-        self.takes_stream
-    }
-
     /// # Safety
     /// `laid_out` is what `lay_out` made for this function, and `address_of` gives only living objects.
     pub(super) unsafe fn call(

@@ -208,7 +208,10 @@ impl Function {
             Self { runtime, body: std::mem::transmute::<NonNull<c_void>, abi::Body>(symbol), take_last_error }
         };
         let signature = Kernel { name: name.into(), is_function: true, ..Kernel::default() };
-        Ok((library::Function { signature, names: Vec::new(), makes: None }, function))
+        Ok((
+            library::Function { signature, names: Vec::new(), makes: None, capture: library::Capture::IfRecorded },
+            function,
+        ))
     }
 
     /// # Safety

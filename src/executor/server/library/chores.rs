@@ -37,7 +37,7 @@ pub struct Chores {
     /// The request that is being seen to, and when to give the device up for it.
     current: Option<(Received, Time)>,
     desk: Arc<Desk>,
-    /// The library thread and, for a watchdog, the observer. They start with the first load.
+    /// The library thread and, for a watchdog, the observer. They start when they are first needed.
     threads: Vec<Thread>,
 }
 
@@ -89,7 +89,11 @@ impl Chores {
                 Some(title) => (format!("running {title}"), patience),
                 None => return Some((request, Ok(Reply::Done))),
             },
-            Chore::Join(_) => ("running the destructors of a library's thread-locals".to_owned(), patience),
+            // A stream has a caller without any library if a graph was captured on it.
+            Chore::Join(_) => match self.start_thread(shared) {
+                Ok(()) => ("running the destructors of a library's thread-locals".to_owned(), patience),
+                Err(why) => return Some((request, Err(why))),
+            },
         };
         shared.channel.chore.set(0, &error!(DeviceLost, "{}", without_middle(&title, MAX_TITLE_BYTES)));
         shared.channel.chore_turns.fetch_add(1, Relaxed);
@@ -107,12 +111,17 @@ impl Chores {
                 "timed out waiting for earlier libraries to load, and objects to be destroyed"
             ));
         }
+        self.start_thread(shared)?;
+        if shared.is_watched && self.threads.len() == 1 {
+            self.threads.push(observer::start(shared)?);
+        }
+        Ok(())
+    }
+
+    fn start_thread(&mut self, shared: &Arc<Shared>) -> Result<()> {
         if self.threads.is_empty() {
             let desk = self.desk.clone();
             self.threads.push(super::start(c"cuhold-library", shared, move |shared| serve(shared, &desk))?);
-        }
-        if shared.is_watched && self.threads.len() == 1 {
-            self.threads.push(observer::start(shared)?);
         }
         Ok(())
     }

@@ -1,6 +1,8 @@
 //! The threads that run libraries' code, which may block. No other thread of the executor's waits for them.
 
 pub mod caller;
+mod calling;
+mod capturing;
 pub mod chores;
 pub mod observer;
 

@@ -56,6 +56,10 @@ impl Service {
                 self.shared.change_spoilt(|spoilt| spoilt.add_variable(module, &name, address..address + bytes));
                 Reply::Range { address, bytes }
             }
+            (Request::AddGraph { graph }, Some(region)) => {
+                // SAFETY: as for a load.
+                self.shared.graphs.add(graph, unsafe { region.contents() }).map(|()| Reply::Done)?
+            }
             (Request::Occupancy { function, threads, shared_bytes }, _) => {
                 // SAFETY: a module is unloaded only after the requests that were sent before.
                 let (threads, blocks) = unsafe { engine::occupancy(context, function, threads, shared_bytes) }?;
@@ -101,7 +105,7 @@ impl Service {
     pub(super) fn destroy(&mut self, resource: Resource) -> Result<()> {
         let is_alive = self.prepare_to_destroy();
         self.shared.change_spoilt(|spoilt| spoilt.forget(resource));
-        let Shared { context, stamps, feeds, slabs, .. } = &*self.shared;
+        let Shared { context, stamps, feeds, slabs, graphs, .. } = &*self.shared;
         // SAFETY: the host destroys each thing once, after the work that uses it; and see `prepare_to_destroy`.
         unsafe {
             match resource {
@@ -114,6 +118,7 @@ impl Service {
                 Resource::Pinned { address, .. } => self.pinned.unpin(context, address),
                 // The library thread has destroyed it.
                 Resource::Object(_) => Ok(()),
+                Resource::Graph(number) => graphs.destroy(number, is_alive),
                 Resource::Durable { .. } => Ok(()),
                 Resource::Slab(_) if context.is_stranded() => Ok(()),
                 Resource::Slab(address) => slabs.destroy(&mut self.memory, address, is_alive),
@@ -121,8 +126,8 @@ impl Service {
                 Resource::Stamp(number) => stamps.destroy(context, number),
                 Resource::Module(module) => {
                     slabs.forget_variables(module);
-                    let graphs = feeds.lock().values().map(|feed| feed.stream.drop_graphs()).fold(Ok(()), Result::and);
-                    graphs.and(engine::unload(context, module))
+                    let replays = feeds.lock().values().map(|feed| feed.stream.drop_graphs()).fold(Ok(()), Result::and);
+                    replays.and(engine::unload(context, module))
                 }
                 Resource::Buffer { address, .. } => self.memory.free(address),
             }

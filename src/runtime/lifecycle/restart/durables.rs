@@ -7,6 +7,7 @@ use super::{FailedTry, Restart};
 use crate::diagnostics::log::log;
 use crate::model::error::{Error, Status};
 use crate::os::clock::Time;
+use crate::runtime::handles::graph::Need;
 use crate::runtime::handles::object::{Buffer, Object};
 use crate::runtime::handles::pinned::Teller;
 use crate::runtime::handles::recipes::{Kept, Recipe};
@@ -116,6 +117,11 @@ pub(super) fn bring_on_twins(state: &mut State, key: u64) {
             }
             Object::Made(made) => {
                 made.needs.iter_mut().for_each(|(need, _)| *need = renamed.get(need).copied().unwrap_or(*need));
+            }
+            Object::Graph(graph) => {
+                let rename =
+                    |need: &Need| Need { id: renamed.get(&need.id).copied().unwrap_or(need.id), ..need.clone() };
+                graph.needs = graph.needs.iter().map(rename).collect();
             }
             _ => {}
         }

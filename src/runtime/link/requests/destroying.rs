@@ -77,7 +77,7 @@ impl Requests {
             held.pop();
             self.holding.extend((!held.is_empty()).then_some((resource, held)));
         }
-        if let Resource::Object(number) = resource {
+        if let Resource::Object(number) | Resource::Graph(number) = resource {
             self.destroyed_objects.push(number);
             self.channel.progress.ring();
         }

@@ -12,7 +12,8 @@ use crate::model::device::DeviceInfo;
 use crate::model::error::{Error, Result};
 use crate::model::kernel::Kernel;
 use crate::model::library::{Item, Library};
-use crate::model::work::command::{Command, Invocation};
+use crate::model::work::command::{Command, Invocation, Launch};
+use crate::model::work::graph::Step;
 use crate::os::bell::Bell;
 use crate::os::clock::Time;
 use crate::os::fork::Uninherited;
@@ -52,11 +53,13 @@ constant! {
 pub struct Context {
     pub info: DeviceInfo,
     pub quiet: Quiet,
+    pub library_code: Quiet,
 }
 
 impl Context {
     pub fn retain(_: u32) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { info: DeviceInfo { memory_bytes: 2, ..DeviceInfo::default() }, quiet: Quiet::default() }))
+        let info = DeviceInfo { memory_bytes: 2, ..DeviceInfo::default() };
+        Ok(Arc::new(Self { info, quiet: Quiet::default(), library_code: Quiet::default() }))
     }
 
     pub fn beside_captures<T>(&self, body: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -177,6 +180,10 @@ impl Stream {
         unreachable!()
     }
 
+    pub fn capture<'a>(&self, _: &Context, _: &Libraries, _: impl Iterator<Item = Command<'a>>) -> Result<Executable> {
+        unreachable!()
+    }
+
     pub fn finished(&self) -> Result<Issued> {
         Ok(*self.0.lock().unwrap())
     }
@@ -192,6 +199,19 @@ impl Stream {
         fn synchronize(&self) -> Result<()> = unreachable!();
         fn follow_default(&self) -> Result<()> = unreachable!();
         fn drop_graphs(&self) -> Result<()> = unreachable!();
+        fn set_launch(&self, _: &Executable, _: usize, _: Launch<'_>) -> Result<()> = unreachable!();
+        fn launch_graph(&self, _: &Executable, _: &[Step]) -> Result<u64> = unreachable!();
+        fn can_replay(&self, _: &[u8]) -> Result<bool> = unreachable!();
+        fn is_worth_capturing(&self, _: &[u8]) -> bool = unreachable!();
+        fn keep_replay(&self, _: &[u8], _: Option<Executable>) -> Result<()> = unreachable!();
+    }
+}
+
+pub struct Executable;
+
+impl Executable {
+    pub fn destroy(self) -> Result<()> {
+        unreachable!()
     }
 }
 
@@ -224,6 +244,7 @@ impl Function {
     constant! {
         fn name(&self) -> &str = unreachable!();
         fn title(&self) -> &str = unreachable!();
+        fn blame(&self, _: Error) -> Error = unreachable!();
         fn takes_stream(&self) -> bool = unreachable!();
     }
 }

@@ -1,0 +1,206 @@
+'use strict';
+
+const { isAsyncFunction, isGeneratorFunction, isPromise } = require('node:util').types;
+const { callForHandle } = require('../addon/calls');
+const { CUHOLD_ELEMENT_ANY } = require('../addon/constants');
+const { native } = require('../addon/native');
+const { begin, end, putArgument, putId, putNumber, release } = require('../arguments/pack');
+const { checkArray, checkDurable, checkInteger, checkOptions, checkType } = require('../base/check');
+const { DEADLINE_OPTIONS } = require('../base/deadline');
+const { invalid, within } = require('../base/errors');
+const { Recording, refuseToRecord } = require('../order/recording');
+const { Work } = require('../order/work');
+const { MaybeDurable, resourceOf, streamFor } = require('../state/handle');
+const { Resource, holding } = require('../state/resource');
+const { launchInOrder, needsNoOrdering, resourcesOf } = require('./launch');
+
+/** @import * as api from '../cuhold' */
+/** @typedef {{ inputs: number[], outputs: number[], scratch: number[] }} Sizes */
+
+const RECORD_OPTIONS = ['durable', 'inputs', 'outputs', 'scratch', ...DEADLINE_OPTIONS];
+const LAUNCH_OPTIONS = ['stream'];
+const NO_OPTIONS = {};
+const MAX_SIZES = 256;
+
+/** @implements {api.Graph} */
+class Graph extends MaybeDurable {
+  #needs;
+  /** @type {number[]} For each need, an element that the library has found to suit the graph. */
+  #checked;
+  #written;
+  /** Of its inputs, and then of its outputs. */
+  #sizes;
+  #inputCount;
+
+  /**
+   * @param {Resource} resource
+   * @param {Recording} recording
+   * @param {Sizes} sizes
+   */
+  constructor(resource, { needs, written }, { inputs, outputs }) {
+    super(resource);
+    this.#needs = [...needs];
+    this.#checked = this.#needs.map(() => CUHOLD_ELEMENT_ANY);
+    this.#written = [...written.keys()];
+    this.#sizes = [...inputs, ...outputs];
+    this.#inputCount = inputs.length;
+  }
+
+  /**
+   * @param {api.StreamOptions} options
+   * @param {api.Argument[]} args
+   */
+  launch(options = NO_OPTIONS, ...args) {
+    const graph = resourceOf(this, 'graph');
+    checkOptions(options, LAUNCH_OPTIONS);
+    const named = options.stream;
+    const stream = streamFor(graph, named);
+    const interrupted = begin();
+    try {
+      const packed = this.#pack(stream, graph, args);
+      this.#checkElements(graph);
+      const written = this.#writtenWith(graph, args);
+      if (!(named === undefined && this.#needsNoOrdering(stream, graph, args) && native.launchGraph(packed))) {
+        const work = new Work(stream, named !== undefined, resourcesOf(graph, args).concat(this.#needs));
+        work.alsoWritten = written;
+        launchInOrder(work, packed, native.launchGraph, native.checkGraph);
+      }
+      for (const buffer of written) buffer.element = CUHOLD_ELEMENT_ANY;
+    } finally {
+      release(interrupted);
+    }
+  }
+
+  /**
+   * @param {Resource} stream
+   * @param {Resource} graph
+   * @param {unknown[]} args
+   */
+  #pack(stream, graph, args) {
+    putId(stream.id);
+    putId(graph.id);
+    putNumber(args.length);
+    let index = 0;
+    try {
+      for (; index < args.length; index++) {
+        putArgument(args[index], graph);
+        if (index < this.#sizes.length) checkRoom(args[index], this.#sizes[index]);
+      }
+    } catch (error) {
+      throw within(`argument ${index + 1} (index ${index}) to the graph`, error);
+    }
+    return end();
+  }
+
+  /**
+   * A buffer may have been written from another type of array since it was recorded.
+   * @param {Resource} graph
+   */
+  #checkElements(graph) {
+    for (let index = 0; index < this.#needs.length; index++) {
+      const { id, element } = this.#needs[index];
+      if (element === this.#checked[index] || element === CUHOLD_ELEMENT_ANY) continue;
+      native.checkGraphElement(graph.id, id, element);
+      this.#checked[index] = element;
+    }
+  }
+
+  /**
+   * What this launch copies into.
+   * @param {Resource} graph
+   * @param {unknown[]} args
+   */
+  #writtenWith(graph, args) {
+    if (this.#sizes.length === this.#inputCount) return this.#written;
+    const outputs = args.slice(this.#inputCount, this.#sizes.length);
+    return resourcesOf(graph, outputs).slice(1).concat(this.#written);
+  }
+
+  /**
+   * @param {Resource} stream
+   * @param {Resource} graph
+   * @param {unknown[]} args
+   */
+  #needsNoOrdering(stream, graph, args) {
+    if (!needsNoOrdering(stream, graph, args)) return false;
+    return this.#needs.every(({ usage, isMirror }) => usage.unnamed === stream.span && !isMirror);
+  }
+}
+
+refuseToRecord(Graph.prototype, 'graph', ['launch']);
+
+/**
+ * The library knows the size of a pinned array, but not that of a view of it.
+ * @param {any} end
+ * @param {number} bytes
+ */
+function checkRoom(end, bytes) {
+  if (end?.byteLength < bytes) throw invalid(`it has ${end.byteLength} bytes, but the graph copies ${bytes}`);
+}
+
+/**
+ * @param {unknown} sizes
+ * @param {string} name
+ */
+function checkSizes(sizes = [], name) {
+  const { length } = checkArray(sizes, name);
+  if (length > MAX_SIZES) throw invalid(`${name} has ${length} sizes, past the limit of ${MAX_SIZES}`);
+  const given = /** @type {unknown[]} */ (sizes);
+  return Array.from({ length }, (_, index) => checkInteger(given[index], `${name}[${index}]`));
+}
+
+function notSynchronous() {
+  return invalid('record() takes a synchronous function; await what it needs before recording');
+}
+
+/**
+ * @param {Recording} recording
+ * @param {() => unknown} action
+ */
+function runRecorded(recording, action) {
+  const returned = recording.run(action);
+  if (recording.refusal) throw recording.refusal;
+  if (isPromise(returned) && !recording.promises.has(returned)) {
+    returned.catch(() => {});
+    throw notSynchronous();
+  }
+}
+
+/**
+ * @param {api.Device} owner
+ * @param {() => unknown} action
+ * @param {api.RecordOptions} options
+ */
+async function record(owner, action, options) {
+  const device = resourceOf(owner, 'device');
+  checkType(action ?? null, 'what is to be recorded', 'function');
+  if (isAsyncFunction(action) || isGeneratorFunction(action)) throw notSynchronous();
+  checkOptions(options, RECORD_OPTIONS);
+  const durable = checkDurable(options);
+  const inputs = checkSizes(options.inputs, 'inputs');
+  const outputs = checkSizes(options.outputs, 'outputs');
+  const scratch = checkSizes(options.scratch, 'scratch');
+  const { gpu, stream } = device;
+  const deadline = gpu.instance.deadline('the recording', options);
+  return holding([device], async () => {
+    const recorder = new Resource('recorder', native.beginRecording(device.id, durable, inputs, outputs, scratch), gpu);
+    try {
+      const recording = new Recording(recorder);
+      runRecorded(recording, action);
+      // Its functions are about to be given their objects, which earlier calls may be yet to change.
+      for (const { kind, usage } of recording.needs) {
+        const entries = kind === 'object' ? [usage.lastEntry, ...(usage.namedEntries?.values() ?? [])] : [];
+        for (const entry of entries) if (entry) await deadline.race(entry.whenPlaced());
+      }
+      const id = await callForHandle(gpu.instance, deadline, (queue, callId) =>
+        native.endRecording(queue, callId, recorder.id),
+      );
+      const graph = new Resource('graph', id, gpu, stream).durableIf(durable);
+      return new Graph(graph, recording, { inputs, outputs, scratch });
+    } finally {
+      recorder.close();
+    }
+  });
+}
+
+module.exports = { record };
