@@ -69,6 +69,17 @@ TEST(each_axis_of_a_grid_follows_from_scalars_that_no_kernel_takes, ANY) {
   close_farm(&f);
 }
 
+TEST(a_steps_own_grid_is_not_checked_where_a_formula_replaces_it, ANY) {
+  farm f = open_farm(NULL, POOL());
+  cuhold_job job;
+  cuhold_launch_config config = ONE_THREAD;
+  config.grid[0] = 0;
+  const cuhold_step step = {"count_blocks", &config, ARGS(cuhold_arg_output(0))};
+  OK(cuhold_job_create_with_formulas(f.pool, &step, 1, FORMULAS({CUHOLD_OF_GRID_X, 0, "3"}), &job));
+  EQUAL(word_from(job, RUN(OUTPUT(4))), 3);
+  close_farm(&f);
+}
+
 TEST(a_run_that_disagrees_with_a_formula_is_refused, ANY) {
   farm f = open_farm(NULL, POOL());
   cuhold_job job = multiplier(f.pool);
