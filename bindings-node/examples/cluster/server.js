@@ -32,7 +32,8 @@ async function makeSearch(pool) {
   await pool.load(readFileSync(path.join(__dirname, 'search.ptx')));
   const primes = primesBelow(LIMIT);
   const args = [await pool.constant(primes), primes.length, input(0), output(0)];
-  return pool.createJob([{ kernel: 'search', grid: 1, block: 1, args }]);
+  // With the sizes fixed here, no worker can make the kernel overrun a buffer.
+  return pool.createJob([{ kernel: 'search', grid: 1, block: 1, args }], { inputs: [4], outputs: [8] });
 }
 
 async function main() {
