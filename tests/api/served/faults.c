@@ -86,6 +86,60 @@ TEST(after_a_run_has_failed_a_clients_next_get_one_try_until_one_succeeds, SIM) 
   close_farm(&o.f);
 }
 
+// So many runs come before the suspect's, and as many after.
+static void check_suspect_runs_alone(uint32_t each_side) {
+  owner o = open_owner(NULL, POOL(.tries = 1), NULL);
+  client faulty = connect_to(&o), honest = connect_to(&o);
+  const task faulting = {.words = 5, .mishap = FAULT};
+  task others[2 * each_side];
+  cuhold_ticket gate;
+  uint32_t constant = new_constant(&o.f, 4);
+  reader_of(&o.f, constant, 0);
+  check_lost(submit(&faulty.f, faulting), FAULT_CAUSE);
+  check_runs(&honest.f, 20);
+
+  // All the runs wait behind a write, and could then go in batches together.
+  OK(cuhold_pool_constant_begin_write(o.f.pool, constant, &gate));
+  for (uint32_t i = 0; i < each_side; i++) others[i] = submit(&o.f, (task){.seed = i, .words = 5});
+  task guilty[] = {submit(&faulty.f, faulting), submit(&faulty.f, faulting)};
+  EVENTUALLY(client_info(&o, 1).unfinished == 2 && info_of(o.f.pool).waiting > each_side);
+  sleep_ms(MOMENT_MS);
+  EQUAL(info_of(o.f.pool).waiting, each_side + 1);
+  for (uint32_t i = each_side; i < COUNT(others); i++) others[i] = submit(&honest.f, (task){.seed = i, .words = 5});
+  OK(cuhold_pool_constant_end_write(o.f.pool, constant));
+  for (size_t i = 0; i < COUNT(guilty); i++) check_lost(guilty[i], FAULT_CAUSE);
+  for (size_t i = 0; i < COUNT(others); i++) check_result(others[i]);
+  EQUAL(info_of(o.f.pool).retried, 0);
+  close_farm(&o.f);
+}
+
+TEST(a_suspected_client_has_one_run_in_the_pool_and_that_runs_alone, SIM) {
+  check_suspect_runs_alone(2);
+  check_suspect_runs_alone(41);
+}
+
+TEST(a_suspects_run_behind_a_write_does_not_hold_up_the_runs_before_that, SIM) {
+  owner o = open_owner(NULL, POOL(.tries = 1), NULL);
+  client c = connect_to(&o);
+  uint32_t constant = new_constant(&o.f, 4);
+  OK(cuhold_pool_publish(o.f.pool, JOBS({"farm", o.f.job}, {"reader", reader_of(&o.f, constant, 0)})));
+  check_lost(submit(&c.f, (task){.words = 1, .mishap = FAULT}), FAULT_CAUSE);
+  task before[] = {block(&o.f), submit(&o.f, (task){.words = 1, .mishap = HANG})};
+  EVENTUALLY(member_health(o.f.pool, 0).busy_streams == 2);
+  start_writing(&o.f, constant, 0, 7);
+  cuhold_ticket after = start_reading(job_named(c.remote, "reader"));
+  EVENTUALLY(info_of(o.f.pool).waiting == 1);
+  kill_member(&o.f, 0);
+  // Each of the two is now tried alone, and hangs again.
+  for (size_t i = 0; i < COUNT(before); i++) {
+    EVENTUALLY(member_health(o.f.pool, 0).busy_streams == 1 && sim_count("running") > 0);
+    kill_member(&o.f, 0);
+    check_lost(before[i], "1 tries");
+  }
+  EQUAL(word_of(after), 7);
+  close_farm(&o.f);
+}
+
 TEST(a_worker_that_is_killed_costs_clients_no_error, ANY) {
   owner o = open_owner(NULL, POOL(), NULL);
   client c = connect_to(&o);

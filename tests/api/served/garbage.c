@@ -144,7 +144,7 @@ static void misuse_inherited_sockets(void *context) {
   (void)context;
   int ends[2], type;
   unsigned count = 0;
-  EQUAL(pipe2(ends, O_NONBLOCK), 0);
+  EQUAL(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
   for (int number = 3; number < 256; number++) {
     bool is_socket = getsockopt(number, SOL_SOCKET, SO_TYPE, &type, &(socklen_t){sizeof type}) == 0;
     if (!is_socket || type != SOCK_SEQPACKET) continue;

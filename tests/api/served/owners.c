@@ -219,10 +219,15 @@ TEST(an_owner_that_is_stopped_costs_its_clients_only_their_deadlines, ANY) {
   OK(try_connect(c.f.instance, p->path));
 
   // Nor does a client's shutdown wait for it.
+  client last = connect_afresh(p->path);
   stop_process(p->process);
   submit_plain(&c.f, 3);
   OK(cuhold_shutdown(c.f.instance, PATIENCE_MS));
+  // However short a wait is, it tells a dead owner from a stopped one.
+  task orphan = submit_plain(&last.f, 4);
+  OK(cuhold_check(last.remote.id));
   kill_child(p->process);
+  FAILS(CUHOLD_ERR_DISCONNECTED, cuhold_ticket_wait(orphan.ticket, 1));
 }
 
 TEST(a_pool_that_stops_listening_stays_usable_and_may_listen_again, ANY) {

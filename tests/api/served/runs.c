@@ -104,15 +104,23 @@ TEST(a_mistaken_run_gets_a_local_pools_error_and_fails_alone, ANY) {
   close_farm(&o.f);
 }
 
-TEST(a_whole_share_of_mistaken_runs_is_answered, ANY) {
-  enum { RUNS = 1000 };
-  owner o = open_owner(NULL, POOL(), LISTEN(.client_runs = RUNS));
-  client c = connect_to(&o);
-  cuhold_ticket tickets[RUNS];
+enum { MISTAKES = 200 };
+
+// The owner finds them all at once, and nothing wakes it again.
+static void make_many_mistakes(void *o) {
+  client c = connect_inherited(o);
+  cuhold_ticket tickets[MISTAKES];
   const cuhold_run *run = RUN(.grids = (uint32_t[]){1, 1, 1}, .grid_count = 1);
-  for (size_t i = 0; i < RUNS; i++) tickets[i] = start_run(c.f.job, run);
-  for (size_t i = 0; i < RUNS; i++) EQUAL(cuhold_ticket_wait(tickets[i], PATIENCE_MS), CUHOLD_ERR_INVALID_ARGUMENT);
+  stop_process(getppid());
+  for (size_t i = 0; i < MISTAKES; i++) tickets[i] = start_run(c.f.job, run);
+  EQUAL(kill(getppid(), SIGCONT), 0);
+  for (size_t i = 0; i < MISTAKES; i++) EQUAL(cuhold_ticket_wait(tickets[i], PATIENCE_MS), CUHOLD_ERR_INVALID_ARGUMENT);
   check_runs(&c.f, 3);
+}
+
+TEST(a_whole_share_of_mistaken_runs_is_answered, ANY) {
+  owner o = open_owner(NULL, POOL(), LISTEN(.client_runs = MISTAKES));
+  EQUAL(await_child(start_child(make_many_mistakes, &o)), 0);
   close_farm(&o.f);
 }
 

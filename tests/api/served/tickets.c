@@ -176,6 +176,7 @@ TEST(a_clients_shutdown_ends_its_waits_and_its_thread, ANY) {
   CHECK(told.fired && told.status != CUHOLD_OK);
   for (size_t i = 0; i < COUNT(waiters); i++) join_thread(waiters[i]);
   EVENTUALLY(client_count(&o) == 0 && thread_count() <= threads);
+  EQUAL(info_of(o.f.pool).losses, 0);
   resume_pool(&o);
   close_farm(&o.f);
 }

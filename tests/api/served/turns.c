@@ -100,10 +100,12 @@ TEST(a_share_is_bounded_in_bytes_and_one_run_may_have_it_all, ANY) {
         "client_bytes");
   FAILS(CUHOLD_ERR_OUT_OF_MEMORY, cuhold_job_submit(c.f.job, RUN(OUTPUT(UINT64_MAX)), PATIENCE_MS, &refused));
   pause_pool(&o);
-  cuhold_ticket first = start_run(c.f.job, RUN(OUTPUT(share / 2))), second = start_run(c.f.job, RUN(OUTPUT(share / 2)));
-  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_job_submit(c.f.job, RUN(OUTPUT(4)), MOMENT_MS, &refused), "share");
+  cuhold_ticket first = start_run(c.f.job, RUN(OUTPUT(share / 4)));
+  // Most of the share is free, but a watch that fired now would only have this run refused again.
+  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_job_submit(c.f.job, RUN(OUTPUT(share)), 0, &refused), "share");
   watch_for(c.remote.id, CUHOLD_WHEN_ROOM, &room);
-  sleep_ms(MOMENT_MS);
+  cuhold_ticket second = start_run(c.f.job, RUN(OUTPUT(share / 4 * 3)));
+  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_job_submit(c.f.job, RUN(OUTPUT(4)), MOMENT_MS, &refused), "share");
   CHECK(!room.fired);
   resume_pool(&o);
   EVENTUALLY(room.fired);

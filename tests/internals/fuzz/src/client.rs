@@ -4,6 +4,8 @@
 //! Each step is a byte for what happens, a byte for a length, and that many bytes.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
 
 use super::serving::{JOBS, number};
 use crate::model::argument::Role;
@@ -43,7 +45,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let [serve, finish, collect] = [SERVE, FINISH, COLLECT].map(|what| step(what, &[]));
     let (submit, large) = (step(SUBMIT, &[1, 2]), step(SUBMIT, &[200, 250]));
     let order = |slot, request_bytes, from_end| step(ORDER, &[slot, request_bytes, from_end]);
-    let scripts: [&[Vec<u8>]; 9] = [
+    let scripts: [&[Vec<u8>]; 11] = [
         &[submit.clone(), submit.clone(), serve.clone(), step(CANCEL, &[1]), finish.clone(), serve.clone(), collect],
         &[submit.clone(), step(SCRIBBLE, &[2, 4, 0, 255]), serve.clone(), step(FINISH, &[1]), serve.clone()],
         &[submit.clone(), serve.clone(), order(0, 0, 0), step(FINISH, &[2]), order(0, 20, 0), serve.clone()],
@@ -52,6 +54,9 @@ pub fn seeds() -> Vec<Vec<u8>> {
         &[order(3, 20, 0), serve.clone()],
         &[order(0, 20, 1), serve.clone(), order(1, 255, 0), serve.clone()],
         &[order(0, 255, 0), serve.clone()],
+        // A block past the end, and a long message for the last block that there can be.
+        &[order(0, 20, 255), serve.clone()],
+        &[submit, step(CANCEL, &[0]), order(1, 254, 16), serve.clone(), step(FINISH, &[1]), serve.clone()],
         // The same request again, past the share; and at the end of the memory, where its buffers do not fit.
         &[large.clone(), order(1, 254, 0), serve.clone(), finish.clone(), finish.clone(), serve.clone()],
         &[large, step(CANCEL, &[0]), order(1, 254, 16), serve.clone(), finish, serve],
@@ -103,9 +108,13 @@ impl Client {
     /// An order that its own accounts know nothing of. A length of 254 repeats its latest request, and 255 is too long.
     fn order(&mut self, slot: u8, length: u8, from_end: u8) {
         let blocks = self.area.blocks();
-        let block = if from_end == 0 { blocks.start } else { blocks.end - 256 * u64::from(from_end) };
+        let block = match from_end {
+            0 => blocks.start,
+            255 => blocks.end,
+            _ => blocks.end - 256 * u64::from(from_end),
+        };
         let request_bytes = match length {
-            254 => {
+            254 if block < blocks.end => {
                 self.area.write(block, &self.latest_request);
                 self.latest_request.len() as u32
             }
@@ -160,6 +169,12 @@ fn new_owner(knocks: Packets) -> Thread {
 }
 
 fn serve(owner: &mut Thread) {
+    // News that came before it said that it sleeps has woken no one.
+    if owner.server.has_ended_runs.load(SeqCst) || owner.connections.iter().any(|it| it.has_orders()) {
+        owner.entrance.paused_until = Time::after(Duration::from_secs(30));
+        owner.sleep();
+        assert!(!owner.entrance.paused_until.has_passed(), "it slept through news");
+    }
     owner.answer();
     owner.read_orders();
     owner.give_turns();

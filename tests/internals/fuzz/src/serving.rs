@@ -91,6 +91,7 @@ pub fn request_seeds() -> Vec<Vec<u8>> {
     let pair = Argument::Array(&[1, 0, 2, 0], Element::U16);
     let scalars = [
         number(Type::U32, 7),
+        Argument::Fields(vec![(None, Argument::Array(&[0; 23], Element::U16))]),
         number(Type::PlainNumber, 1_f64.to_bits()),
         Argument::Struct(&[0; 24], vec![(4, pair.clone()), (16, zero.clone())]),
         Argument::Fields(vec![(Some("a"), word.clone()), (Some("c"), pair.clone()), (Some("f"), inner.clone())]),
@@ -105,9 +106,19 @@ pub fn request_seeds() -> Vec<Vec<u8>> {
     scalars.map(|scalar| write(&[], scalar)).into_iter().chain([with_grids, nested]).collect()
 }
 
+fn has_whole_arrays(argument: &Argument<'_>) -> bool {
+    match argument {
+        Argument::Array(bytes, of) => bytes.len() % of.bytes() == 0,
+        Argument::Struct(_, fields) => fields.iter().all(|(_, field)| has_whole_arrays(field)),
+        Argument::Fields(fields) => fields.iter().all(|(_, field)| has_whole_arrays(field)),
+        _ => true,
+    }
+}
+
 pub fn request(input: &[u8]) {
     let Some(request) = Request::read(input) else { return };
     let Some(scalars) = request.scalars() else { return };
+    assert!(scalars.iter().all(has_whole_arrays));
     for job in JOBS.iter() {
         let Ok(checked) = job.check(request.sizes(), &request.grids, scalars.iter()) else { continue };
         // What a member relies on.
