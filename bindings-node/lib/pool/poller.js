@@ -48,6 +48,8 @@ class Poller {
         if (sliceLeftUs() === 0) await nextSlice();
         else await Promise.resolve();
       }
+      // Each turn makes garbage, and collecting that would stall one run in a few hundred.
+      if (count === 1 && this.#isSingleAndBrief()) node.value.spin();
       if (node.value.takeResult()) {
         this.#since = undefined;
       } else if (this.#mayGoOnPolling()) {
@@ -63,8 +65,11 @@ class Poller {
   #mayGoOnPolling() {
     const now = clockMs();
     this.#since ??= now;
-    const isSingle = this.#runs.first?.next === undefined && !isAnyCompletionAwaited();
-    return now - this.#since < (isSingle && !this.#areResultsSlow ? SINGLE_POLL_MS : POLL_MS);
+    return now - this.#since < (this.#isSingleAndBrief() ? SINGLE_POLL_MS : POLL_MS);
+  }
+
+  #isSingleAndBrief() {
+    return this.#runs.first?.next === undefined && !isAnyCompletionAwaited() && !this.#areResultsSlow;
   }
 }
 

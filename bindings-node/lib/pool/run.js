@@ -20,6 +20,8 @@ const { Bulk } = require('./bulk');
 /** @import { Asset } from './asset' */
 /** @import { PoolQueue } from './queue' */
 
+const SPIN_POLLS = 128;
+
 /** It is a `Waiter` of `timeouts.js`, and a `PoolCall` of `queue.js`. */
 class Run {
   /** @type {'unplaced' | 'placed' | 'copying' | 'stopping' | 'settled'} */
@@ -135,6 +137,15 @@ class Run {
       this.fail(error);
     }
     return true;
+  }
+
+  /** Returns when the library has its result, or after some tens of microseconds. It never throws. */
+  spin() {
+    try {
+      for (let polls = 0; polls < SPIN_POLLS && this.#state === 'placed' && !native.pollRun(this.#ticket); ) polls++;
+    } catch {
+      // `takeResult` gets the same error.
+    }
   }
 
   /** Has the result taken when there is one, without polling. It never throws. */
