@@ -102,6 +102,12 @@ impl Mapping {
         self.advise(libc::MADV_POPULATE_WRITE);
     }
 
+    /// Makes a write through this mapping fault. Others of the same memory stay as they are.
+    pub fn forbid_writes(&self) {
+        // SAFETY: the range is this mapping, and a write to it was already the writer's own unsafe business.
+        unsafe { libc::mprotect(self.start().cast(), self.bytes, libc::PROT_READ) };
+    }
+
     /// Puts `bytes` at its start.
     pub fn holding(self, bytes: &[u8]) -> Self {
         assert!(bytes.len() <= self.bytes);

@@ -3,8 +3,10 @@
 use super::memory::Kind;
 use super::{State, context, healthy};
 use crate::abi::Out;
-use crate::region::Region;
+use crate::region::{Access, Region};
 use crate::status::*;
+
+const READ_ONLY: u32 = 8;
 
 /// # Safety
 /// The range stays valid while it is registered.
@@ -14,7 +16,11 @@ pub unsafe fn register(host: *mut u8, len: usize, flags: u32) -> Result {
     require(!host.is_null() && len > 0 && flags <= 0xf && is_mapped(host, len), INVALID_VALUE)?;
     require(state.block_overlapping(host as u64, len).is_none(), ALREADY_REGISTERED)?;
     // SAFETY: by this function's contract.
-    state.add_block(unsafe { Region::borrowed(host, len) }, Kind::Registered, device);
+    let region = unsafe { Region::borrowed(host, len) };
+    if flags & READ_ONLY != 0 {
+        region.allow(Access::Read);
+    }
+    state.add_block(region, Kind::Registered, device);
     Ok(())
 }
 

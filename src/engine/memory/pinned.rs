@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::diagnostics::log::log;
-use crate::driver::sys::{CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE};
+use crate::driver::sys::{CU_MEMHOSTREGISTER_DEVICEMAP, CU_MEMHOSTREGISTER_PORTABLE, CU_MEMHOSTREGISTER_READ_ONLY};
 use crate::driver::{Driver, code};
 use crate::engine::call::{call, fault};
 use crate::engine::context::Context;
@@ -29,12 +29,16 @@ impl Pinned {
     ///
     /// Where pinning works, a shortage is an error instead, because the host can cure it by pinning less. The first
     /// mapping, which is the staging memory, shows whether it works.
-    pub fn pin(&mut self, mapping: Arc<Mapping>) -> Result<u64> {
+    ///
+    /// If it `is_read_only`, a write through the mapping faults: a thread's, and where the GPU can do that, a kernel's.
+    pub fn pin(&mut self, mapping: Arc<Mapping>, is_read_only: bool) -> Result<u64> {
         let start = mapping.start();
         let bytes = mapping.bytes();
         let has_always_worked = self.mappings.last_key_value().is_some_and(|(&last, _)| !is_pageable(last));
         // SAFETY: the range is mapped, and stays so until it has been unregistered.
-        let outcome = unsafe { call!(self.driver, cuMemHostRegister_v2(start.cast(), bytes, FOR_ALL_KERNELS)) };
+        let register = |flags| unsafe { call!(self.driver, cuMemHostRegister_v2(start.cast(), bytes, flags)) };
+        let guarded = is_read_only.then(|| register(FOR_ALL_KERNELS | CU_MEMHOSTREGISTER_READ_ONLY));
+        let outcome = guarded.filter(|it| it.code != code::NOT_SUPPORTED).unwrap_or_else(|| register(FOR_ALL_KERNELS));
         // With a stale registration at these addresses, the driver would copy to and from other pages.
         let is_stale = outcome.code == code::HOST_MEMORY_ALREADY_REGISTERED;
         let address = match outcome.check() {
@@ -51,6 +55,9 @@ impl Pinned {
                 start as u64 | PAGEABLE
             }
         };
+        if is_read_only {
+            mapping.forbid_writes();
+        }
         self.mappings.insert(address, mapping);
         Ok(address)
     }

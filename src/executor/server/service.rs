@@ -124,7 +124,7 @@ impl Service {
         self.memory.open(&shared.context)?;
         self.create_stream(ZEROING_STREAM, shared.channel.zeroing.clone())?;
         // Last, so that a failed open has nothing to unpin, which would need a quiet GPU.
-        let staging = self.pinned.pin(staging)?;
+        let staging = self.pinned.pin(staging, false)?;
         shared.staging.store(staging, Relaxed);
         Ok(Reply::Opened {
             staging,
@@ -296,7 +296,7 @@ fn slow_until(request: Request) -> Time {
         | Request::MakeSlab { bytes, .. }
         | Request::MapSlab { bytes, .. }
         | Request::MirrorSlab { bytes, .. }
-        | Request::Pin { bytes }
+        | Request::Pin { bytes, .. }
         | Request::Destroy(Resource::Pinned { bytes, .. })
             if bytes >= SLOWEST_BYTES_PER_MS =>
         {

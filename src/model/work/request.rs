@@ -47,9 +47,10 @@ pub enum Request {
         address: u64,
         bytes: u64,
     },
-    /// * The region is the memory to pin.
+    /// * The region is the memory to pin. If it `is_read_only`, the region is a mapping that no one else uses.
     Pin {
         bytes: u64,
+        is_read_only: bool,
     },
     /// * The region is the image and a NUL. The caller stops waiting at `deadline`, on the monotonic clock.
     Load {
@@ -124,7 +125,7 @@ impl Reply {
             }
             (Request::CreateStream { stream }, Self::Made(resource)) => *resource == Resource::Stream(stream),
             (Request::Allocate { bytes: asked }, &Self::Made(Resource::Buffer { address, bytes }))
-            | (Request::Pin { bytes: asked }, &Self::Made(Resource::Pinned { address, bytes })) => {
+            | (Request::Pin { bytes: asked, .. }, &Self::Made(Resource::Pinned { address, bytes })) => {
                 bytes == asked && is_range(address, bytes)
             }
             (

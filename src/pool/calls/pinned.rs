@@ -20,7 +20,7 @@ pub fn alloc(pool: u64, bytes: u64) -> Result<u64> {
     let pool = OpenPool::of(pool)?;
     let weak = Arc::downgrade(&pool.pool);
     let wake = move || weak.upgrade().iter().flat_map(|pool| &pool.members).for_each(Member::wake);
-    let region = Region::new(bytes, Some(Claim(Box::new(wake))))?;
+    let region = Region::new(bytes, false, Some(Claim(Box::new(wake))))?;
     region.memory.mapping.populate();
     let mapping = region.memory.mapping.clone();
     pinned::insert_shared(pool.owner, mapping, bytes, PoolMemory { pool: Arc::downgrade(&pool.pool), region })

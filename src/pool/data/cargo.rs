@@ -58,7 +58,7 @@ impl Cargo {
             return Ok((Self::Small(inputs), targets));
         }
         let (mut uploads, staged) = split(layout, Role::Input, places);
-        let block = block_for(&staged, staging)?;
+        let block = block_for(&staged, Role::Input, staging)?;
         uploads.extend(pack(&staged, block.as_ref()));
         let mut next = block.as_ref().map_or(std::ptr::dangling_mut(), |block| block.place.pointer());
         let mut targets = Vec::new();
@@ -84,7 +84,7 @@ impl Cargo {
 impl Large {
     pub fn make_room_for_outputs(&mut self, staging: &Staging) -> Result<()> {
         if self.outputs.is_none() {
-            self.outputs = block_for(&self.kept, staging)?;
+            self.outputs = block_for(&self.kept, Role::Output, staging)?;
         }
         Ok(())
     }
@@ -115,8 +115,8 @@ fn split(layout: &Layout, role: Role, places: &Places) -> (Vec<Piece>, Vec<(u64,
     (pinned, rest)
 }
 
-fn block_for(spans: &[(u64, u64)], staging: &Staging) -> Result<Option<Block>> {
-    (!spans.is_empty()).then(|| staging.take(spans.iter().map(|&(_, bytes)| bytes).sum())).transpose()
+fn block_for(spans: &[(u64, u64)], role: Role, staging: &Staging) -> Result<Option<Block>> {
+    (!spans.is_empty()).then(|| staging.take(spans.iter().map(|&(_, bytes)| bytes).sum(), role)).transpose()
 }
 
 /// Lays the spans one after another in their block.

@@ -13,6 +13,8 @@ use crate::os::memory::{Shareable, physical_bytes};
 pub struct Region {
     pub memory: Shareable,
     pub bytes: u64,
+    /// To the members.
+    pub is_read_only: bool,
     pub uses: Lock<Uses>,
     _on_drop: Option<Claim>,
 }
@@ -25,12 +27,12 @@ pub struct Place {
 }
 
 impl Region {
-    pub fn new(bytes: u64, on_drop: Option<Claim>) -> Result<Arc<Self>> {
+    pub fn new(bytes: u64, is_read_only: bool, on_drop: Option<Claim>) -> Result<Arc<Self>> {
         if bytes > physical_bytes() {
             fail!(OutOfMemory, "could not pin {}: the machine has only {}", Bytes(bytes), Bytes(physical_bytes()));
         }
         let memory = Shareable::new(bytes as usize)?;
-        Ok(Arc::new(Self { memory, bytes, uses: Lock::default(), _on_drop: on_drop }))
+        Ok(Arc::new(Self { memory, bytes, is_read_only, uses: Lock::default(), _on_drop: on_drop }))
     }
 }
 

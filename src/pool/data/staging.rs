@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::region::{Place, Region};
+use crate::model::argument::Role;
 use crate::model::error::Result;
 use crate::model::gaps::Gaps;
 use crate::os::clock::Time;
@@ -15,7 +16,7 @@ use crate::os::lock::Lock;
 use crate::runtime::ops::sequence::Progress;
 
 const GRAIN: u64 = 4096;
-/// A new slab is as large as all the others together, within these bounds; or else just holds its first block.
+/// A new slab is as large as all the others of its kind together, within these bounds; or else just holds its first block.
 const LEAST_SLAB_BYTES: u64 = 2 << 20;
 const MOST_SLAB_BYTES: u64 = 128 << 20;
 /// For how long an empty slab is kept.
@@ -44,21 +45,28 @@ pub struct Block {
 }
 
 impl Staging {
-    /// `bytes` is not 0.
-    pub fn take(&self, bytes: u64) -> Result<Block> {
+    /// `bytes` is not 0. The members cannot write to inputs, so those outlast a kernel or a function that runs wild.
+    pub fn take(&self, bytes: u64, role: Role) -> Result<Block> {
+        let is_read_only = role == Role::Input;
+        let is_alike = |slab: &Slab| slab.region.is_read_only == is_read_only;
         let length = bytes.next_multiple_of(GRAIN);
         let mut slabs = self.slabs.lock();
         // A small block would keep a huge slab from being freed.
-        let suits = |slab: &Slab| slab.region.bytes <= MOST_SLAB_BYTES.max(2 * length);
+        let suits = |slab: &Slab| is_alike(slab) && slab.region.bytes <= MOST_SLAB_BYTES.max(2 * length);
         let found = slabs.iter().enumerate().filter(|(_, slab)| suits(slab));
         let (at, offset) = match found.filter_map(|(at, slab)| Some((at, slab.gaps.find(length)?))).next() {
             Some(found) => found,
             None => {
-                let total: u64 = slabs.iter().map(|slab| slab.region.bytes).sum();
+                let total: u64 = slabs.iter().filter(|slab| is_alike(slab)).map(|slab| slab.region.bytes).sum();
                 let size = (total.clamp(LEAST_SLAB_BYTES, MOST_SLAB_BYTES) / length).max(1) * length;
                 let mut gaps = Gaps::default();
                 gaps.give(0..size);
-                slabs.push(Slab { region: Region::new(size, None)?, gaps, blocks: 0, last_used: Time::now() });
+                slabs.push(Slab {
+                    region: Region::new(size, is_read_only, None)?,
+                    gaps,
+                    blocks: 0,
+                    last_used: Time::now(),
+                });
                 (slabs.len() - 1, 0)
             }
         };

@@ -83,7 +83,7 @@ impl Pinning {
         let outcome = Arc::<Lock<_>>::default();
         let (shared, result) = (region.clone(), outcome.clone());
         let thread = thread::spawn(c"cuhold-pinner", move || {
-            let pinned = pinned::pin_shared(device, &shared.memory);
+            let pinned = pinned::pin_shared(device, &shared.memory, shared.is_read_only);
             *result.lock() = Some(pinned.map(|(id, address)| Area { id, address, bytes: shared.bytes }));
             progress.bell().ring();
         })?;

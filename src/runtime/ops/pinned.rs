@@ -71,14 +71,14 @@ fn pin(instance: &Instance, device: u64, bytes: u64, deadline: &Deadline) -> Res
         fail!(OutOfMemory, "could not pin {}: the machine has only {}", Bytes(bytes), Bytes(physical_bytes()));
     }
     let mapping = Arc::new(instance.channel_of(device)?.map(bytes as usize)?.for_pinning());
-    register(instance, device, mapping, bytes, deadline)
+    register(instance, device, mapping, bytes, false, deadline)
 }
 
 /// Pins memory that other devices may have too. Gives a pinned buffer, and the executor's address for it.
-pub fn pin_shared(device: u64, memory: &Shareable) -> Result<(u64, u64)> {
+pub fn pin_shared(device: u64, memory: &Shareable, is_read_only: bool) -> Result<(u64, u64)> {
     let instance = Instance::of(device, Kind::Device)?;
     let alias = Arc::new(memory.alias(instance.channel_of(device)?.has_worker())?);
-    let id = register(instance, device, alias, memory.mapping.bytes() as u64, &instance.deadline()?)?;
+    let id = register(instance, device, alias, memory.mapping.bytes() as u64, is_read_only, &instance.deadline()?)?;
     let address = with(id, Kind::Pinned, |scope| Ok(scope.pinned(id)?.address));
     Ok((id, address.inspect_err(|_| drop(close(id)))?))
 }
@@ -96,9 +96,16 @@ pub fn look_at_shared<V: Any, T>(id: u64, read: impl FnOnce(&V) -> T) -> Result<
     })
 }
 
-fn register(instance: &Instance, device: u64, mapping: Arc<Mapping>, bytes: u64, deadline: &Deadline) -> Result<u64> {
+fn register(
+    instance: &Instance,
+    device: u64,
+    mapping: Arc<Mapping>,
+    bytes: u64,
+    is_read_only: bool,
+    deadline: &Deadline,
+) -> Result<u64> {
     RoundTrip { instance, id: device, deadline, what: "the driver to pin memory", region: Some(mapping.clone()) }.ask(
-        |_| Ok(Poll::Ready(Request::Pin { bytes })),
+        |_| Ok(Poll::Ready(Request::Pin { bytes, is_read_only })),
         |scope, reply| match reply {
             Reply::Made(Resource::Pinned { address, .. }) => {
                 scope.insert(Object::Pinned(Pinned::new(mapping, address, bytes)))

@@ -28,7 +28,7 @@ TEST(their_memory_is_pinned_once_and_given_back_when_idle, SIM) {
     if (i == 0) calls = sim_count("calls:cuMemHostRegister_v2");
   }
   EQUAL(sim_count("calls:cuMemHostRegister_v2"), calls);
-  EQUAL(sim_count("calls:cuMemcpyHtoDAsync_v2") >= 12, true);
+  CHECK(sim_count("calls:cuMemcpyHtoDAsync_v2") >= 12);
   CHECK(sim_count("registered_bytes") > before);
   EVENTUALLY(sim_count("registered_bytes") == before);
   close_farm(&f);
@@ -43,6 +43,16 @@ TEST(they_work_where_host_memory_cannot_be_registered, SIM) {
   const cuhold_run *run = RUN(PINNED_INPUT(pinned, 0, LARGE), PINNED_OUTPUT(pinned, LARGE, LARGE), WORDS(LARGE, NONE));
   OK(cuhold_ticket_wait(queue_run(adder, run), PATIENCE_MS));
   check_added(pinned_data(pinned) + LARGE, LARGE, 1);
+  close_farm(&f);
+}
+
+TEST(and_where_it_cannot_be_registered_as_read_only, SIM) {
+  farm f = open_farm(NULL, POOL());
+  cuhold_job adder = new_adder(f.pool);
+  const int64_t before = sim_count("registrations");
+  sim_inject("cuMemHostRegister_v2", 1, 801, CUHOLD_SIM_ONCE);
+  check_kept(queue_noise(adder, LARGE, 1, NONE), 0, LARGE, 1);
+  EQUAL(sim_count("registrations"), before + 2);
   close_farm(&f);
 }
 
@@ -68,6 +78,38 @@ TEST(small_runs_go_on_while_memory_is_being_pinned, SIM) {
   FAILS(CUHOLD_ERR_TIMEOUT, cuhold_ticket_wait(large, 0));
   sim_release();
   check_kept(large, 0, LARGE, 1);
+  close_farm(&f);
+}
+
+// The start of the worker's oldest shared mapping of this size.
+static uint64_t oldest_mapping(pid_t worker, uint64_t bytes) {
+  FILE *maps = fopen(text("/proc/%d/maps", worker), "r");
+  unsigned long start, end, inode, found = 0, oldest = -1;
+  for (char line[512]; fgets(line, sizeof line, maps);)
+    if (sscanf(line, "%lx-%lx %*s %*s %*s %lu", &start, &end, &inode) == 3 && strstr(line, "memfd:cuhold") &&
+        end - start == bytes && inode < oldest)
+      found = start, oldest = inode;
+  fclose(maps);
+  CHECK(found != 0);
+  return found;
+}
+
+TEST(a_wild_kernel_cannot_change_the_inputs_that_wait, ANY) {
+  const uint64_t bytes = 3 * MiB + 4096;
+  const uint8_t *input = noise(bytes, 4);
+  farm f = open_farm(OPTIONS(.mode = CUHOLD_MODE_ISOLATED), POOL(.tries = 1));
+  blob kernels = read_file(KERNELS);
+  OK(cuhold_pool_load(f.pool, kernels.data, kernels.bytes));
+  cuhold_job adder = new_adder(f.pool), poke = one_step(f.pool, "poke", ARGS(cuhold_arg_scalar(0)));
+  // The first has the member pin the memory that the second then waits in.
+  check_kept(queue_run(adder, RUN(INPUT(input, bytes), OUTPUT(SMALL), WORDS(SMALL, NONE))), 0, SMALL, 4);
+  cuhold_ticket waiting;
+  OK(cuhold_job_begin(adder, RUN(INPUT(NULL, bytes), OUTPUT(SMALL), WORDS(SMALL, NONE)), PATIENCE_MS, &waiting));
+  OK(cuhold_ticket_write(waiting, 0, input, bytes - 1));
+  cuhold_ticket wild = queue_run(poke, RUN(SCALAR(cuhold_arg_u64(oldest_mapping(member_worker(f.pool, 0), bytes)))));
+  FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_ticket_wait(wild, PATIENCE_MS), "ILLEGAL_ADDRESS");
+  OK(cuhold_ticket_write(waiting, 0, input + bytes - 1, 1));
+  check_kept(waiting, 0, SMALL, 4);
   close_farm(&f);
 }
 

@@ -61,6 +61,27 @@ CASE(kernels_and_streams_write_to_a_registered_memfd) {
     OK(cuMemHostUnregister(registered));
 }
 
+CASE(host_memory_that_is_registered_as_read_only_is_uploaded_and_a_store_to_it_faults) {
+    open_gpu();
+    int file = memfd_create("conformance", 0);
+    OK(ftruncate(file, 4096));
+    uint64_t *registered = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    uint64_t *view = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    CUdeviceptr mapped, word = allocate(8);
+    int result = cuMemHostRegister_v2(registered, 4096, REGISTER_PORTABLE | REGISTER_DEVICEMAP | REGISTER_READ_ONLY);
+    if (result == NOT_SUPPORTED) skip("this GPU cannot pin memory as read-only");
+    OK(result);
+    OK(mprotect(registered, 4096, PROT_READ));
+    OK(cuMemHostGetDevicePointer_v2(&mapped, registered, 0));
+    view[0] = 40;
+    OK(cuMemcpyHtoDAsync_v2(word, registered, 8, gpu.stream));
+    OK(cuStreamSynchronize(gpu.stream));
+    EXPECT(read_word(word), 40);
+    OK(launch("store", gpu.stream, mapped, 7));
+    EXPECT(cuStreamSynchronize(gpu.stream), ILLEGAL_ADDRESS);
+    EXPECT(view[0], 40);
+}
+
 CASE(a_refused_allocation_leaves_the_context_usable) {
     open_gpu();
     size_t total, available, reported;

@@ -36,8 +36,8 @@ impl Service {
                 }
                 None => self.usage()?,
             },
-            (Request::Pin { bytes }, Some(region)) => {
-                Reply::Made(Resource::Pinned { address: self.pinned.pin(region)?, bytes })
+            (Request::Pin { bytes, is_read_only }, Some(region)) => {
+                Reply::Made(Resource::Pinned { address: self.pinned.pin(region, is_read_only)?, bytes })
             }
             (Request::Load { .. }, Some(region)) => {
                 // SAFETY: the host filled the region before it sent the request, and does not touch it again.

@@ -35,7 +35,7 @@ const REQUESTS: [Request; 7] = [
     Request::Global { module: 1 },
     Request::Memory,
     Request::CreateStream { stream: 8 },
-    Request::Pin { bytes: 64 },
+    Request::Pin { bytes: 64, is_read_only: false },
     Request::Occupancy { function: 1, threads: 0, shared_bytes: 0 },
 ];
 
