@@ -26,6 +26,7 @@ const VARIANTS = {
   graph: 'graph',
   hook: 'restore hook',
   pinned: 'pinned arrays',
+  pinnedPool: 'pool, pinned arrays',
   pool: 'pool',
   served: 'served',
   single: 'one process',

@@ -4,6 +4,7 @@
 
 const { randomInt } = require('node:crypto');
 const readline = require('node:readline');
+const { setTimeout: sleep } = require('node:timers/promises');
 
 /** @typedef {(size: number) => Promise<(number | 'each')[]>} Job */
 /** @typedef {(input: Int32Array, output: Int32Array) => unknown} SmallJob Either blocks, or gives a promise. */
@@ -39,6 +40,28 @@ const shapeOf = (threads) => ({ grid: Math.ceil(threads / 256), block: Math.min(
  * @returns {(number | 'each')[]}
  */
 const each = (seconds) => [seconds.reduce((sum, one) => sum + one) / seconds.length, 'each', ...seconds];
+
+/**
+ * How late each tick of a 1 ms timer is while `work` runs.
+ * @param {() => Promise<unknown>} work
+ */
+async function delaysDuring(work) {
+  /** @type {number[]} */
+  const delays = [];
+  let last = now();
+  const timer = setInterval(() => {
+    const time = now();
+    delays.push(Math.max(0, time - last - 1e-3));
+    last = time;
+  }, 1);
+  try {
+    await work();
+    await sleep(2); // Lets the tick that the work's end held up be counted.
+  } finally {
+    clearInterval(timer);
+  }
+  return each(delays);
+}
 
 /**
  * A job that is prepared the first time that it runs at a size.
@@ -284,5 +307,5 @@ async function serve(description, jobs) {
 
 module.exports = {
   BURSTS, KERNELS, MEAN_KERNEL, SMALL_LENGTH,
-  checkCopy, each, now, prepared, refill, serve, shapeOf, sharedJobs, timeInFlight, timeSingly,
+  checkCopy, delaysDuring, each, now, prepared, refill, serve, shapeOf, sharedJobs, timeInFlight, timeSingly,
 };

@@ -3,12 +3,11 @@
 
 const assert = require('node:assert/strict');
 const fs = require('node:fs');
-const { setTimeout: sleep } = require('node:timers/promises');
 const { i32, init, input, output } = require('..');
 const { frameJobs } = require('./filtering.js');
 const { graphJobs } = require('./graphs.js');
-const { KERNELS, MEAN_KERNEL, SMALL_LENGTH, checkCopy, each, now, refill, serve, shapeOf } = require('./peer.js');
-const { sharedJobs, timeInFlight, timeSingly } = require('./peer.js');
+const { KERNELS, MEAN_KERNEL, SMALL_LENGTH, checkCopy, now, refill, serve, shapeOf } = require('./peer.js');
+const { delaysDuring, sharedJobs, timeInFlight, timeSingly } = require('./peer.js');
 const { productJobs } = require('./products.js');
 
 /** @typedef {import('..').Device} Device */
@@ -16,28 +15,6 @@ const { productJobs } = require('./products.js');
 
 const COUNTER_LIBRARY = 'build/benches/libcounter.so';
 const STUCK_NS = 3e9;
-
-/**
- * How late each tick of a 1 ms timer is while `work` runs.
- * @param {() => Promise<unknown>} work
- */
-async function delaysDuring(work) {
-  /** @type {number[]} */
-  const delays = [];
-  let last = now();
-  const timer = setInterval(() => {
-    const time = now();
-    delays.push(Math.max(0, time - last - 1e-3));
-    last = time;
-  }, 1);
-  try {
-    await work();
-    await sleep(2); // Lets the tick that the work's end held up be counted.
-  } finally {
-    clearInterval(timer);
-  }
-  return each(delays);
-}
 
 /**
  * Jobs that answer with the event loop's delays.
@@ -171,7 +148,7 @@ async function main() {
     ...poolJobs(cuda),
     ...functionJobs(gpu, counter, timeWaits),
     ...productJobs(gpu),
-    ...frameJobs(gpu),
+    ...frameJobs(cuda, gpu),
     // The read comes after the writes, so only that is awaited.
     'average-pinned': averaging(
       (length) => gpu.allocPinned(Float64Array, length),
