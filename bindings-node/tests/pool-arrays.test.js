@@ -137,6 +137,20 @@ test('a large input that is filled again too soon fails its run, even in an idle
   }
 });
 
+test('a small run overtakes a large input that is being copied, but not a run that waits for room', async (t) => {
+  const { pool, sample, echo } = await setUp(t, { queueLimit: 1 }, { mode: 'isolated' });
+  const resume = await stop(pool.health()[0].workerPid);
+  const runs = [sample(new Int32Array(HUGE), 4 * HUGE), echo(1)];
+  assert.equal(pool.describe().backlog, 1);
+  // The small run has filled the queue, so the large one is refused.
+  await new Promise(setImmediate);
+  const submitRun = t.mock.method(require('../lib/addon/native').native, 'submitRun');
+  runs.push(echo(2));
+  assert.deepEqual([pool.describe().backlog, submitRun.mock.callCount()], [2, 0]);
+  resume();
+  await Promise.all(runs);
+});
+
 test('a large run keeps its place between the writes of a constant', async (t) => {
   const { pool } = await setUp(t);
   const constant = await pool.constant(Int32Array.of(10));

@@ -17,6 +17,7 @@ const { Poller } = require('./poller');
 /**
  * @typedef {object} PoolCall
  * @property {boolean} isRun
+ * @property {boolean} [hasInputsToCopy] It is a run that small runs need not wait for.
  * @property {(arrays: ArrayBufferView[]) => boolean} place Gives it to the library. False if it must wait.
  * @property {(signal: AbortSignal) => Promise<void>} wait Resolves when `place` is worth another try, or at the signal.
  * @property {(error: unknown) => void} fail Takes what `place` or `wait` threw. It must withdraw the call.
@@ -30,6 +31,8 @@ class PoolQueue {
   /** @type {Promise<void> | undefined} While outputs are being copied: resolves at the end of the latest copy. */
   copied = undefined;
   #resolveDrained = () => {};
+  /** How many calls in the backlog are not such runs, or are waiting for room. */
+  #obstacles = 0;
   #copies = new ArrayCopies();
 
   /**
@@ -45,6 +48,11 @@ class PoolQueue {
     return this.pool.lastEntry !== undefined;
   }
 
+  /** Whether a small run must go to the backlog. It may overtake runs that are there only to have inputs copied. */
+  get holdsUpSmallRuns() {
+    return this.#obstacles > 0;
+  }
+
   /**
    * Puts a call in the backlog, with copies of its arrays. Gives a function that withdraws it, if it is still there.
    * @param {PoolCall} call
@@ -55,6 +63,8 @@ class PoolQueue {
     const copies = this.#copies.take(arrays);
     const entry = new BacklogEntry([this.pool], []);
     if (call.isRun) this.backloggedRuns++;
+    const isObstacle = !call.hasInputsToCopy;
+    if (isObstacle) this.#obstacles++;
     this.drained ??= new Promise((resolve) => (this.#resolveDrained = resolve));
 
     let isWithdrawn = false;
@@ -67,6 +77,7 @@ class PoolQueue {
       waiting?.abort();
       this.#copies.release(copies);
       if (call.isRun) this.backloggedRuns--;
+      if (isObstacle) this.#obstacles--;
       if (this.hasBacklog) return;
       this.drained = undefined;
       this.#resolveDrained();
@@ -121,6 +132,7 @@ class PoolQueue {
 
   /** @param {AbortSignal} signal */
   async waitForRoom(signal) {
+    this.#obstacles++;
     try {
       await waitUntil(this.pool, this.pool.id, 'room', new Deadline('', { signal }, Infinity));
     } catch {
@@ -128,6 +140,7 @@ class PoolQueue {
     }
     // The library does not count finished runs, so their outputs could pile up faster than they are copied.
     if (this.copied) await this.copied;
+    this.#obstacles--;
   }
 
   /**

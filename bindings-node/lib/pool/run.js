@@ -69,6 +69,10 @@ class Run {
     return true;
   }
 
+  get hasInputsToCopy() {
+    return this.#bulk?.hasInputsToCopy ?? false;
+  }
+
   /**
    * Gives the run to the library, or else to the backlog.
    * @param {ArrayBuffer} packed What `pack.js` has just packed.
@@ -80,7 +84,8 @@ class Run {
     this.#bulk = Bulk.of(this.queue.pool, inputs, this.#outputs);
     // A large input is left alone until the call has returned, even by an idle pool, so that a program which changes
     // it too soon does not go wrong only under load.
-    if (this.queue.hasBacklog || this.#bulk?.hasInputsToCopy || !this.place(inputs)) {
+    const mustWait = this.#bulk ? this.queue.hasBacklog || this.hasInputsToCopy : this.queue.holdsUpSmallRuns;
+    if (mustWait || !this.place(inputs)) {
       this.#packed = copyOfPacked();
       this.#withdraw = this.queue.defer(this, inputs);
     }

@@ -58,6 +58,7 @@ TEST(a_run_that_is_cancelled_on_the_gpu_never_writes, SIM) {
     memset(b.output, REUSED, LARGE);
     sim_release();
     EVENTUALLY(info_of(b.f.pool).running == 0);
+    sleep_ms(MOMENT_MS);
     CHECK(all_bytes_are(b.output, REUSED, LARGE));
   }
   check_run(&b, start(&b, LARGE, NONE));
