@@ -9,6 +9,7 @@ use super::handles::{cuhold_job, cuhold_pinned, cuhold_pool, cuhold_ticket};
 use super::launch::{cuhold_launch_config, read_shape};
 use super::module::give_parameter;
 use super::status::cuhold_status;
+use crate::model::allocation::Few;
 use crate::model::error::Result;
 use crate::pool::calls::formulas::Subject;
 use crate::pool::calls::job::{self, MAX_INDEXES, MAX_STEPS};
@@ -207,9 +208,9 @@ unsafe fn submit_run(job: cuhold_job, run: *const cuhold_run, timeout_ms: u32, i
             input_bytes(input.data, bytes, "an input's data")
         });
         let submission = Submission {
-            inputs: &data.collect::<Result<Vec<_>>>()?,
+            inputs: &data.collect::<Result<Few<_>>>()?,
             sizes: [
-                &Vec::from_iter(inputs.iter().map(|input| input.bytes)),
+                &Few::from_iter(inputs.iter().map(|input| input.bytes)),
                 outputs,
                 input_array(run.scratch_bytes, run.scratch_count, MAX_INDEXES, "scratch_bytes")?,
             ],

@@ -2,6 +2,9 @@
 
 use crate::model::error::{Bytes, Result, error};
 
+/// A list that needs no memory of its own while it is as short as a run's mostly are.
+pub type Few<T> = smallvec::SmallVec<[T; 4]>;
+
 pub fn reserve(memory: &mut Vec<u8>, bytes: u64) -> Result<()> {
     memory
         .try_reserve_exact(bytes as usize)

@@ -7,7 +7,7 @@ const LINE: usize = 64;
 const MOST_PREFETCHED: usize = 4096;
 
 fn lines(start: *const u8, bytes: usize) -> impl Iterator<Item = *const u8> {
-    (0..bytes.min(MOST_PREFETCHED)).step_by(LINE).map(move |at| start.wrapping_add(at))
+    (0..bytes.min(MOST_PREFETCHED).div_ceil(LINE)).map(move |line| start.wrapping_add(line * LINE))
 }
 
 /// Starts to fetch the first lines of what this core is about to read. Any address will do.

@@ -13,8 +13,8 @@ const { nextSlice, sliceLeftUs } = require('../base/slice');
 /** After this many results their callers get to run, and so to refill the pool before it is empty. */
 const BATCH = 8;
 /**
- * How long a run that is awaited singly is polled, if the last took no longer. A watch would deliver it so late that the
- * pool's threads had gone to sleep, which would make the next run miss a short poll too.
+ * How long a run that is awaited singly is polled, if the last took no longer. A watch would deliver it so late that
+ * the pool's threads had gone to sleep, which would make the next run miss a short poll too.
  */
 const SINGLE_POLL_MS = 1;
 

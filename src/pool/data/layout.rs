@@ -1,5 +1,6 @@
 //! Where a run's buffers lie in one allocation: inputs, then outputs, then scratch.
 
+use crate::model::allocation::Few;
 use crate::model::argument::Role;
 
 /// As the driver aligns an allocation.
@@ -13,7 +14,7 @@ pub type Sizes<'a> = [&'a [u64]; 3];
 #[derive(Default)]
 pub struct Layout {
     /// Each buffer's offset and size.
-    pub spans: Vec<(u64, u64)>,
+    pub spans: Few<(u64, u64)>,
     /// The index in `spans`, and the offset, at which each role starts.
     pub first: [usize; 3],
     pub start: [u64; 3],
@@ -23,7 +24,7 @@ pub struct Layout {
 impl Layout {
     /// The caller must refuse it unless `bytes` is within some limit.
     pub fn of(sizes: Sizes<'_>) -> Self {
-        let mut layout = Self { spans: Vec::with_capacity(sizes.iter().map(|it| it.len()).sum()), ..Self::default() };
+        let mut layout = Self::default();
         for (role, sizes) in sizes.into_iter().enumerate() {
             layout.first[role] = layout.spans.len();
             layout.start[role] = layout.bytes;

@@ -39,7 +39,7 @@ impl Plan {
             self.key = [0; 4];
             loaded.write(self, run, device, host)?;
             self.key = key;
-            self.spans.clone_from(&run.layout.spans);
+            run.layout.spans[..].clone_into(&mut self.spans);
             self.scalars.0.clone_from(&run.scalars.0);
             self.scalars.1.clone_from(&run.scalars.1);
             self.grids.clone_from(&run.grids);

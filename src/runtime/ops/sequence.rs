@@ -20,6 +20,9 @@ use crate::runtime::lifecycle::close::close;
 const WORKER_END: Duration = Duration::from_secs(10);
 const COPY_END: Duration = Duration::from_secs(1);
 
+/// The driver takes graphs no faster from more, and their polling slows the caller's thread.
+const MOST_FEEDERS: usize = 4;
+
 /// A device's present link, from now until its next loss.
 #[derive(Clone)]
 pub struct Progress(Arc<Channel>);
@@ -77,7 +80,7 @@ pub struct Sequencer {
 impl Sequencer {
     /// Streams that are `for_copies` share a feeder. They give it little to do, and each feeder that polls takes a core.
     pub fn new(device: u64, is_for_copies: bool) -> Result<Self> {
-        let stream = stream::create_within(device, if is_for_copies { 1 } else { usize::MAX })?;
+        let stream = stream::create_within(device, if is_for_copies { 1 } else { MOST_FEEDERS })?;
         let queue = with(stream, Kind::Stream, |scope| {
             let number = scope.stream(stream)?.number;
             Ok(scope.link.queue(number).expect("an open stream is in its link"))
