@@ -7,6 +7,7 @@ use once_cell::race::OnceBox;
 
 use crate::driver::{Driver, code};
 use crate::gate;
+use crate::model::loss;
 use crate::model::error::{Error, Result, error, lost};
 
 /// Calls the driver through the gate, and gives an [`Outcome`]. Unsafe, as the function called is.
@@ -63,7 +64,7 @@ impl Outcome {
                 error!(Driver, "{}: {why}", self.describe())
             }
             sticky if code::STICKY.contains(&sticky) => {
-                let first = || Box::new(lost(format_args!("the GPU faulted with {}", self.name())));
+                let first = || Box::new(lost(format_args!("{} {}", loss::FAULT, self.name())));
                 FAULT.get_or_init(first).clone()
             }
             _ => error!(Driver, "{}", self.describe()),

@@ -12,6 +12,14 @@ pub fn without_advice(cause: &str) -> &str {
     cause.trim_end_matches(RESTART_ADVICE).trim_end_matches(PROCESS_ADVICE)
 }
 
+/// How the cause of a fault begins.
+pub const FAULT: &str = "the GPU faulted with";
+
+/// Whether the GPU stopped all of the lost context's work by itself.
+pub fn has_stopped_work(cause: &str) -> bool {
+    cause.contains(FAULT)
+}
+
 /// Whether the GPU's memory cannot be trusted after a loss. The driver does not say which part of it.
 pub fn damages_memory(cause: &str) -> bool {
     ["CUDA_ERROR_ECC_UNCORRECTABLE", "CUDA_ERROR_CONTAINED"].iter().any(|fault| cause.contains(fault))

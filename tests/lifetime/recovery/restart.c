@@ -1,6 +1,7 @@
 // Replacing a worker: with and without a standby, and when that keeps failing.
 #include "recovery.h"
 
+#include <dirent.h>
 #include <sys/ptrace.h>
 
 static void restart(void *device, unsigned index) {
@@ -48,6 +49,35 @@ TEST(a_standby_takes_over_and_is_replaced_and_a_dead_one_is_passed_over, ANY) {
   CHECK(worker != first && worker != second);
   finish(gpu.instance);
   CHECK(!is_alive(first) && !is_alive(worker) && !is_alive(third));
+}
+
+// Traces a thread other than the first. Until that is waited for, the process cannot finish ending.
+static pid_t trace_a_thread_of(pid_t process) {
+  char path[64];
+  snprintf(path, sizeof path, "/proc/%d/task", process);
+  DIR *threads = opendir(path);
+  pid_t thread = 0;
+  for (struct dirent *entry; (thread == 0 || thread == process) && (entry = readdir(threads));)
+    thread = atoi(entry->d_name);
+  closedir(threads);
+  if (ptrace(PTRACE_SEIZE, thread, NULL, NULL) != 0) skip("needs ptrace");
+  return thread;
+}
+
+TEST(a_standby_waits_for_the_death_of_a_worker_that_may_still_write_to_pinned_memory, SIM) {
+  become_subreaper();
+  rig gpu = OPEN_ISOLATED(.flags = CUHOLD_STANDBY);
+  cuhold_buffer buffer = new_buffer(gpu.device, 4);
+  cuhold_pinned pinned = new_pinned(gpu.device, 4);
+  standby_of(gpu.device);
+  get_stuck(&gpu);
+  OK(cuhold_download_pinned(gpu.stream, buffer, 0, pinned, 0, 4));
+  pid_t thread = trace_a_thread_of(worker_of(gpu.device));
+  OK(cuhold_device_abort(gpu.device));
+  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_device_restart(gpu.device, 5 * MOMENT_MS));
+  EQUAL(waitpid(thread, NULL, __WALL), thread);
+  recover(&gpu);
+  finish(gpu.instance);
 }
 
 TEST(in_auto_mode_a_standby_takes_over_from_the_host_process, ANY) {

@@ -6,11 +6,13 @@ use rustc_hash::FxHashMap;
 use super::{FailedTry, Restart};
 use crate::diagnostics::log::log;
 use crate::model::error::{Error, Status};
+use crate::model::loss::has_stopped_work;
 use crate::os::clock::Time;
 use crate::runtime::handles::graph::Need;
 use crate::runtime::handles::object::{Buffer, Object};
 use crate::runtime::handles::pinned::Teller;
 use crate::runtime::handles::recipes::{Kept, Recipe};
+use crate::runtime::handles::table::Entry;
 use crate::runtime::instance::state::State;
 use crate::runtime::lifecycle::{close, twins};
 
@@ -35,7 +37,7 @@ impl Restart {
         }
         gone.into_iter().for_each(|number| recipes.abandon(number));
         note_what_is_kept(state, lost);
-        has_stray_writes
+        has_stray_writes || may_write_pinned(state, lost)
     }
 
     pub(super) fn await_twins(&self, key: u64) -> Result<(), FailedTry> {
@@ -54,6 +56,17 @@ impl Restart {
         // Only our own wait can tell that the instance is shutting down.
         Ok(outcome.unwrap_or(Ok(())).map_err(|why| Error { status: Status::DeviceLost, ..why })?)
     }
+}
+
+/// Whether a lost link's work may yet write to pinned memory, which is the host's to use again after the restart.
+fn may_write_pinned(state: &State, lost: u64) -> bool {
+    let link = &state.links[&lost];
+    let is_being_written = |entry: &Entry| match &entry.object {
+        Object::Pinned(pinned) => pinned.written.iter().any(|it| !link.has_finished(it.work.mark)),
+        _ => false,
+    };
+    !link.channel.check().is_err_and(|loss| has_stopped_work(&loss.message))
+        && state.table.iter().any(|(_, entry)| entry.link == lost && is_being_written(entry))
 }
 
 /// Copies what twins are to take over, from the handles of a link that is lost.

@@ -152,7 +152,7 @@ impl Restart {
     }
 
     /// Waits for what must happen to the lost link before another can open. Says whether a write of its to
-    /// durable memory may yet land.
+    /// durable or pinned memory may yet land.
     fn make_way(&self, may_move: bool) -> Result<bool, FailedTry> {
         let mut state = self.instance.lock();
         state.check_open(state.owner)?;
