@@ -10,7 +10,7 @@ const { elementOf } = require('../arguments/element');
 const { checkBytes, checkDurable, checkImage, checkInteger, checkOptions, checkType } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
 const { checkLibraryPath } = require('../base/library-path');
-const { sliceLeftUs } = require('../base/slice');
+const { nextSlice, sliceLeftUs } = require('../base/slice');
 const { checkBacklog } = require('../order/backlog');
 const { Work } = require('../order/work');
 const { resourceOf, streamFor } = require('../state/handle');
@@ -31,6 +31,10 @@ const { Allocation } = native;
 const OPTIONS = ['durable', ...DEADLINE_OPTIONS];
 const ALLOC_OPTIONS = ['zeroed', ...OPTIONS];
 const UPLOAD_OPTIONS = ['stream', ...OPTIONS];
+/** Looking at the clock costs a tenth of an allocation that is made at once, so only one in so many does. */
+const BETWEEN_LOOKS = 16;
+
+let madeAtOnce = 0;
 
 /**
  * @param {InstanceState} instance
@@ -61,14 +65,24 @@ async function createStream(owner, options) {
 }
 
 /**
- * Gives null unless a buffer of this size has just been closed, and this turn of the event loop has time left.
+ * Gives null unless a buffer of this size has just been closed.
  * @param {Resource} device
  * @param {number} bytes
  * @param {{ zeroed: boolean, durable: boolean }} manner
  */
 function allocateAtOnce({ id, gpu, stream }, bytes, { zeroed, durable }) {
-  const buffer = durable || sliceLeftUs() === 0 ? null : native.allocAtOnce(id, bytes, zeroed);
+  const buffer = durable ? null : native.allocAtOnce(id, bytes, zeroed);
   return buffer === null ? null : new Resource('buffer', buffer, gpu, stream, bytes);
+}
+
+/**
+ * Keeps a loop of allocations that never wait from starving the event loop.
+ * @param {Resource} made
+ */
+async function shareLoop(made) {
+  if (sliceLeftUs() === 0) await nextSlice();
+  made.gpu.instance.checkOpen();
+  return made;
 }
 
 /**
@@ -83,7 +97,7 @@ async function allocate(device, bytes, manner, deadline) {
   const kind = durable ? Allocation.durable : zeroed ? Allocation.zeroed : Allocation.uninitialised;
   // A signal that is aborted right after the call must still stop it.
   const made = deadline.signal ? null : allocateAtOnce(device, bytes, manner);
-  if (made !== null) return made;
+  if (made !== null) return shareLoop(made);
   const mayPollUs = deadline.signal ? 0 : pollUs();
   const buffer = await callForHandle(gpu.instance, deadline, (queue, callId) =>
     native.alloc(queue, callId, id, bytes, kind, mayPollUs),
@@ -105,8 +119,11 @@ async function alloc(owner, byteLength, options) {
   const manner = { zeroed, durable: checkDurable(options) };
   const { timeoutMs, signal } = options;
   // One that is made at once has no use for a deadline, but must check any that it is given.
-  const buffer = timeoutMs === undefined && signal === undefined ? allocateAtOnce(device, byteLength, manner) : null;
-  if (buffer !== null) return new DeviceBuffer(buffer);
+  const made = timeoutMs === undefined && signal === undefined ? allocateAtOnce(device, byteLength, manner) : null;
+  if (made !== null) {
+    if (++madeAtOnce % BETWEEN_LOOKS === 0) await shareLoop(made);
+    return new DeviceBuffer(made);
+  }
   const deadline = device.gpu.instance.deadline('the allocation', { timeoutMs, signal });
   return holding([device], async () => new DeviceBuffer(await allocate(device, byteLength, manner, deadline)));
 }

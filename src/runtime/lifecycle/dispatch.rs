@@ -1,6 +1,8 @@
 //! The dispatcher of watches. Each link that has watches runs it on a thread of its own, and so does each pool. So a
 //! slow callback delays only the other watches of that link or pool.
 
+use std::time::Duration;
+
 use crate::gate;
 use crate::model::error::Result;
 use crate::os::bell::Bell;
@@ -10,6 +12,7 @@ use crate::runtime::callback::{self, Callback, Stop};
 use crate::runtime::instance::Instance;
 use crate::runtime::instance::state::State;
 use crate::runtime::link::Link;
+use crate::runtime::link::watches::Bulk;
 
 /// What a dispatcher is to do.
 pub enum Next {
@@ -19,6 +22,8 @@ pub enum Next {
     Sleep(Time),
     /// Wait for the bell, which is in no hurry.
     Rest,
+    /// Poll the bell, at most for this long.
+    Poll(Duration),
     End,
 }
 
@@ -51,6 +56,10 @@ pub fn dispatch(instance: &Instance, bell: &Bell, mut next: impl FnMut(&mut Stat
                 drop(state);
                 bell.sleep(epoch, Time::NEVER);
             }
+            Next::Poll(limit) => {
+                drop(state);
+                thread::spin(limit, || bell.epoch() != epoch);
+            }
             Next::End => return Ok(()),
         }
     }
@@ -75,7 +84,10 @@ fn next_on_link(state: &mut State, key: u64) -> Next {
     match link.take_due_watch(&mut state.table) {
         Some((id, result)) => Next::Fire(id, result),
         None if is_unwanted && link.watches.is_empty() => Next::End,
-        None if link.watches_only_bulk() => Next::Rest,
-        None => Next::Sleep(link.watches.alarm()),
+        None => match link.awaited_bulk() {
+            Some(Bulk::One(limit)) if !limit.is_zero() => Next::Poll(limit),
+            Some(Bulk::Several) => Next::Rest,
+            _ => Next::Sleep(link.watches.alarm()),
+        },
     }
 }

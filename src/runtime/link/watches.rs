@@ -1,6 +1,7 @@
 //! The watches on one link, and which of them is due.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
 use super::Link;
 use crate::model::error::Result;
@@ -32,6 +33,14 @@ pub struct Watch {
     pub further: Vec<Mark>,
     /// The work whose failures it reports, as a wait would.
     pub work: Vec<Covered>,
+}
+
+/// How many streams' bulk copies are being waited for.
+pub enum Bulk {
+    /// With how long to poll for it. The bus is idle from its end until the host has heard of that.
+    One(Duration),
+    /// They keep the bus busy while the host hears of one.
+    Several,
 }
 
 impl Watches {
@@ -110,13 +119,16 @@ impl Link {
         }
     }
 
-    /// Whether its watches wait for several streams, each of which has a bulk copy. Those keep the bus busy meanwhile.
-    pub fn watches_only_bulk(&self) -> bool {
-        let is_bulk = |(awaited, _): Key| {
-            let Awaited::Mark(Mark { stream, .. }) = awaited else { return false };
-            self.streams.get(&stream).is_some_and(|it| it.writer.queue.done.get() < it.bulk_end)
-        };
-        self.watches.firsts_from(FIRST).all(is_bulk) && self.watches.firsts_from(FIRST).nth(1).is_some()
+    /// `None` unless each watch that may soon be due waits for a stream that has a bulk copy.
+    pub fn awaited_bulk(&self) -> Option<Bulk> {
+        let mut found = None;
+        for (awaited, _) in self.watches.firsts_from(FIRST) {
+            let Awaited::Mark(Mark { stream, .. }) = awaited else { return None };
+            let stream = self.streams.get(&stream).filter(|it| it.writer.queue.done.get() < it.bulk_end)?;
+            found =
+                Some(if found.is_none() { Bulk::One(stream.writer.queue.copies.remaining()) } else { Bulk::Several });
+        }
+        found
     }
 
     fn find_due(&self) -> Option<Key> {
