@@ -1266,24 +1266,6 @@ cuhold_status cuhold_buffer_set_element(cuhold_buffer buffer, uint32_t element);
 // is from cuhold_arg_input, _output, _scratch or _constant. Never waits.
 cuhold_status cuhold_job_check_element(cuhold_job job, cuhold_arg buffer, uint32_t element);
 
-// A buffer, for a pointer parameter.
-cuhold_arg cuhold_arg_buffer(cuhold_buffer buffer);
-
-// A buffer that holds this CUHOLD_ELEMENT_* type, and so is refused for a pointer to another.
-cuhold_arg cuhold_arg_buffer_of(cuhold_buffer buffer, uint32_t element);
-
-// A pointer `offset` bytes into a buffer, at most to its end. The caller sees to its alignment. It suits a pointer to
-// any type, whatever the buffer holds, and an integer of 8 bytes too.
-cuhold_arg cuhold_arg_buffer_at(cuhold_buffer buffer, uint64_t offset);
-
-// A pointer `offset` bytes into a pinned buffer, at most to its end. The kernel or function reads and writes the host's
-// memory itself, across the bus, after earlier copies into it. Leave that memory alone until the stream has passed the
-// launch. If the launch is given a spoilt buffer and may write here, it is a failed command.
-cuhold_arg cuhold_arg_pinned(cuhold_pinned pinned, uint64_t offset);
-
-// The same for memory that holds this CUHOLD_ELEMENT_* type, and so is refused for a pointer to another.
-cuhold_arg cuhold_arg_pinned_of(cuhold_pinned pinned, uint64_t offset, uint32_t element);
-
 // A null pointer.
 cuhold_arg cuhold_arg_null(void);
 
@@ -1356,6 +1338,28 @@ cuhold_arg cuhold_arg_constant_at(uint32_t index, uint64_t offset);
 
 // In a job: the run's scalar with this index.
 cuhold_arg cuhold_arg_scalar(uint32_t index);
+
+// A buffer, for a pointer parameter.
+cuhold_arg cuhold_arg_buffer(cuhold_buffer buffer);
+
+// A buffer that holds this CUHOLD_ELEMENT_* type, and so is refused for a pointer to another.
+cuhold_arg cuhold_arg_buffer_of(cuhold_buffer buffer, uint32_t element);
+
+// A pointer `offset` bytes into a buffer, at most to its end. The caller sees to its alignment. It suits a pointer to
+// any type, whatever the buffer holds, and an integer of 8 bytes too.
+cuhold_arg cuhold_arg_buffer_at(cuhold_buffer buffer, uint64_t offset);
+
+// The same for a part of `bytes` bytes. Its size is what a function's span gets, and what a tensor is checked against.
+cuhold_arg cuhold_arg_buffer_part(cuhold_buffer buffer, uint64_t offset, uint64_t bytes);
+
+// A pointer `offset` bytes into a pinned buffer, at most to its end. The kernel or function reads and writes the host's
+// memory itself, across the bus, after earlier copies into it. Leave that memory alone until the stream has passed the
+// launch. If the launch is given a spoilt buffer and may write here, it is a failed command.
+cuhold_arg cuhold_arg_pinned(cuhold_pinned pinned, uint64_t offset);
+
+// The same for a part of `bytes` bytes, as cuhold_arg_buffer_part is. It holds this CUHOLD_ELEMENT_* type, and so is
+// refused for a pointer to another.
+cuhold_arg cuhold_arg_pinned_part(cuhold_pinned pinned, uint64_t offset, uint64_t bytes, uint32_t element);
 
 // A struct by value: a copy of `bytes` bytes, with each of `fields` written over it. A buffer among them is ordered
 // like any argument. `fields` may be NULL when `count` is 0.

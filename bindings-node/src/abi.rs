@@ -775,11 +775,6 @@ unsafe extern "C" {
     ) -> cuhold_status;
     pub safe fn cuhold_buffer_set_element(buffer: cuhold_buffer, element: u32) -> cuhold_status;
     pub safe fn cuhold_job_check_element(job: cuhold_job, buffer: cuhold_arg, element: u32) -> cuhold_status;
-    pub safe fn cuhold_arg_buffer(buffer: cuhold_buffer) -> cuhold_arg;
-    pub safe fn cuhold_arg_buffer_of(buffer: cuhold_buffer, element: u32) -> cuhold_arg;
-    pub safe fn cuhold_arg_buffer_at(buffer: cuhold_buffer, offset: u64) -> cuhold_arg;
-    pub safe fn cuhold_arg_pinned(pinned: cuhold_pinned, offset: u64) -> cuhold_arg;
-    pub safe fn cuhold_arg_pinned_of(pinned: cuhold_pinned, offset: u64, element: u32) -> cuhold_arg;
     pub safe fn cuhold_arg_null() -> cuhold_arg;
     pub safe fn cuhold_arg_bool(value: i32) -> cuhold_arg;
     pub safe fn cuhold_arg_i8(value: i8) -> cuhold_arg;
@@ -804,6 +799,12 @@ unsafe extern "C" {
     pub safe fn cuhold_arg_constant_of(index: u32, element: u32) -> cuhold_arg;
     pub safe fn cuhold_arg_constant_at(index: u32, offset: u64) -> cuhold_arg;
     pub safe fn cuhold_arg_scalar(index: u32) -> cuhold_arg;
+    pub safe fn cuhold_arg_buffer(buffer: cuhold_buffer) -> cuhold_arg;
+    pub safe fn cuhold_arg_buffer_of(buffer: cuhold_buffer, element: u32) -> cuhold_arg;
+    pub safe fn cuhold_arg_buffer_at(buffer: cuhold_buffer, offset: u64) -> cuhold_arg;
+    pub safe fn cuhold_arg_buffer_part(buffer: cuhold_buffer, offset: u64, bytes: u64) -> cuhold_arg;
+    pub safe fn cuhold_arg_pinned(pinned: cuhold_pinned, offset: u64) -> cuhold_arg;
+    pub safe fn cuhold_arg_pinned_part(pinned: cuhold_pinned, offset: u64, bytes: u64, element: u32) -> cuhold_arg;
     pub fn cuhold_arg_struct(
         value: *const ::std::os::raw::c_void,
         bytes: usize,

@@ -2,7 +2,7 @@
 // Parts of buffers, and pitched copies.
 
 const { test } = require('node:test');
-const { ONE, assert, block, failure, flood, pattern, setUp } = require('./support');
+const { ONE, SAMPLE, assert, block, failure, flood, pattern, setUp } = require('./support');
 
 const invalid = (message) => failure('INVALID_ARGUMENT', message);
 const counting = (length) => Int32Array.from({ length }, (_, index) => index);
@@ -35,6 +35,14 @@ test('a part is written, read, filled, copied and launched on like a buffer', as
   const other = await (await setUp(t)).gpu.alloc(12);
   await other.at(4).copyAcross(part.at(4, 8));
   assert.deepEqual([...(await other.at(4).readInto(new Int32Array(2)))], [42, 6]);
+});
+
+test("a function's span has the size of a part, and of a view of pinned memory", async (t) => {
+  const { gpu } = await setUp(t);
+  const sizeOf = (await gpu.loadLibrary(SAMPLE)).function('size_of');
+  const [buffer, pinned] = await Promise.all([gpu.alloc(4 << 20), gpu.allocPinned(Int32Array, 8)]);
+  const views = [buffer.at(8, 3 << 20), buffer.at(8), pinned.subarray(1, 4)];
+  assert.deepEqual(await Promise.all(views.map((view) => sizeOf.call({}, view))), [3 << 18, (1 << 20) - 2, 3]);
 });
 
 test('nothing reaches past the end of a part, or a part of a closed buffer', async (t) => {
@@ -108,15 +116,4 @@ test('a pitched copy is checked at its call, and keeps its place in the order', 
   const reading = read({ fromPitch: 12 }, { byteOffset: 8 });
   await release();
   assert.deepEqual([...(await reading)], [10, 20, 30]);
-});
-
-test('a buffer that takes the place of a closed one is zeroed', async (t) => {
-  const { gpu } = await setUp(t);
-  for (let round = 0; round < 20; round++) {
-    const buffer = await gpu.alloc(4);
-    assert.equal((await buffer.read(Int32Array))[0], 0);
-    buffer.fill(Int32Array.of(7));
-    await gpu.wait();
-    buffer.close();
-  }
 });

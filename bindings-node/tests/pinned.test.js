@@ -6,7 +6,10 @@ const { after, before, describe, test } = require('node:test');
 const { native } = require('../lib/addon/native');
 const support = require('./support');
 
-const { LARGE, ONE, PTX, ROOT, SAMPLE, SPIN_NS, assert, block, failure, flood, isolated, pattern, setUp } = support;
+const { LARGE, ONE, PTX, ROOT, SAMPLE, SPIN_NS } = support;
+const { assert, block, blockFor, cuhold, failure, flood, isolated, pattern, setUp } = support;
+
+support.useCompiler();
 
 async function pinnedInts(gpu, ...values) {
   const array = await gpu.allocPinned(Int32Array, values.length);
@@ -78,6 +81,37 @@ function commonTests() {
     const reading = last.read(Int32Array);
     await release();
     assert.deepEqual([...(await reading)], [42]);
+  });
+
+  test('a launch on one stream follows a copy into it on another, even one that is in the backlog', async (t) => {
+    const opened = await setUp(t);
+    const { gpu, add } = opened;
+    const [copying, computing] = await Promise.all([gpu.createStream(), gpu.createStream()]);
+    const values = await pinnedInts(gpu, 0);
+    const forty = await gpu.upload(Int32Array.of(40));
+    const release = await block(opened, copying);
+    flood(opened, copying);
+    const reading = forty.readInto(values, { stream: copying });
+    add.launch({ ...ONE, stream: computing }, values, 2, 1);
+    await release();
+    await Promise.all([reading, computing.wait()]);
+    assert.equal(values[0], 42);
+  });
+
+  test('launches on several streams write their own parts of it, and in a struct it is a pointer', async (t) => {
+    const { gpu } = await setUp(t);
+    const source = `struct Cell { int *row; int column; };
+      extern "C" __global__ void bump(Cell cell) { cell.row[cell.column] += 1; }`;
+    const bump = (await gpu.compile(source)).kernel('bump');
+    const row = await pinnedInts(gpu, 10, 20, 30);
+    const streams = await Promise.all(Array.from(row, () => gpu.createStream()));
+    for (const [column, stream] of streams.entries()) {
+      bump.launch({ ...ONE, stream }, cuhold.struct({ row, column }));
+      // The kernel has time to run, but no timer does before the next launch.
+      await Promise.resolve().then(() => blockFor(20));
+    }
+    await gpu.wait();
+    assert.deepEqual([...row], [11, 21, 31]);
   });
 
   test('a launch checks its type, its GPU and that it is open', async (t) => {

@@ -85,7 +85,8 @@ constexpr bool is_struct =
 template <class T> cuhold_arg argument(const T &value) noexcept {
   if constexpr (std::is_base_of_v<cuhold_arg, T>) return value;
   else if constexpr (std::is_convertible_v<const T &, cuhold_buffer>) return cuhold_arg_buffer(value);
-  else if constexpr (std::is_same_v<T, BufferPart>) return cuhold_arg_buffer_at(value.buffer, value.offset);
+  else if constexpr (std::is_same_v<T, BufferPart>)
+    return cuhold_arg_buffer_part(value.buffer, value.offset, value.bytes);
   else if constexpr (std::is_convertible_v<const T &, cuhold_pinned>) return cuhold_arg_pinned(value, 0);
   else if constexpr (std::is_convertible_v<const T &, cuhold_object>) return cuhold_arg_object(value);
   else if constexpr (is_text<T>) return cuhold_arg_text(std::string_view(value).data(), std::string_view(value).size());

@@ -7,8 +7,8 @@ use once_cell::race::OnceBox;
 
 use crate::driver::{Driver, code};
 use crate::gate;
-use crate::model::loss;
 use crate::model::error::{Error, Result, error, lost};
+use crate::model::loss;
 
 /// Calls the driver through the gate, and gives an [`Outcome`]. Unsafe, as the function called is.
 macro_rules! call {

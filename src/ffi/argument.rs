@@ -1,12 +1,13 @@
 //! Kernels' arguments.
 
+pub mod pointers;
+
 pub mod structs;
 
 pub mod functions;
 
 use self::structs::Decoder;
 use super::boundary::{input_array, read_element};
-use super::handles::{cuhold_buffer, cuhold_pinned};
 use crate::model::argument::value::{Type, Value};
 use crate::model::argument::{Argument, Arguments, Given, MAX_ARGUMENTS, ObjectName, Pointer, Role, Target};
 use crate::model::error::{Result, fail};
@@ -35,6 +36,8 @@ const TENSOR: u32 = VALUE + 11;
 const LIST: u32 = VALUE + 12;
 const IN_CONSTANT: u32 = VALUE + 13;
 const PINNED: u32 = VALUE + 32;
+const SIZED_PART: u32 = VALUE + 33;
+const SIZED_PINNED: u32 = VALUE + 34;
 const ROLES: [Role; 4] = [Role::Input, Role::Output, Role::Scratch, Role::Constant];
 
 impl cuhold_arg {
@@ -60,9 +63,13 @@ impl cuhold_arg {
         let holds = match head as u32 {
             BUFFER => Some(Element::from_number((head >> 32) as u32)?),
             PART => None,
+            SIZED_PART => {
+                let (offset, length, _) = self.sizes();
+                return Some(Pointer { target: Target::Buffer { id, offset, length }, holds: None });
+            }
             _ => return None,
         };
-        Some(Pointer { target: Target::Buffer { id, offset }, holds })
+        Some(Pointer { target: Target::Buffer { id, offset, length: None }, holds })
     }
 
     /// Any argument that does not point to the host's memory.
@@ -81,9 +88,14 @@ impl cuhold_arg {
                 Argument::Pointer(Pointer { target, holds: Some(read_element(second as u32)?) })
             }
             PINNED => Argument::Pointer(Pointer {
-                target: Target::Pinned { id: first, offset: second },
-                holds: Some(read_element(detail as u32)?),
+                target: Target::Pinned { id: first, offset: second, length: None },
+                holds: Some(Element::Any),
             }),
+            SIZED_PINNED => {
+                let (offset, length, element) = self.sizes();
+                let target = Target::Pinned { id: first, offset, length };
+                Argument::Pointer(Pointer { target, holds: Some(read_element(element)?) })
+            }
             IN_CONSTANT => Argument::Pointer(Pointer {
                 target: Target::InConstant { index: first as u32, offset: second },
                 holds: None,
@@ -123,39 +135,6 @@ pub(super) unsafe fn arguments<'a>(
 ) -> Result<impl Arguments<'a> + use<'a>> {
     // SAFETY: the caller's contract.
     unsafe { Ok(input_array(args, count, MAX_ARGUMENTS, name)?.iter().map(Vouched)) }
-}
-
-/// A buffer, for a pointer parameter.
-#[unsafe(no_mangle)]
-pub extern "C" fn cuhold_arg_buffer(buffer: cuhold_buffer) -> cuhold_arg {
-    cuhold_arg_buffer_of(buffer, Element::Any as u32)
-}
-
-/// A buffer that holds this CUHOLD_ELEMENT_* type, and so is refused for a pointer to another.
-#[unsafe(no_mangle)]
-pub extern "C" fn cuhold_arg_buffer_of(buffer: cuhold_buffer, element: u32) -> cuhold_arg {
-    cuhold_arg::new(BUFFER, element, buffer.id, 0)
-}
-
-/// A pointer `offset` bytes into a buffer, at most to its end. The caller sees to its alignment. It suits a pointer to
-/// any type, whatever the buffer holds, and an integer of 8 bytes too.
-#[unsafe(no_mangle)]
-pub extern "C" fn cuhold_arg_buffer_at(buffer: cuhold_buffer, offset: u64) -> cuhold_arg {
-    cuhold_arg::new(PART, 0, buffer.id, offset)
-}
-
-/// A pointer `offset` bytes into a pinned buffer, at most to its end. The kernel or function reads and writes the host's
-/// memory itself, across the bus, after earlier copies into it. Leave that memory alone until the stream has passed the
-/// launch. If the launch is given a spoilt buffer and may write here, it is a failed command.
-#[unsafe(no_mangle)]
-pub extern "C" fn cuhold_arg_pinned(pinned: cuhold_pinned, offset: u64) -> cuhold_arg {
-    cuhold_arg_pinned_of(pinned, offset, Element::Any as u32)
-}
-
-/// The same for memory that holds this CUHOLD_ELEMENT_* type, and so is refused for a pointer to another.
-#[unsafe(no_mangle)]
-pub extern "C" fn cuhold_arg_pinned_of(pinned: cuhold_pinned, offset: u64, element: u32) -> cuhold_arg {
-    cuhold_arg::new(PINNED, element, pinned.id, offset)
 }
 
 /// A null pointer.

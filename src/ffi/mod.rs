@@ -79,8 +79,8 @@ pub mod interop;
 pub mod debug;
 
 pub use self::{
-    argument::functions::*, argument::structs::*, argument::*, compile::*, constant::*, copy::*, debug::*, device::*,
-    durable::*, element::*, event::*, formula::*, graph::*, handles::*, instance::*, interop::*, job::*, kernel::*,
-    last_error::*, launch::*, library::*, memory::*, module::*, pool::*, position::*, recovery::*, remote::*, serve::*,
-    spoil::*, status::*, stream::*, transfer::*, value::*, version::*, watch::*,
+    argument::functions::*, argument::pointers::*, argument::structs::*, argument::*, compile::*, constant::*, copy::*,
+    debug::*, device::*, durable::*, element::*, event::*, formula::*, graph::*, handles::*, instance::*, interop::*,
+    job::*, kernel::*, last_error::*, launch::*, library::*, memory::*, module::*, pitched::*, pool::*, position::*,
+    recovery::*, remote::*, serve::*, spoil::*, status::*, stream::*, transfer::*, value::*, version::*, watch::*,
 };

@@ -7,7 +7,7 @@ use super::handles::{cuhold_buffer, cuhold_pinned, cuhold_stream, cuhold_transfe
 use super::status::cuhold_status;
 use crate::model::error::Result;
 use crate::model::work::rows::Rows;
-use crate::runtime::ops::{Direction, Place, pitched, transfer};
+use crate::runtime::ops::{Direction, Place, copy, transfer};
 
 /// The rows of a pitched copy, which leaves the gaps between them alone. The call's offsets and addresses are those of
 /// the first byte. It is ordered as a plain copy is. It clears nothing that is spoilt, and a failure spoils its gaps too.
@@ -108,7 +108,7 @@ pub unsafe extern "C" fn cuhold_upload_pinned_pitched(
         // SAFETY: NULL or valid, as the header requires.
         let rows = unsafe { read_rows(pitched) }?;
         let (to, from) = (Place { id: to.id, offset: to_offset }, Place { id: from.id, offset: from_offset });
-        pitched::pinned(stream.id, Direction::Up, to, from, rows)
+        copy::pinned_rows(stream.id, Direction::Up, to, from, rows)
     })
 }
 
@@ -126,7 +126,7 @@ pub unsafe extern "C" fn cuhold_download_pinned_pitched(
         // SAFETY: NULL or valid, as the header requires.
         let rows = unsafe { read_rows(pitched) }?;
         let (to, from) = (Place { id: to.id, offset: to_offset }, Place { id: from.id, offset: from_offset });
-        pitched::pinned(stream.id, Direction::Down, from, to, rows)
+        copy::pinned_rows(stream.id, Direction::Down, from, to, rows)
     })
 }
 
@@ -144,7 +144,7 @@ pub unsafe extern "C" fn cuhold_copy_pitched(
         // SAFETY: NULL or valid, as the header requires.
         let rows = unsafe { read_rows(pitched) }?;
         let (to, from) = (Place { id: to.id, offset: to_offset }, Place { id: from.id, offset: from_offset });
-        pitched::between(stream.id, to, from, rows)
+        copy::between_rows(stream.id, to, from, rows)
     })
 }
 

@@ -277,6 +277,7 @@ export function hasReached(stream: Id, position: number): boolean
 export function health(device: Id): Health
 export function imageBytes(image: Id): Copied
 export function init(options: InitOptions): Id
+export function isStale(handle: Id): boolean
 export function keepAlive(queue: number, alive: boolean): void
 export function kernelProperties(kernel: Id): KernelProperties
 export function labelHandle(handle: Id, label: string): void

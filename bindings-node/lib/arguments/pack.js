@@ -188,6 +188,7 @@ function putRareArgument(value, consumer) {
   if (value instanceof BufferPart) {
     putValue(ArgumentType.part, bufferOf(value.buffer, consumer).id);
     putNumber(value.byteOffset);
+    putNumber(value.byteLength);
   } else if (value instanceof Struct) {
     putStruct(value, consumer);
   } else if (value instanceof ArrayField) {
@@ -205,6 +206,7 @@ function putRareArgument(value, consumer) {
     if (resource.gpu !== consumer.gpu) throw invalid('the pinned array belongs to another GPU, instance or pool');
     putValue(ArgumentType.pinned, resource.id, elementOf(value));
     putNumber(array.byteOffset);
+    putNumber(array.byteLength);
   } else {
     const remedy = REMEDIES[consumer.kind] ?? 'upload it first, or use allocPinned()';
     const advice = ArrayBuffer.isView(value) ? `; ${remedy}` : '';

@@ -28,9 +28,8 @@ class Graph extends MaybeDurable {
   /** @type {number[]} For each need, an element that the library has found to suit the graph. */
   #checked;
   #written;
-  /** Of its inputs, and then of its outputs. */
-  #sizes;
   #inputCount;
+  #outputCount;
 
   /**
    * @param {Resource} resource
@@ -42,8 +41,8 @@ class Graph extends MaybeDurable {
     this.#needs = [...needs];
     this.#checked = this.#needs.map(() => CUHOLD_ELEMENT_ANY);
     this.#written = [...written.keys()];
-    this.#sizes = [...inputs, ...outputs];
     this.#inputCount = inputs.length;
+    this.#outputCount = outputs.length;
   }
 
   /**
@@ -82,10 +81,7 @@ class Graph extends MaybeDurable {
     putNumber(args.length);
     let index = 0;
     try {
-      for (; index < args.length; index++) {
-        putArgument(args[index], graph);
-        if (index < this.#sizes.length) checkRoom(args[index], this.#sizes[index]);
-      }
+      for (; index < args.length; index++) putArgument(args[index], graph);
     } catch (error) {
       throw within(`argument ${index + 1} (index ${index}) to the graph`, error);
     }
@@ -111,8 +107,8 @@ class Graph extends MaybeDurable {
    * @param {unknown[]} args
    */
   #writtenWith(graph, args) {
-    if (this.#sizes.length === this.#inputCount) return this.#written;
-    const outputs = args.slice(this.#inputCount, this.#sizes.length);
+    if (this.#outputCount === 0) return this.#written;
+    const outputs = args.slice(this.#inputCount, this.#inputCount + this.#outputCount);
     return resourcesOf(graph, outputs).slice(1).concat(this.#written);
   }
 
@@ -128,15 +124,6 @@ class Graph extends MaybeDurable {
 }
 
 refuseToRecord(Graph.prototype, 'graph', ['launch']);
-
-/**
- * The library knows the size of a pinned array, but not that of a view of it.
- * @param {any} end
- * @param {number} bytes
- */
-function checkRoom(end, bytes) {
-  if (end?.byteLength < bytes) throw invalid(`it has ${end.byteLength} bytes, but the graph copies ${bytes}`);
-}
 
 /**
  * @param {unknown} sizes

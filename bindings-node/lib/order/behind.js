@@ -10,7 +10,7 @@ const { failureOf, native } = require('../addon/native');
 
 /** @param {Resource} resource */
 function isStale({ id }) {
-  return native.checkHandle(id)?.code === 'CUHOLD_ERR_STALE';
+  return native.isStale(id);
 }
 
 /** @param {Gpu} gpu */

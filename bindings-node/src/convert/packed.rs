@@ -6,7 +6,8 @@
 //! | a shape | six, in 32-bit halves: grid, block, shared bytes, whether it is cooperative, cluster, 0 |
 //! | arguments | their number, then each one |
 //! | an argument | its `ArgumentType` and its `CUHOLD_ELEMENT_*`, in 32 bits each; then its value's bits |
-//! | part of a buffer, a pinned buffer or a constant | as an argument, then the offset |
+//! | part of a buffer or a pinned buffer | as an argument, then the offset and the size |
+//! | part of a constant | as an argument, then the offset |
 //! | a struct | as an argument whose bits count its fields; then each one's name, as a list, and its argument |
 //! | an array | as an argument whose bits are its size; then its bytes, in whole words |
 //! | a text | as an array |
@@ -158,8 +159,10 @@ impl<'a> Reader<'a> {
         let bits = self.word();
         match ArgumentType::from_code(head as u32) {
             ArgumentType::buffer => cuhold_arg_buffer_of(cuhold_buffer { id: bits }, (head >> 32) as u32),
-            ArgumentType::part => cuhold_arg_buffer_at(cuhold_buffer { id: bits }, self.word()),
-            ArgumentType::pinned => cuhold_arg_pinned_of(cuhold_pinned { id: bits }, self.word(), (head >> 32) as u32),
+            ArgumentType::part => cuhold_arg_buffer_part(cuhold_buffer { id: bits }, self.word(), self.word()),
+            ArgumentType::pinned => {
+                cuhold_arg_pinned_part(cuhold_pinned { id: bits }, self.word(), self.word(), (head >> 32) as u32)
+            }
             ArgumentType::structure => self.structure(bits as u32 as usize),
             ArgumentType::array => self.array(bits as u32 as usize, (head >> 32) as u32),
             ArgumentType::null => cuhold_arg_null(),

@@ -45,6 +45,7 @@ pub fn export(mut exports: Object, env: Env) -> napi::Result<()> {
         callback!(pinned::begin_pinned_transfer(stream, buffer, offset, bytes, upload, pinned, pinned_offset)),
     )?;
     add("stepPinnedTransfer", callback!(pinned::step_pinned_transfer(transfer)))?;
+    add("isStale", callback!(handles::is_stale(handle)))?;
     add("close", callback!(handles::close(handle)))?;
     add("submitRun", callback!(job::submit_run(packed, inputs)))?;
     add("beginRun", callback!(job::begin_run(packed, inputs, places)))?;

@@ -26,6 +26,11 @@ pub fn check_handle(handle: Id) -> Option<Failure> {
     check(cuhold_check(handle.0)).err()
 }
 
+#[cfg_attr(feature = "types", napi)]
+pub fn is_stale(handle: Id) -> Result<bool> {
+    Ok(cuhold_check(handle.0) == CUHOLD_ERR_STALE)
+}
+
 #[napi(object, object_from_js = false, use_nullable = true)]
 pub struct HandleInfo {
     pub id: Id,

@@ -62,13 +62,16 @@ pub struct Pointer {
 
 #[derive(Clone, Copy, Debug)]
 pub enum Target {
+    /// With no `length`, it reaches to the end.
     Buffer {
         id: u64,
         offset: u64,
+        length: Option<u64>,
     },
     Pinned {
         id: u64,
         offset: u64,
+        length: Option<u64>,
     },
     /// One of a job's buffers, by its index among those of its role.
     Job(Role, u32),

@@ -43,11 +43,11 @@ impl Pinned {
         Self { mapping, address, bytes, for_kernels: None, written: Vec::new(), copies: RangeMap::new() }
     }
 
-    /// A kernel's pointer to a place in it.
-    pub fn pointer_to(&self, place: Place) -> Result<u64> {
+    /// A kernel's pointer to `bytes` bytes at a place in it.
+    pub fn pointer_to(&self, place: Place, bytes: u64) -> Result<u64> {
         let Some(address) = self.for_kernels else {
             fail!(Unsupported, "the driver will not let kernels reach pinned memory here; upload it to a buffer first");
         };
-        place.within("pinned buffer", address, self.bytes, 0)
+        place.within("pinned buffer", address, self.bytes, bytes)
     }
 }

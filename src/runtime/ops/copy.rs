@@ -88,7 +88,7 @@ pub fn pinned(stream: u64, direction: Direction, buffer: Place, pinned: Place, b
     pinned_rows(stream, direction, buffer, pinned, Rows::line(bytes))
 }
 
-pub(super) fn pinned_rows(stream: u64, direction: Direction, buffer: Place, pinned: Place, rows: Rows) -> Result<()> {
+pub fn pinned_rows(stream: u64, direction: Direction, buffer: Place, pinned: Place, rows: Rows) -> Result<()> {
     if Kind::Recorder.is_of(stream) {
         return record::across(stream, direction, buffer, pinned, rows);
     }
@@ -136,6 +136,18 @@ pub fn between(stream: u64, to: Place, from: Place, bytes: u64) -> Result<()> {
     })
 }
 
+pub fn between_rows(stream: u64, to: Place, from: Place, rows: Rows) -> Result<()> {
+    write_or_record(stream, to, Some(from), |scope| {
+        let target = scope.address_of(to, rows.extent(rows.to))?;
+        let origin = scope.address_of(from, rows.extent(rows.from))?;
+        if rows.overlaps(target, origin) {
+            let (to, from) = (to.offset, from.offset);
+            fail!(InvalidArgument, "the rows at {to} and {from} overlap; copy through another buffer");
+        }
+        Ok(Copying { way: Way::OnDevice, to: target, from: origin, rows }.into())
+    })
+}
+
 pub fn fill(stream: u64, to: Place, bytes: u64, value: &[u8]) -> Result<()> {
     let size = value.len() as u64;
     if ![1, 2, 4, 8].contains(&size) {
@@ -156,7 +168,7 @@ pub fn fill(stream: u64, to: Place, bytes: u64, value: &[u8]) -> Result<()> {
 }
 
 /// For a copy or a fill, which `describe` checks and gives.
-pub(super) fn write_or_record(
+fn write_or_record(
     stream: u64,
     to: Place,
     from: Option<Place>,

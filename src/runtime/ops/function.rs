@@ -111,23 +111,23 @@ fn prepare<'a>(scope: &Scope<'_>, id: u64, arguments: impl Arguments<'a>, manner
     let mut durable = (manner == Manner::ForResult(Life::Durable)).then(|| Origin { code: id, places: Vec::new() });
     let mut place = |at, offset| durable.iter_mut().for_each(|origin| origin.places.push((at, offset)));
     lay_out(signature, arguments, &mut parameters, |gap, at| match gap {
-        Gap::Pointer(Target::Buffer { id, offset }, access, wanted) => {
+        Gap::Pointer(Target::Buffer { id, offset, length }, access, wanted) => {
             let buffer = scope.look_at_buffer(id)?;
             buffer.element.check(wanted)?;
-            let address = Place { id, offset }.within("buffer", buffer.address, buffer.bytes, 0)?;
+            let address = Place { id, offset }.within("buffer", buffer.address, buffer.bytes, length.unwrap_or(0))?;
             named.push((id, access));
             place(at, offset);
             Pointers::append(&mut pointers, at, access, offset == buffer.bytes);
-            extents.extend(signature.extent_for(at).map(|at| (at, buffer.bytes - offset)));
+            extents.extend(signature.extent_for(at).map(|at| (at, length.unwrap_or(buffer.bytes - offset))));
             Ok(address)
         }
-        Gap::Pointer(Target::Pinned { id, offset }, access, _) => {
+        Gap::Pointer(Target::Pinned { id, offset, length }, access, _) => {
             let pinned = scope.look_at_pinned(id)?;
-            let address = pinned.pointer_to(Place { id, offset })?;
+            let address = pinned.pointer_to(Place { id, offset }, length.unwrap_or(0))?;
             named.push((id, access));
             place(at, offset);
             Pointers::append(&mut pointers, at, access, offset == pinned.bytes);
-            extents.extend(signature.extent_for(at).map(|at| (at, pinned.bytes - offset)));
+            extents.extend(signature.extent_for(at).map(|at| (at, length.unwrap_or(pinned.bytes - offset))));
             Ok(address)
         }
         Gap::Object(ObjectName::Handle(id), access, wanted) => {

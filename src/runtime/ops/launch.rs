@@ -91,13 +91,13 @@ fn prepare<'a>(
     pinned.clear();
     after.extend(module.written().filter(is_pending));
     lay_out(kernel, arguments, parameters, |gap, at| {
-        if let Gap::Pointer(Target::Pinned { id, offset }, access, _) = gap {
+        if let Gap::Pointer(Target::Pinned { id, offset, length }, access, _) = gap {
             let memory = scope.look_at_pinned(id)?;
             pinned.push((id, access));
             Pointers::append(pointers, at, access, offset == memory.bytes);
-            return memory.pointer_to(Place { id, offset });
+            return memory.pointer_to(Place { id, offset }, length.unwrap_or(0));
         }
-        let Gap::Pointer(Target::Buffer { id, offset }, access, wanted) = gap else {
+        let Gap::Pointer(Target::Buffer { id, offset, length }, access, wanted) = gap else {
             fail!(
                 InvalidArgument,
                 "it stands for something of a job's or a graph's, and so is only for cuhold_job_create or a recorder"
@@ -112,7 +112,7 @@ fn prepare<'a>(
             buffer.uses.may_escape(link.next_launch());
         }
         Pointers::append(pointers, at, access, offset == buffer.bytes);
-        Place { id, offset }.within("buffer", buffer.address, buffer.bytes, 0)
+        Place { id, offset }.within("buffer", buffer.address, buffer.bytes, length.unwrap_or(0))
     })?;
     Ok(kernel.function)
 }

@@ -24,7 +24,6 @@ pub mod module;
 pub mod peer;
 pub mod pinned;
 mod pinned_use;
-pub mod pitched;
 pub mod position;
 pub mod record;
 pub mod sequence;

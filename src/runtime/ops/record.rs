@@ -146,18 +146,19 @@ impl Draft<'_> {
     fn fill(&mut self, gap: Gap, at: usize) -> Result<u64> {
         let typed =
             |wanted| (wanted != Element::Any).then(|| Typed { wanted, taker: Taker(self.signature.clone(), at) });
-        let (filler, address, extent, access) = match gap {
-            Gap::Pointer(Target::Buffer { id, offset }, access, wanted) => {
+        let (filler, address, rest, length, access) = match gap {
+            Gap::Pointer(Target::Buffer { id, offset, length }, access, wanted) => {
                 let buffer = self.scope.look_at_buffer(id)?;
-                let address = Place { id, offset }.within("buffer", buffer.address, buffer.bytes, 0)?;
+                let address =
+                    Place { id, offset }.within("buffer", buffer.address, buffer.bytes, length.unwrap_or(0))?;
                 self.needs.push(Need { typed: typed(wanted), ..Need::given(id, access) });
-                (Filler::Need(self.needs.len() - 1, offset, access), address, buffer.bytes - offset, access)
+                (Filler::Need(self.needs.len() - 1, offset, access), address, buffer.bytes - offset, length, access)
             }
-            Gap::Pointer(Target::Pinned { id, offset }, access, _) => {
+            Gap::Pointer(Target::Pinned { id, offset, length }, access, _) => {
                 let pinned = self.scope.look_at_pinned(id)?;
-                let address = pinned.pointer_to(Place { id, offset })?;
+                let address = pinned.pointer_to(Place { id, offset }, length.unwrap_or(0))?;
                 self.needs.push(Need::given(id, access));
-                (Filler::Need(self.needs.len() - 1, offset, access), address, pinned.bytes - offset, access)
+                (Filler::Need(self.needs.len() - 1, offset, access), address, pinned.bytes - offset, length, access)
             }
             Gap::Pointer(Target::Job(role @ (Role::Input | Role::Output | Role::Scratch), index), access, wanted) => {
                 let (index, sizes) = (index as usize, &self.interface.sizes[role as usize]);
@@ -166,7 +167,7 @@ impl Draft<'_> {
                     fail!(InvalidArgument, "it is {role} {index}, but the recording began with {count} {role} sizes");
                 };
                 self.typed.extend(typed(wanted).filter(|_| role == Role::Input).map(|typed| (index, typed)));
-                (Filler::Own(role, index), 0, bytes, access)
+                (Filler::Own(role, index), 0, bytes, None, access)
             }
             Gap::Object(ObjectName::Handle(id), access, wanted) => {
                 let Object::Made(made) = self.scope.look(id, Kind::Object)? else { unreachable!("by its kind") };
@@ -179,8 +180,8 @@ impl Draft<'_> {
             _ => fail!(InvalidArgument, "it stands for something of a pool's, and so is only for its jobs and objects"),
         };
         self.gaps.push((at, filler));
-        self.extents.extend(self.signature.extent_for(at).map(|at| (at, extent)));
-        Pointers::append(&mut self.pointers, at, access, extent == 0);
+        self.extents.extend(self.signature.extent_for(at).map(|at| (at, length.unwrap_or(rest))));
+        Pointers::append(&mut self.pointers, at, access, rest == 0);
         Ok(address)
     }
 

@@ -34,8 +34,13 @@ TEST(a_kernel_reads_and_writes_a_pinned_buffer_within_its_size, ANY) {
   EQUAL(ints_of(pinned)[1], 42);
 
   cuhold_kernel next = new_kernel(new_module(gpu.device, FAILING), "_Z4nextPKiPi");
-  cuhold_arg floats = cuhold_arg_pinned_of(pinned, 0, CUHOLD_ELEMENT_F32);
+  cuhold_arg floats = cuhold_arg_pinned_part(pinned, 0, 8, CUHOLD_ELEMENT_F32);
   FAILS(CUHOLD_ERR_INVALID_ARGUMENT, launch(gpu.stream, next, 1, ARGS(floats, floats)), "f32");
+  const cuhold_arg too_long[] = {cuhold_arg_pinned_part(pinned, 4, 5, CUHOLD_ELEMENT_ANY),
+                                 cuhold_arg_pinned_part(pinned, 1ull << 46, 0, CUHOLD_ELEMENT_ANY),
+                                 cuhold_arg_buffer_part(new_buffer(gpu.device, 8), 0, 1ull << 46)};
+  for (size_t i = 0; i < COUNT(too_long); i++)
+    FAILS(CUHOLD_ERR_INVALID_ARGUMENT, launch(gpu.stream, next, 1, ARGS(too_long[i], too_long[i])), "do not fit");
   finish(gpu.instance);
 }
 

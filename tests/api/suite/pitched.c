@@ -73,8 +73,9 @@ TEST(pitched_copies_work_in_slices_where_the_driver_will_not_pin, SIM) {
 TEST(rows_that_cannot_be_are_refused, ANY) {
   rig gpu = open_rig();
   cuhold_buffer matrix = new_buffer(gpu.device, 64);
-#define REFUSED(offset, fact, ...) \
-  FAILS(CUHOLD_ERR_INVALID_ARGUMENT, cuhold_copy_pitched(gpu.stream, matrix, offset, matrix, 0, PITCHED(__VA_ARGS__)), fact)
+#define REFUSED(offset, fact, ...)   \
+  FAILS(CUHOLD_ERR_INVALID_ARGUMENT, \
+        cuhold_copy_pitched(gpu.stream, matrix, offset, matrix, 0, PITCHED(__VA_ARGS__)), fact)
   REFUSED(32, "destination's pitch is 3", .row_bytes = 4, .rows = 2, .to_pitch = 3);
   REFUSED(32, "source's pitch is 2147483648", .row_bytes = 4, .rows = 1, .from_pitch = 1u << 31);
   REFUSED(32, "layers have 1 rows", .row_bytes = 4, .rows = 2, .from_layer_rows = 1);

@@ -125,11 +125,16 @@ impl Prepared {
         let Graph { interface, addresses, .. } = graph(scope, id)?;
         let (own, bytes) = (addresses[role as usize][index], interface.sizes[role as usize][index]);
         let is_output = role == Role::Output;
-        let Argument::Pointer(Pointer { target: Target::Buffer { id, offset } | Target::Pinned { id, offset }, holds }) =
-            given
+        let Argument::Pointer(Pointer {
+            target: Target::Buffer { id, offset, length } | Target::Pinned { id, offset, length },
+            holds,
+        }) = given
         else {
             fail!(InvalidArgument, "a buffer or pinned memory is needed");
         };
+        if let Some(length) = length.filter(|&length| length < bytes) {
+            fail!(InvalidArgument, "it has {length} bytes, but the graph copies {bytes}");
+        }
         let typed = if is_output || holds.is_none() { None } else { interface.typed[index].as_ref() };
         check_type(typed, holds.unwrap_or_default())?;
         let place = Place { id, offset };
