@@ -1504,8 +1504,8 @@ cuhold_status cuhold_result_wait(cuhold_result result, uint32_t timeout_ms, cuho
 // Gives a recorder, which stands in for a stream. Never waits.
 //
 // cuhold_launch, cuhold_function_launch, cuhold_fill, cuhold_copy and the pinned copies check what they are given, add
-// it to the recorder, and run nothing. Their arguments may be cuhold_arg_scalar. Any other call gives UNSUPPORTED. A
-// call that is refused leaves the recorder as it was. cuhold_close gives the recording up.
+// it to the recorder, and run nothing. Their arguments may be cuhold_arg_scalar. Any other call gives
+// INVALID_ARGUMENT. A call that is refused leaves the recorder as it was. cuhold_close gives the recording up.
 cuhold_status cuhold_record_begin(cuhold_device device,
                                   const cuhold_record_options *options_or_null,
                                   cuhold_stream *out);

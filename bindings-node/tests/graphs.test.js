@@ -102,22 +102,23 @@ test('a call that cannot be recorded is refused by name, and the recording leave
     [() => event.record(), /event\.record\(\)/],
     [() => gpu.defaultStream.waitEvent(event), /stream\.waitEvent\(\)/],
     [() => first.call({}, buffer), /function\.call\(\)/],
-    [() => first.launch({}, buffer), /the function "first" cannot be recorded, as it waits/],
+    [() => first.launch({}, buffer), /the function "first" cannot be recorded, as it waits/, 'UNSUPPORTED'],
     [() => other.nothing.launch(ONE), /another GPU or instance/],
     [() => cuda.createPool().catch(() => {}), /pool.* cannot be recorded/],
     [() => assert.throws(() => buffer.accept()), /buffer\.accept\(\)/],
   ];
-  for (const [call, message] of refusals) {
+  for (const [call, message, code = 'INVALID_ARGUMENT'] of refusals) {
     const recording = gpu.record(() => {
       add.launch(ONE, buffer, 1, 1);
       call();
     });
-    await assert.rejects(recording, failure('UNSUPPORTED', message));
+    await assert.rejects(recording, failure(code, message));
   }
   const mine = new Error('mine');
   await assert.rejects(gpu.record(() => assert.fail(mine)), mine);
-  await assert.rejects(gpu.record(async () => add.launch(ONE, buffer, 1, 1)), failure('INVALID_ARGUMENT', /synchronous/));
-  await assert.rejects(gpu.record(() => Promise.resolve()), failure('INVALID_ARGUMENT', /synchronous/));
+  for (const body of [async () => add.launch(ONE, buffer, 1, 1), () => Promise.resolve()]) {
+    await assert.rejects(gpu.record(body), failure('INVALID_ARGUMENT', /synchronous/));
+  }
   await assert.rejects(gpu.record(() => {}), failure('INVALID_ARGUMENT', /nothing was recorded/));
   await assert.rejects(gpu.record(() => {}, { scratch: [-1] }), failure('INVALID_ARGUMENT', /scratch\[0\]/));
   await gpu.wait();

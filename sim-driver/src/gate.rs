@@ -72,6 +72,9 @@ fn admit(entry: Entry, needs: Needs, since: u32) -> Result {
         };
     }
     if let Some(code) = inject::intercept(entry) {
+        if entry == Entry::cuStreamEndCapture {
+            driver::capture::abandon();
+        }
         return Err(code.into());
     }
     if since != 0 && config::get()?.version < since {

@@ -47,11 +47,11 @@ fn is_plain(commands: &[u8]) -> bool {
 }
 
 /// A job does without its graph, unless the device has gone.
-fn unless_lost(why: Error) -> Result<()> {
+fn unless_lost(why: Error, what: &str) -> Result<()> {
     if why.status == Status::DeviceLost {
         return Err(why);
     }
-    log!(Warn, "a job runs without a graph: {}", why.message);
+    log!(Warn, "{what}: {}", why.message);
     Ok(())
 }
 
@@ -76,7 +76,7 @@ impl Replays {
                         let launched = executable.launch(stream);
                         return self.keep(commands, Some(executable)).and(launched);
                     }
-                    Err(why) => unless_lost(why)?,
+                    Err(why) => unless_lost(why, "a job runs without a graph")?,
                 }
             }
             Launch::each_in(commands).map(|one| launcher.launch(stream, one)).sum()
@@ -94,7 +94,7 @@ impl Replays {
             // SAFETY: the caller's contract, and a graph leaves the list as it is destroyed.
             unsafe {
                 if let Err(why) = self.kept[0].update(launcher, commands) {
-                    unless_lost(why)?;
+                    unless_lost(why, "a job's graph could not be updated")?;
                     return self.kept.remove(0).destroy().map(|()| None);
                 }
             }

@@ -33,8 +33,8 @@ pub struct cuhold_record_options {
 /// Gives a recorder, which stands in for a stream. Never waits.
 ///
 /// cuhold_launch, cuhold_function_launch, cuhold_fill, cuhold_copy and the pinned copies check what they are given, add
-/// it to the recorder, and run nothing. Their arguments may be cuhold_arg_scalar. Any other call gives UNSUPPORTED. A
-/// call that is refused leaves the recorder as it was. cuhold_close gives the recording up.
+/// it to the recorder, and run nothing. Their arguments may be cuhold_arg_scalar. Any other call gives
+/// INVALID_ARGUMENT. A call that is refused leaves the recorder as it was. cuhold_close gives the recording up.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuhold_record_begin(
     device: cuhold_device,

@@ -98,6 +98,7 @@ void check_calls_fail(const handles *with, unsigned groups, cuhold_status status
   CALL(QUEUES | S | K | B, cuhold_launch(stream, kernel, &config, args, COUNT(args)));
   CALL(QUEUES | S | K | P, cuhold_launch(stream, kernel, &config, in_host, COUNT(in_host)));
   CALL(STARTS | S | K | B, cuhold_launch_check(stream, kernel, &config, args, COUNT(args)));
+  MAKE(STARTS | D, cuhold_stream, cuhold_record_begin(device, NULL, &out));
   MAKE(STARTS | D, cuhold_adopted, cuhold_adopt(device, destructor_visit, &refused, NULL, 0, &out));
   CALL(STARTS | D, cuhold_enter(device));
   CALL(QUEUES | S | B, cuhold_stream_call(stream, stream_visit, &refused, &buffer, 1));

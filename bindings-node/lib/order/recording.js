@@ -60,7 +60,7 @@ function currentRecording() {
 function checkNotRecording(what) {
   if (current === undefined) return;
   const allowed = 'a graph holds only launches, fills, copyFrom(), and writes and reads of pinned arrays';
-  const error = new CuholdError('CUHOLD_ERR_UNSUPPORTED', `${what} cannot be recorded; ${allowed}`);
+  const error = new CuholdError('CUHOLD_ERR_INVALID_ARGUMENT', `${what} cannot be recorded; ${allowed}`);
   current.refusal ??= error;
   throw error;
 }

@@ -173,6 +173,13 @@ pub fn end(stream: Handle, out: Out<Handle>) -> Result {
     out.set(state.add_graph(capture.nodes)?)
 }
 
+/// What an `end` that is made to fail still does, as one that fails by itself does.
+pub fn abandon() {
+    if let Ok(mut state) = healthy() {
+        state.captures.retain(|_, capture| capture.thread != this_thread());
+    }
+}
+
 /// Gives 0 for no capture, 1 for an active one and 2 for an invalidated one.
 pub fn status(stream: Handle, out: Out<u32>) -> Result {
     let state = healthy()?;

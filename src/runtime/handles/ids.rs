@@ -69,7 +69,7 @@ pub fn check_kind(id: u64, expected: Kind) -> Result<()> {
 fn wrong_kind(id: u64, expected: &str) -> Error {
     match Kind::of(id) {
         Some(Kind::Recorder) if expected == Kind::Stream.noun() => error!(
-            Unsupported,
+            InvalidArgument,
             "this call cannot be recorded; a graph holds only launches of kernels and functions, fills, and copies \
              between buffers or pinned memory"
         ),

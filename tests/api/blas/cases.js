@@ -7,7 +7,7 @@ module.exports = ({ driver, expecting, listed }) => {
   const cases = listed('blas', { sharesSimulator: true });
   const env = { CUHOLD_TEST_STAND_IN: '1' };
   const withStandIn = cases
-    .filter(({ name }) => driver === 'sim' && /^blas\/(products|jobs)\//.test(name))
+    .filter(({ name }) => driver === 'sim' && /^blas\/(products|jobs|graphs)\//.test(name))
     .map((test) => ({ ...test, name: `${test.name} [stand-in]`, env }));
   const node = {
     name: 'blas/node',

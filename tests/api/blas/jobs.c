@@ -2,7 +2,9 @@
 #include "products.h"
 
 static cuhold_pool open_pool(cuhold_instance instance) {
-  const cuhold_pool_options one_gpu = {.struct_size = sizeof one_gpu, .ordinals = (uint32_t[]){0}, .ordinal_count = 1};
+  // Few streams, so that each meets the same sizes again, and captures the products.
+  const cuhold_pool_options one_gpu = {
+      .struct_size = sizeof one_gpu, .ordinals = (uint32_t[]){0}, .ordinal_count = 1, .in_flight = 2};
   cuhold_pool pool;
   OK(cuhold_pool_create(instance, &one_gpu, &pool));
   OK(cuhold_pool_load_library(pool, library_name()));
@@ -57,9 +59,10 @@ static void check_rows(cuhold_ticket ticket, uint32_t rows) {
 TEST(products_are_steps_whose_sizes_may_differ_from_run_to_run, ANY) {
   const cuhold_instance instance = new_instance();
   const cuhold_job job = new_layers(open_pool(instance));
-  cuhold_ticket tickets[12];
+  cuhold_ticket tickets[60];
   for (uint32_t i = 0; i < COUNT(tickets); i++) tickets[i] = submit(job, X, 8 * (1 + i % 3), 1 + i % 3);
   for (uint32_t i = 0; i < COUNT(tickets); i++) check_rows(tickets[i], 1 + i % 3);
+  if (simulated) BETWEEN(sim_count("calls:cuStreamEndCapture"), 3, 2 * 3);
   OK(cuhold_shutdown(instance, PATIENCE_MS));
 }
 

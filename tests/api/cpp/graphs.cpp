@@ -18,7 +18,7 @@ TEST(a_graph_keeps_temporary_kernels_and_takes_its_scalars_as_their_types) {
 TEST(a_recording_that_throws_leaves_no_handle) {
   Rig rig(CUHOLD_MODE_AUTO);
   const size_t handles = rig.cuda.handles().size();
-  THROWS(CUHOLD_ERR_UNSUPPORTED, "cuhold_stream_wait: this call cannot be recorded",
+  THROWS(CUHOLD_ERR_INVALID_ARGUMENT, "cuhold_stream_wait: this call cannot be recorded",
          rig.gpu.record([](cuhold::StreamRef recorder) { recorder.wait(); }));
   CHECK(rig.cuda.handles().size() == handles);
 }

@@ -174,3 +174,28 @@ TEST(a_launch_is_one_span_in_the_timeline, ANY) {
   SAYS(trace, "\"name\":\"add, nothing\"");
   CHECK(strstr(trace, "\"cat\":\"graph\"") && !strstr(trace, "\"cat\":\"kernel\""));
 }
+
+TEST(its_kernels_its_inputs_and_its_outputs_may_be_in_pinned_memory, ANY) {
+  rig gpu = open_rig();
+  const cuhold_pinned host = new_pinned(gpu.device, 12);
+  int32_t *words = (int32_t *)pinned_data(host);
+  const cuhold_kernel next = new_kernel(new_module(gpu.device, "tests/harness/kernels/failing.ptx"), "_Z4nextPKiPi");
+  const cuhold_stream recorder = begin(&gpu, RECORD(INPUT_OF(4), OUTPUT(4))), other = new_stream(gpu.device);
+  OK(launch(recorder, next, 1, ARGS(cuhold_arg_input(0), cuhold_arg_output(0))));
+  OK(launch(recorder, next, 1, ARGS(cuhold_arg_output(0), cuhold_arg_pinned(host, 8))));
+  const cuhold_graph graph = end(recorder);
+  const cuhold_buffer first = new_int(&gpu, 40), last = new_int(&gpu, 0);
+  OK(cuhold_device_wait(gpu.device, PATIENCE_MS));
+
+  // It follows a copy into its input, and a copy of its output follows it.
+  const cuhold_stream third = new_stream(gpu.device);
+  hold held = hold_stream(&gpu, gpu.stream);
+  OK(cuhold_download_pinned(gpu.stream, first, 0, host, 0, 4));
+  OK(cuhold_graph_launch(other, graph, ARGS(cuhold_arg_pinned(host, 0), cuhold_arg_pinned(host, 4))));
+  OK(cuhold_upload_pinned(third, last, 0, host, 4, 4));
+  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_stream_wait(third, MOMENT_MS));
+  release(held);
+  EQUAL(first_int(third, last), 41);
+  SAME_BYTES(words, ((int32_t[]){40, 41, 42}), 12);
+  finish(gpu.instance);
+}

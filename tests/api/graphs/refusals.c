@@ -13,15 +13,15 @@ TEST(a_call_that_cannot_be_recorded_is_refused_and_the_recorder_stays_as_it_was,
   OK(cuhold_buffer_alloc_durable(b.gpu.device, 4, &durable));
   const cuhold_stream r = begin(&b.gpu, NULL);
   int32_t word = 0;
-  FAILS(UNSUPPORTED, cuhold_upload(r, value, 0, &word, 4, PATIENCE_MS), "cannot be recorded");
-  FAILS(UNSUPPORTED, cuhold_download(r, value, 0, &word, 4, PATIENCE_MS), "cannot be recorded");
-  FAILS(UNSUPPORTED, cuhold_stream_wait(r, PATIENCE_MS), "cannot be recorded");
-  FAILS(UNSUPPORTED, cuhold_event_record(event, r), "cannot be recorded");
-  FAILS(UNSUPPORTED, cuhold_stream_wait_event(r, event), "cannot be recorded");
-  FAILS(UNSUPPORTED, cuhold_stream_call(r, stream_visit, NULL, NULL, 0), "cannot be recorded");
-  FAILS(UNSUPPORTED, cuhold_buffer_accept(r, value), "cannot be recorded");
-  FAILS(UNSUPPORTED, cuhold_graph_launch(r, other, ARGS(INT(1))), "cannot be recorded");
-  FAILS(UNSUPPORTED, cuhold_function_call(r, function_of(&b, "calls"), NO_ARGS, 0, NULL), "cannot be recorded");
+  FAILS(INVALID, cuhold_upload(r, value, 0, &word, 4, PATIENCE_MS), "cannot be recorded");
+  FAILS(INVALID, cuhold_download(r, value, 0, &word, 4, PATIENCE_MS), "cannot be recorded");
+  FAILS(INVALID, cuhold_stream_wait(r, PATIENCE_MS), "cannot be recorded");
+  FAILS(INVALID, cuhold_event_record(event, r), "cannot be recorded");
+  FAILS(INVALID, cuhold_stream_wait_event(r, event), "cannot be recorded");
+  FAILS(INVALID, cuhold_stream_call(r, stream_visit, NULL, NULL, 0), "cannot be recorded");
+  FAILS(INVALID, cuhold_buffer_accept(r, value), "cannot be recorded");
+  FAILS(INVALID, cuhold_graph_launch(r, other, ARGS(INT(1))), "cannot be recorded");
+  FAILS(INVALID, cuhold_function_call(r, function_of(&b, "calls"), NO_ARGS, 0, NULL), "cannot be recorded");
   FAILS(UNSUPPORTED, cuhold_function_launch(r, function_of(&b, "add_by_default"), ARGS(BUFFER(value))),
         "\"add_by_default\"", "no stream");
   FAILS(UNSUPPORTED, cuhold_function_launch(r, function_of(&b, "make_fixed"), ARGS(INT(1))), "makes an object");
@@ -132,4 +132,34 @@ TEST(a_recording_that_is_given_up_lets_go_of_what_it_used, ANY) {
   OK(cuhold_close(recorder.id));
   EVENTUALLY(memory_of(gpu.device).buffer_bytes == 0);
   finish(gpu.instance);
+}
+
+typedef struct {
+  cuhold_stream stream, recorder;
+  cuhold_kernel kernel;
+  cuhold_graph graph;
+} inherited;
+
+static void use_inherited(void *context) {
+  const inherited *it = context;
+  FAILS(CUHOLD_ERR_FORKED, cuhold_graph_launch(it->stream, it->graph, ARGS(INT(1))));
+  FAILS(CUHOLD_ERR_FORKED, cuhold_launch(it->recorder, it->kernel, &ONE_THREAD, NO_ARGS));
+  FAILS(CUHOLD_ERR_FORKED, cuhold_record_end(it->recorder, &(cuhold_graph){0}));
+  OK(cuhold_close(it->graph.id));
+}
+
+TEST(a_graph_is_refused_to_a_child_another_gpu_and_after_shutdown, TWO_GPUS) {
+  rig gpu = open_rig();
+  const cuhold_buffer value = new_int(&gpu, 0);
+  inherited it = {gpu.stream, begin(&gpu, NULL), gpu.nothing, new_adder(&gpu, value)};
+  EQUAL(run_child(use_inherited, &it), 0);
+  const cuhold_device other = new_device(gpu.instance, 1);
+  FAILS(INVALID, cuhold_graph_launch(new_stream(other), it.graph, ARGS(INT(1))), "another device");
+  FAILS(INVALID, cuhold_copy(it.recorder, value, 0, new_buffer(other, 4), 0, 4), "another device");
+  FAILS(INVALID, cuhold_graph_launch(gpu.stream, (cuhold_graph){value.id}, NO_ARGS), "a graph is needed");
+  OK(cuhold_graph_launch(gpu.stream, it.graph, ARGS(INT(42))));
+  EQUAL(first_int(gpu.stream, value), 42);
+  finish(gpu.instance);
+  FAILS(CUHOLD_ERR_CLOSED, cuhold_graph_launch(gpu.stream, it.graph, ARGS(INT(1))));
+  FAILS(CUHOLD_ERR_CLOSED, cuhold_record_end(it.recorder, &(cuhold_graph){0}));
 }

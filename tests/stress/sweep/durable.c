@@ -13,6 +13,8 @@ typedef struct {
   // Only with a worker: a library in the host would keep its context.
   cuhold_function sum;
   cuhold_object node;
+  // If there is one, it launches `next` for them.
+  cuhold_graph graph;
   // A fill of it is queued as the device is lost, if `mark` is not 0.
   cuhold_buffer marked;
   int32_t mark;
@@ -50,6 +52,15 @@ static bool make_object(things *t) {
   return WENT(cuhold_close(library.id));
 }
 
+static bool make_graph(things *t) {
+  const cuhold_record_options options = {
+      .struct_size = sizeof options, .flags = CUHOLD_RECORD_DURABLE, .output_bytes = &(uint64_t){4}, .output_count = 1};
+  cuhold_stream recorder;
+  TRY(cuhold_record_begin(t->device, &options, &recorder));
+  TRY(launch(recorder, t->next, 1, ARGS(cuhold_arg_buffer(t->weight), cuhold_arg_output(0))));
+  return WENT(cuhold_record_end(recorder, &t->graph));
+}
+
 static bool restart_and_compute(const things *t) {
   cuhold_buffer out;
   cuhold_value sum;
@@ -57,7 +68,8 @@ static bool restart_and_compute(const things *t) {
   circumstances.allowed |= circumstances.may_lose_durables ? STATUS(STALE) : 0;
   TRY(cuhold_device_restart(t->device, DEADLINE));
   TRY(cuhold_buffer_alloc(t->device, 4, &out));
-  TRY(launch(t->stream, t->next, 1, ARGS(cuhold_arg_buffer(t->weight), cuhold_arg_buffer(out))));
+  if (t->graph.id) TRY(cuhold_graph_launch(t->stream, t->graph, ARGS(cuhold_arg_buffer(out))));
+  else TRY(launch(t->stream, t->next, 1, ARGS(cuhold_arg_buffer(t->weight), cuhold_arg_buffer(out))));
   TRY(cuhold_download(t->stream, out, 0, &value, 4, DEADLINE));
   EQUAL(value, WEIGHT + STEP_SIZE);
   if (t->node.id) {
@@ -92,6 +104,13 @@ static bool durable(cuhold_instance instance) {
   return recovers(&t);
 }
 
+static bool durable_graph(cuhold_instance instance) {
+  things t = {0};
+  if (!make_things(instance, &t) || !make_graph(&t)) return false;
+  TRY(cuhold_device_abort(t.device));
+  return recovers(&t);
+}
+
 // The standby may be what the fault has met, and then it is never ready.
 static void give_standby_time(cuhold_device device) {
   cuhold_health health = CUHOLD_HEALTH_INIT;
@@ -112,5 +131,6 @@ static bool durable_standby(cuhold_instance instance) {
 
 const scenario durable_scenarios[] = {
     {"durable", durable, CUHOLD_MODE_AUTO, 0, 0},
+    {"graph", durable_graph, CUHOLD_MODE_AUTO, 0, 0},
     {"durable_standby", durable_standby, CUHOLD_MODE_ISOLATED, CUHOLD_STANDBY, HAS_WORKERS | WATCHES_FOR_HANGS},
 };

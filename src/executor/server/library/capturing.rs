@@ -17,10 +17,10 @@ use crate::model::work::graph::Step;
 use crate::os::clock::Time;
 use crate::os::thread;
 
-/// How long a capture holds up other streams' functions at a time, while it waits for those under way.
+/// How long a recording holds up other streams' functions at a time, while it waits for those under way.
 const PAUSE: Duration = Duration::from_millis(2);
 
-/// Fails only if the device is lost, as all here do that are given a place in the stream.
+/// For the command that ends at `end`. It fails only if the device is lost, as the other entries here do.
 pub(super) fn capture_graph(shared: &Shared, feed: &Feed, number: u64, deadline: Time, end: u64) -> Result<()> {
     let capture_all = |Graph { steps, pieces }: &mut Graph| {
         let _alone = await_other_functions(shared, feed, deadline)?;
@@ -50,20 +50,20 @@ fn fail_command(feed: &Feed, end: u64, outcome: Result<()>) -> Result<()> {
     }
 }
 
-/// A library's code may wait for the whole GPU, which CUDA refuses during any capture. So the two take turns.
+/// A library's code may wait for the whole GPU, which CUDA refuses during any capture. So the two take turns. This holds
+/// new code back, for at most `patience` unless that under way has returned by then.
+fn pause_other_functions(shared: &Shared, patience: Duration) -> Option<Pause<'_>> {
+    Some(shared.context.library_code.pause()).filter(|pause| thread::spin(patience, || pause.is_quiet()))
+}
+
 fn await_other_functions<'a>(shared: &'a Shared, feed: &Feed, deadline: Time) -> Result<Pause<'a>> {
     loop {
-        let pause = shared.context.library_code.pause();
-        if thread::spin(PAUSE, || pause.is_quiet()) {
+        if let Some(pause) = pause_other_functions(shared, PAUSE) {
             return Ok(pause);
         }
-        drop(pause);
         shared.channel.check()?;
         if deadline.has_passed() {
-            fail!(
-                Timeout,
-                "timed out waiting for a moment when no library's function is running, which recording needs"
-            );
+            fail!(Timeout, "timed out waiting for a moment when no library's function is running, to record in");
         }
         feed.queue.paused_turns.fetch_add(1, Relaxed);
         std::thread::sleep(PAUSE);
@@ -115,10 +115,9 @@ impl State {
 
 /// Says whether the stream now has a graph for a job's commands.
 fn try_to_capture(shared: &Shared, feed: &Feed, commands: &[u8]) -> Result<bool> {
-    let graph = match await_other_functions(shared, feed, Time(0)) {
-        Ok(_alone) => capture(shared, feed, Command::each_in(commands)),
-        Err(why) => return if is_fatal(&why) { Err(why) } else { Ok(false) },
-    };
+    let Some(pause) = pause_other_functions(shared, thread::spin_time()) else { return Ok(false) };
+    let graph = capture(shared, feed, Command::each_in(commands));
+    drop(pause);
     match &graph {
         Err(why) if is_fatal(why) => return Err(why.clone()),
         Err(why) => log!(Warn, "a job runs without a graph: {}", why.message),
@@ -130,6 +129,8 @@ fn try_to_capture(shared: &Shared, feed: &Feed, commands: &[u8]) -> Result<bool>
 }
 
 fn copy_pageable(shared: &Shared, feed: &Feed, copy: Command<'_>, end: u64) -> Result<()> {
+    // The driver may read the host's memory before the stream has come to the copy.
+    feed.stream.synchronize()?;
     let mut sliced = Sliced::default();
     loop {
         let (slice, is_whole) = sliced.advance(copy);

@@ -80,7 +80,8 @@ struct Closing(Vec<u64>);
 
 impl Closing {
     fn add(&mut self, id: u64) -> u64 {
-        *self.0.push_mut(id)
+        self.0.push(id);
+        id
     }
 }
 
@@ -136,12 +137,13 @@ fn allocate(
     let mut place = |bytes: &u64| {
         let start = total.unwrap_or_default();
         total = total.and_then(|total| total.checked_add(*bytes)?.checked_next_multiple_of(ALIGNMENT));
-        start
+        (*bytes > 0).then_some(start)
     };
     let offsets = [Role::Output, Role::Scratch].map(|role| Vec::from_iter(sizes[role as usize].iter().map(&mut place)));
     let bytes = total.ok_or_else(|| error!(OutOfMemory, "a graph's outputs and scratch have over 2^64 bytes"))?;
     let to = if bytes == 0 { 0 } else { alloc(bytes)? };
-    let [outputs, scratch] = offsets.map(|offsets| offsets.into_iter().map(|offset| to + offset).collect());
+    // As anywhere, a buffer of no bytes is a null pointer.
+    let [outputs, scratch] = offsets.map(|all| all.into_iter().map(|at| at.map_or(0, |at| to + at)).collect());
     Ok(([inputs, outputs, scratch], (bytes > 0).then_some(Command::Fill { to, bytes, value: 0, value_bytes: 4 })))
 }
 

@@ -75,7 +75,10 @@ impl<'a> Resolver<'a> {
             let word = match filler {
                 Filler::Need(index, offset, access) => match self.look(self.ids[index])? {
                     Object::Buffer(buffer) => buffer.address + offset,
-                    Object::Made(made) => objects.push_mut((&**made, access)).0.number,
+                    Object::Made(made) => {
+                        objects.push((&**made, access));
+                        made.number
+                    }
                     // Pinned memory is never durable, so it is where it was.
                     _ => continue,
                 },
