@@ -93,9 +93,10 @@ struct alignas(16) Tiles {
 
 // Each row of `qkv` has a query, a key and a value. A warp computes one head for 16 rows. It goes through their texts
 // 32 keys at a time, and keeps a running softmax, as FlashAttention does.
-extern "C" __global__ void attend(const Token *tokens, const half *qkv, half *out) {
+extern "C" __global__ void attend(const Token *tokens, int rows, const half *qkv, half *out) {
   const float SCALE = 1.442695f / sqrtf(32);  // With log2(e), for exp2f.
   const int top = 16 * (blockIdx.x * blockDim.y + threadIdx.y), r = threadIdx.x / 4, c = threadIdx.x % 4;
+  if (top >= rows) return;
   const int column = 32 * blockIdx.y + 8 * c, end = tokens[top + 15].end;
   const auto load = [&](int row, int part) { return *(const Tiles *)&qkv[(3 * row + part) * WIDTH + column]; };
 

@@ -3,10 +3,10 @@
 
 const { readFile } = require('node:fs/promises');
 const path = require('node:path');
-const { input, output, scratch } = require('../../..');
+const { input, output, scalar, scratch } = require('../../..');
 const { step } = require('../../blas');
 
-/** @import { Job, Placeholder, Pool } from '../../..' */
+/** @import { Placeholder, Pool } from '../../..' */
 /** @import { Model } from './model.js' */
 
 const MAX_TEXTS = 64;
@@ -63,17 +63,16 @@ async function uploadWeights(pool, { config, tensor }) {
 }
 
 /**
- * The steps for a batch with room for so many tokens and texts.
+ * A run's two scalars say how many tokens and texts its batch has room for. Its grids and buffers follow from those.
+ * @param {Pool} pool
  * @param {Model['config']} config
  * @param {Awaited<ReturnType<typeof uploadWeights>>} weights
- * @param {number} rows
- * @param {number} texts
  */
-function stepsFor(config, { embeddings, layers }, rows, texts) {
-  const { hidden_size: width, num_attention_heads: heads, layer_norm_eps: epsilon } = config;
+function createJob(pool, config, { embeddings, layers }) {
+  const { hidden_size: width, intermediate_size: inner, num_attention_heads: heads, layer_norm_eps: epsilon } = config;
+  const [rows, texts] = [scalar(0), scalar(1)];
   const [tokens, starts, x, narrow, wide] = [input(0), input(1), scratch(0), scratch(1), scratch(2)];
-  const warpForRow = { grid: rows / 4, block: [32, 4] };
-  const warps = Math.min(4, rows / 16);
+  const warpForRow = { grid: `ceil(${rows} / 4)`, block: [32, 4] };
   /**
    * @param {(typeof layers)[0]['up']} layer
    * @param {Placeholder} from
@@ -83,19 +82,21 @@ function stepsFor(config, { embeddings, layers }, rows, texts) {
   const linear = ({ n, k, weight, bias }, from, to, activation) =>
     step({ type: 'f16', m: rows, n, k, transposeB: true, bias, activation }, from, weight, to);
 
-  return [
+  const steps = [
     { kernel: 'embed', ...warpForRow, args: [tokens, ...embeddings, epsilon, x] },
     ...layers.flatMap((layer) => [
       linear(layer.qkv, x, wide),
-      { kernel: 'attend', grid: [rows / 16 / warps, heads], block: [32, warps], args: [tokens, wide, narrow] },
+      { kernel: 'attend', grid: [`ceil(${rows} / 64)`, heads], block: [32, 4], args: [tokens, rows, wide, narrow] },
       linear(layer.mix, narrow, wide),
       { kernel: 'add_and_normalise', ...warpForRow, args: [x, wide, layer.mixNorm, epsilon] },
       linear(layer.up, x, wide, 'gelu-tanh'),
       linear(layer.down, wide, narrow),
       { kernel: 'add_and_normalise', ...warpForRow, args: [x, narrow, layer.downNorm, epsilon] },
     ]),
-    { kernel: 'pool', grid: texts, block: width, args: [starts, x, output(0)] },
+    { kernel: 'pool', grid: `${texts}`, block: width, args: [starts, x, output(0)] },
   ];
+  const columns = [width, width, Math.max(3 * width, inner)];
+  return pool.createJob(steps, { scratch: columns.map((count) => `2 * ${rows} * ${count}`) });
 }
 
 /**
@@ -126,22 +127,16 @@ function pack(batch, rows, texts) {
  * @param {Model} model
  */
 async function createEncoder(pool, model) {
-  const { hidden_size: width, intermediate_size: inner } = model.config;
+  const { hidden_size: width } = model.config;
   const name = path.join(__dirname, 'encoder.cu');
   await pool.compile(await readFile(name), { name, options: [`-DWIDTH=${width}`, '--use_fast_math'] });
-  const weights = await uploadWeights(pool, model);
-  /** @type {Record<number, Job>} */
-  const jobs = {};
+  const job = createJob(pool, model.config, await uploadWeights(pool, model));
 
   return async (/** @type {ArrayLike<number>[]} */ batch) => {
     const rows = roundUp(Math.max(16, 8 * batch.length, batch.reduce((sum, ids) => sum + ids.length, 0)));
     const texts = Math.min(rows / 8, MAX_TEXTS);
-    jobs[rows] ??= pool.createJob(stepsFor(model.config, weights, rows, texts));
-    const [all] = await jobs[rows].run({
-      inputs: pack(batch, rows, texts),
-      outputs: [new Float32Array(texts * width)],
-      scratch: [width, width, Math.max(3 * width, inner)].map((columns) => 2 * rows * columns),
-    });
+    const outputs = [new Float32Array(texts * width)];
+    const [all] = await job.run({ inputs: pack(batch, rows, texts), outputs, scalars: [rows, texts] });
     return batch.map((_, text) => all.subarray(text * width, (text + 1) * width));
   };
 }

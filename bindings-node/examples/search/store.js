@@ -19,10 +19,11 @@ async function createStore(pool, width, capacity) {
   await pool.compile(await readFile(name), { name });
   const index = await pool.constant(4 * width * capacity);
   const [queries, rows, documents, wanted] = [0, 1, 2, 3].map(scalar);
-  const job = pool.createJob([
+  const steps = [
     step({ type: 'f32', m: queries, n: rows, k: width, transposeB: true }, input(0), index, scratch(0)),
-    { kernel: 'pick_best', grid: 1, block: 256, args: [scratch(0), rows, documents, wanted, output(0)] },
-  ]);
+    { kernel: 'pick_best', grid: `${queries}`, block: 256, args: [scratch(0), rows, documents, wanted, output(0)] },
+  ];
+  const job = pool.createJob(steps, { scratch: [`4 * ${queries} * ${rows}`] });
   /** @type {(string | undefined)[]} By id. An update replaces this array, so a search can keep the one that it saw. */
   let texts = [];
 
@@ -59,9 +60,7 @@ async function createStore(pool, width, capacity) {
     const [scores] = await job.run({
       inputs: [joined(batch.map(({ vector }) => vector), m)],
       outputs: [new Float32Array(2 * m * most)],
-      scratch: [4 * m * n],
       scalars: [m, n, seen.length, most],
-      grids: [1, m],
     });
     const ids = new Int32Array(scores.buffer);
     return batch.map(({ k }, query) => {
