@@ -7,6 +7,8 @@ import type {
   FunctionStep,
   MakeOptions,
   Placeholder,
+  Pool,
+  PoolObject,
   StreamOptions,
   WaitOptions,
 } from '../lib/cuhold';
@@ -21,6 +23,12 @@ export function step(
   b: Placeholder,
   c: Placeholder,
 ): FunctionStep;
+
+/**
+ * Has each member of a pool, and each standby, load cuBLAS's kernel for a product, so that no run waits for that after
+ * a restart. This lasts until the object is closed or collected.
+ */
+export function prepare(pool: Pool, options: Product<Placeholder, number>): Promise<PoolObject>;
 
 export interface Blas extends Disposable {
   /** Whether it can be used now: it is neither closed nor stale, and its device is not lost. */

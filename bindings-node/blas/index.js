@@ -146,7 +146,16 @@ function step(options, a, b, c) {
   return { function: name, args: [a, b, bias, c, m, n, k, batch, flagsOf(options)] };
 }
 
+/** @type {typeof api.prepare} */
+async function prepare(pool, options) {
+  if (typeof pool?.object !== 'function') throw invalid('prepare() takes a pool; on a device, record a durable graph');
+  checkOptions(options, STEP_OPTIONS);
+  const { m, n, k, batch = 1, bias = null } = options;
+  const name = `prepare_${TYPES[indexOfType(options.type)]}`;
+  return pool.object(name, [m, n, k, batch, flagsOf(options), bias === null ? 0 : 1]);
+}
+
 // Node.js finds the names for `import` by reading this statement, so it must stay a plain list.
-module.exports = { load, step };
+module.exports = { load, prepare, step };
 
 /** @satisfies {typeof api} */ (module.exports);

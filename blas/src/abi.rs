@@ -11,9 +11,14 @@ const UNSIGNED: u32 = 3;
 pub const FLOAT: u32 = 4;
 pub const BFLOAT: u32 = 5;
 const POINTER: u32 = 7;
+const OBJECT: u32 = 9;
 const CONST: u32 = 1;
 const TAKES_STREAM: u32 = 1;
 const MAY_CAPTURE: u32 = 2;
+
+/// Its address is every object that holds nothing, and their type.
+static NOTHING: u8 = 0;
+const TOKEN: *const c_void = (&raw const NOTHING).cast();
 
 #[derive(Clone, Copy)]
 pub enum Status {
@@ -87,6 +92,13 @@ impl Export {
         let flags = TAKES_STREAM | MAY_CAPTURE;
         Self { abi: ABI, flags, parameters, parameter_count, result: Type::NONE, call, destroy: None }
     }
+
+    /// A function that takes a stream, and makes an object that holds nothing with `Call::give_token`.
+    pub const fn of_token(parameters: &'static [Type], call: unsafe extern "C" fn(*mut RawCall) -> i32) -> Self {
+        extern "C" fn destroy(_: *mut c_void) {}
+        let result = Type { kind: OBJECT, name: c"Prepared".as_ptr(), identity: TOKEN, ..Type::NONE };
+        Self { flags: TAKES_STREAM, result, destroy: Some(destroy), ..Self::new(parameters, call) }
+    }
 }
 
 /// GPU memory, up to the end of its buffer.
@@ -130,6 +142,11 @@ impl Call {
     pub unsafe fn argument<T: Copy>(&self, index: usize) -> T {
         // SAFETY: the caller's contract. Each argument is aligned to 16 bytes.
         unsafe { *(*(*self.0).arguments.add(index)).cast::<T>() }
+    }
+
+    pub fn give_token(&self) {
+        // SAFETY: the call is valid, and copies the pointer.
+        unsafe { ((*self.0).give)(self.0, std::ptr::from_ref(&TOKEN).cast(), size_of_val(&TOKEN) as u64) };
     }
 
     pub fn stream(&self) -> *mut c_void {

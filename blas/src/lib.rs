@@ -24,9 +24,9 @@ fn run(call: &Call, element: Element, arguments: Arguments) -> Result {
     arguments.check(element)?.map_or(Ok(()), |product| stream::issue(call, &product))
 }
 
-/// Exports the two functions of one type.
+/// Exports the three functions of one type.
 macro_rules! export {
-    ($matmul:ident, $gemm:ident, $element:expr, $kind:expr, $input:literal, $output:literal) => {
+    ($matmul:ident, $gemm:ident, $prepare:ident, $element:expr, $kind:expr, $input:literal, $output:literal) => {
         const _: () = {
             const BYTES: u32 = $element.bytes() as u32;
             const A: Type = Type::pointer($kind, BYTES, $input, c"a").only_read();
@@ -58,21 +58,61 @@ macro_rules! export {
                 }
                 &EXPORT
             }
+
+            #[unsafe(no_mangle)]
+            extern "C" fn $prepare() -> &'static Export {
+                static EXPORT: Export = Export::of_token(&[M, N, K, BATCH, FLAGS, Type::u32(c"has_bias")], serve);
+                unsafe extern "C" fn serve(raw: *mut RawCall) -> i32 {
+                    // SAFETY: cuhold passes a call that has the parameters above.
+                    unsafe {
+                        Call::serve(raw, |call| {
+                            let arguments = std::array::from_fn(|index| call.argument(index));
+                            warm_up::prepare(call, $element, arguments).map(|()| call.give_token())
+                        })
+                    }
+                }
+                &EXPORT
+            }
         };
     };
 }
 
-export!(cuhold_exported_matmul_f16, cuhold_exported_gemm_f16, Element::F16, FLOAT, c"const __half *", c"__half *");
+export!(
+    cuhold_exported_matmul_f16,
+    cuhold_exported_gemm_f16,
+    cuhold_exported_prepare_f16,
+    Element::F16,
+    FLOAT,
+    c"const __half *",
+    c"__half *"
+);
 export!(
     cuhold_exported_matmul_bf16,
     cuhold_exported_gemm_bf16,
+    cuhold_exported_prepare_bf16,
     Element::Bf16,
     BFLOAT,
     c"const __nv_bfloat16 *",
     c"__nv_bfloat16 *"
 );
-export!(cuhold_exported_matmul_f32, cuhold_exported_gemm_f32, Element::F32, FLOAT, c"const float *", c"float *");
-export!(cuhold_exported_matmul_f64, cuhold_exported_gemm_f64, Element::F64, FLOAT, c"const double *", c"double *");
+export!(
+    cuhold_exported_matmul_f32,
+    cuhold_exported_gemm_f32,
+    cuhold_exported_prepare_f32,
+    Element::F32,
+    FLOAT,
+    c"const float *",
+    c"float *"
+);
+export!(
+    cuhold_exported_matmul_f64,
+    cuhold_exported_gemm_f64,
+    cuhold_exported_prepare_f64,
+    Element::F64,
+    FLOAT,
+    c"const double *",
+    c"double *"
+);
 
 /// # Safety
 /// The call is of a `matmul`.

@@ -103,6 +103,12 @@ impl Shape {
     pub fn count(&self) -> u64 {
         self.c.stride() * u64::from(self.batch)
     }
+
+    /// The bytes of one of its operands. Only for a product, too.
+    pub fn bytes_of(&self, matrix: Matrix) -> u64 {
+        let count = if matrix.is_shared { 1 } else { self.batch };
+        u64::from(matrix.rows) * u64::from(matrix.columns) * u64::from(count) * self.element.bytes()
+    }
 }
 
 /// A product that has a result. Each address is aligned, and has the memory that the shape needs.

@@ -20,15 +20,20 @@ pub const LIMIT: usize = 32 << 20;
 /// a stream of its own, or is launched only on the one that it was captured on.
 pub struct Workspace {
     driver: &'static Driver,
-    /// Of `LIMIT` reserved bytes. 0 until some are wanted.
+    /// Of `limit` reserved bytes. 0 until some are wanted.
     address: u64,
+    limit: usize,
     /// The sizes of the mappings, which follow one another from `address`.
     mappings: Vec<usize>,
 }
 
 impl Workspace {
     pub fn new(driver: &'static Driver) -> Self {
-        Self { driver, address: 0, mappings: Vec::new() }
+        Self::with_room(driver, LIMIT)
+    }
+
+    pub fn with_room(driver: &'static Driver, bytes: usize) -> Self {
+        Self { driver, address: 0, limit: bytes.next_multiple_of(LIMIT), mappings: Vec::new() }
     }
 
     pub fn address(&self) -> u64 {
@@ -39,7 +44,7 @@ impl Workspace {
         self.mappings.iter().sum()
     }
 
-    /// Makes it at least this long, which is at most `LIMIT`.
+    /// Makes it at least this long, for which it must have room.
     pub fn grow(&mut self, bytes: usize) -> Result {
         let (driver, had) = (self.driver, self.bytes());
         if bytes <= had {
@@ -55,7 +60,7 @@ impl Workspace {
             call!(driver, cuMemGetAllocationGranularity(&mut granule, &kind, CU_MEM_ALLOC_GRANULARITY_MINIMUM))?;
             if self.address == 0 {
                 let mut address = 0;
-                call!(driver, cuMemAddressReserve(&mut address, LIMIT, granule, 0, 0))?;
+                call!(driver, cuMemAddressReserve(&mut address, self.limit, granule, 0, 0))?;
                 self.address = address;
             }
             let (start, more) = (self.address + had as u64, (bytes - had).next_multiple_of(granule));
@@ -85,7 +90,7 @@ impl Drop for Workspace {
         }
         if self.address != 0 {
             // SAFETY: it is the reservation, of which nothing is mapped any longer.
-            unsafe { (self.driver.cuMemAddressFree)(self.address, LIMIT) };
+            unsafe { (self.driver.cuMemAddressFree)(self.address, self.limit) };
         }
     }
 }

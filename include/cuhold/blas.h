@@ -5,9 +5,11 @@
  *   matmul_T(const T *a, const T *b, T *c, uint32_t m, uint32_t n, uint32_t k)
  *   gemm_T(const T *a, const T *b, const T *bias, T *c, uint32_t m, uint32_t n, uint32_t k, uint32_t batch,
  *          uint32_t flags)
+ *   prepare_T(uint32_t m, uint32_t n, uint32_t k, uint32_t batch, uint32_t flags, uint32_t has_bias)
  *
  * Matrices are row-major, with no gaps: a is m x k, b is k x n, and c is m x n. matmul sets c to a b. gemm sets each of
- * `batch` matrices of c to activation(a b + bias), where bias is null or a row of n numbers. */
+ * `batch` matrices of c to activation(a b + bias), where bias is null or a row of n numbers. prepare has
+ * cuBLAS load what such a gemm needs. It makes an object, so a durable call of it is repeated in each standby. */
 
 #ifndef CUHOLD_BLAS_H
 #define CUHOLD_BLAS_H

@@ -2,7 +2,7 @@
 // The module `cuhold/blas`. The C cases cover the products themselves; these cover each option's way to the library.
 
 const { test } = require('node:test');
-const { load, step } = require('cuhold/blas');
+const { load, prepare, step } = require('cuhold/blas');
 const { SIMULATED, assert, block, cuhold, failure, isolated, setUp } = require('../../../bindings-node/tests/support');
 
 const refusal = (message) => failure('INVALID_ARGUMENT', message);
@@ -169,7 +169,21 @@ test('a step takes the same options but the stream, and a size may be a scalar',
   await assert.rejects(load(pool), refusal(/pool\.loadLibrary/));
 });
 
+test('prepare gives an object of a pool, and checks its product', async (t) => {
+  const cuda = cuhold.init();
+  t.after(() => cuda.shutdown());
+  const pool = await cuda.createPool({ ordinals: [0] });
+  await pool.loadLibrary('cuhold/blas');
+  const object = t.mock.method(pool, 'object');
+  const options = { type: 'f16', m: 16, n: 24, k: 32, transposeB: true, bias: await pool.constant(48) };
+  (await prepare(pool, options)).close();
+  assert.deepEqual(object.mock.calls[0].arguments, ['prepare_f16', [16, 24, 32, 1, 2, 1]]);
+  await assert.rejects(prepare(pool, { ...options, m: 2 ** 31 }), refusal(/m is 2147483648/));
+  await assert.rejects(prepare(pool, { ...options, k: undefined }), refusal(/'k' is missing/));
+  await assert.rejects(prepare(await cuda.open(0), options), refusal(/takes a pool/));
+});
+
 test('import finds the same functions', async () => {
   const imported = await import('cuhold/blas');
-  assert.deepEqual([imported.load, imported.step], [load, step]);
+  assert.deepEqual([imported.load, imported.prepare, imported.step], [load, prepare, step]);
 });

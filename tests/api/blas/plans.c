@@ -33,6 +33,33 @@ TEST(cublas_is_set_up_once_and_asked_once_for_each_shape, SIM | IN_PROCESS) {
   close_bench(&b);
 }
 
+static cuhold_status prepare(const bench *b, uint32_t m, uint32_t batch, uint32_t has_bias) {
+  cuhold_function function;
+  cuhold_value object;
+  OK(cuhold_library_function(b->library, "prepare_f16", &function));
+  const cuhold_arg args[] = {cuhold_arg_u32(m),     cuhold_arg_u32(3), cuhold_arg_u32(200),
+                             cuhold_arg_u32(batch), cuhold_arg_u32(0), cuhold_arg_u32(has_bias)};
+  return cuhold_function_call(b->stream, function, args, COUNT(args), PATIENCE_MS, &object);
+}
+
+TEST(prepare_runs_the_product_in_memory_that_it_gives_back, SIM | IN_PROCESS) {
+  bench b = open_stand_in();
+  const int64_t used = sim_count("used_bytes"), reservations = sim_count("reservations");
+  OK(prepare(&b, 0, 1, 1));
+  EQUAL(counts->heuristics, 4);
+  OK(prepare(&b, 2, 3, 0));
+  OK(prepare(&b, 2, 1, 1));
+  EQUAL(counts->heuristics, 6);
+  EQUAL(counts->fused, 1);
+  OK(prepare(&b, INT32_MAX, 1, 1)); // The GPU has no room for it.
+  FAILS(CUHOLD_ERR_INVALID_ARGUMENT, prepare(&b, INT32_MAX, INT32_MAX, 1));
+  EQUAL(counts->heuristics, 6);
+  EQUAL(counts->descriptors, 0);
+  EQUAL(sim_count("used_bytes"), used);
+  EQUAL(sim_count("reservations"), reservations);
+  close_bench(&b);
+}
+
 TEST(a_load_does_without_a_warm_up_that_it_has_no_memory_for, SIM | IN_PROCESS) {
   setenv("CUHOLD_SIM_POOLS", "0", 1);
   bench b = open_stand_in();
