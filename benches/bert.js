@@ -164,7 +164,13 @@ function embeddingOf(tensors, ids) {
     return values.subarray(index * shape[1], (index + 1) * shape[1]);
   };
   /** @type {(name: string, x: number[]) => number[]} */
-  const linear = (name, x) => Array.from(tensors[`${name}.bias`].values, (bias, n) => bias + dot(x, row(name, n)));
+  const linear = (name, x) => {
+    const [weights, input] = [tensors[`${name}.weight`].values, Float64Array.from(x)];
+    return Array.from(tensors[`${name}.bias`].values, (sum, n) => {
+      for (let k = 0; k < input.length; k++) sum += input[k] * weights[n * input.length + k];
+      return sum;
+    });
+  };
   /** @type {(name: string, x: number[]) => number[]} */
   const norm = (name, x) => {
     const [weight, bias] = ['weight', 'bias'].map((part) => tensors[`${name}.LayerNorm.${part}`].values);

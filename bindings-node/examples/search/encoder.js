@@ -4,12 +4,15 @@
 const { readFile } = require('node:fs/promises');
 const path = require('node:path');
 const { input, output, scalar, scratch } = require('../../..');
-const { step } = require('../../blas');
+const { prepare, step } = require('../../blas');
 
-/** @import { Placeholder, Pool } from '../../..' */
+/** @import { FunctionStep, Placeholder, Pool } from '../../..' */
 /** @import { Model } from './model.js' */
 
 const MAX_TEXTS = 64;
+const LEAST_ROWS = 16;
+/** Larger batches are rare, and a standby that prepared for them too would be ready later. */
+const MOST_PREPARED_ROWS = 1024;
 
 /**
  * A job is replayed as a CUDA graph, which is quickest if its sizes recur. So sizes are rounded up to a power of two.
@@ -33,13 +36,14 @@ async function uploadWeights(pool, { config, tensor }) {
    * @param {string[]} names
    * @param {number} n
    * @param {number} k
+   * @param {'gelu-tanh'} [activation]
    */
-  const linear = async (names, n, k) => ({
-    n: n * names.length,
-    k,
-    weight: await upload(names.map((name) => `${name}.weight`), n, k),
-    bias: await upload(names.map((name) => `${name}.bias`), n),
-  });
+  const linear = async (names, n, k, activation) => {
+    const weight = await upload(names.map((name) => `${name}.weight`), n, k);
+    const bias = await upload(names.map((name) => `${name}.bias`), n);
+    const product = /** @type {const} */ ({ type: 'f16', n: n * names.length, k, transposeB: true, bias, activation });
+    return { weight, product };
+  };
 
   const layers = [];
   for (let index = 0; index < config.num_hidden_layers; index++) {
@@ -48,7 +52,7 @@ async function uploadWeights(pool, { config, tensor }) {
       qkv: await linear(['query', 'key', 'value'].map((part) => `${at}.attention.self.${part}`), width, width),
       mix: await linear([`${at}.attention.output.dense`], width, width),
       mixNorm: await norm(`${at}.attention.output`),
-      up: await linear([`${at}.intermediate.dense`], inner, width),
+      up: await linear([`${at}.intermediate.dense`], inner, width, 'gelu-tanh'),
       down: await linear([`${at}.output.dense`], width, inner),
       downNorm: await norm(`${at}.output`),
     });
@@ -73,14 +77,8 @@ function createJob(pool, config, { embeddings, layers }) {
   const [rows, texts] = [scalar(0), scalar(1)];
   const [tokens, starts, x, narrow, wide] = [input(0), input(1), scratch(0), scratch(1), scratch(2)];
   const warpForRow = { grid: `ceil(${rows} / 4)`, block: [32, 4] };
-  /**
-   * @param {(typeof layers)[0]['up']} layer
-   * @param {Placeholder} from
-   * @param {Placeholder} to
-   * @param {'gelu-tanh'} [activation]
-   */
-  const linear = ({ n, k, weight, bias }, from, to, activation) =>
-    step({ type: 'f16', m: rows, n, k, transposeB: true, bias, activation }, from, weight, to);
+  /** @type {(layer: (typeof layers)[0]['up'], from: Placeholder, to: Placeholder) => FunctionStep} */
+  const linear = ({ weight, product }, from, to) => step({ ...product, m: rows }, from, weight, to);
 
   const steps = [
     { kernel: 'embed', ...warpForRow, args: [tokens, ...embeddings, epsilon, x] },
@@ -89,7 +87,7 @@ function createJob(pool, config, { embeddings, layers }) {
       { kernel: 'attend', grid: [`ceil(${rows} / 64)`, heads], block: [32, 4], args: [tokens, rows, wide, narrow] },
       linear(layer.mix, narrow, wide),
       { kernel: 'add_and_normalise', ...warpForRow, args: [x, wide, layer.mixNorm, epsilon] },
-      linear(layer.up, x, wide, 'gelu-tanh'),
+      linear(layer.up, x, wide),
       linear(layer.down, wide, narrow),
       { kernel: 'add_and_normalise', ...warpForRow, args: [x, narrow, layer.downNorm, epsilon] },
     ]),
@@ -102,12 +100,11 @@ function createJob(pool, config, { embeddings, layers }) {
 /**
  * Lays texts out as the kernels' `tokens` and `starts`. Each row that is left over is a text of its own.
  * @param {ArrayLike<number>[]} batch
- * @param {number} rows
- * @param {number} texts
+ * @param {Int32Array} tokens
+ * @param {Int32Array} starts
  */
-function pack(batch, rows, texts) {
-  const [tokens, starts] = [new Int32Array(3 * rows), new Int32Array(texts + 1)];
-  for (let text = 0, first = 0; first < rows; text++) {
+function pack(batch, tokens, starts) {
+  for (let text = 0, first = 0; 3 * first < tokens.length; text++) {
     const ids = batch[text] ?? [0];
     const end = first + ids.length;
     for (let row = first; row < end; row++) {
@@ -122,23 +119,35 @@ function pack(batch, rows, texts) {
 }
 
 /**
- * Gives a function from the token ids of up to MAX_TEXTS texts to their embeddings. It trusts the ids.
  * @param {Pool} pool
  * @param {Model} model
  */
 async function createEncoder(pool, model) {
-  const { hidden_size: width } = model.config;
+  const { hidden_size: width, max_position_embeddings: maxTokens } = model.config;
   const name = path.join(__dirname, 'encoder.cu');
   await pool.compile(await readFile(name), { name, options: [`-DWIDTH=${width}`, '--use_fast_math'] });
-  const job = createJob(pool, model.config, await uploadWeights(pool, model));
+  const weights = await uploadWeights(pool, model);
+  const job = createJob(pool, model.config, weights);
 
-  return async (/** @type {ArrayLike<number>[]} */ batch) => {
-    const rows = roundUp(Math.max(16, 8 * batch.length, batch.reduce((sum, ids) => sum + ids.length, 0)));
-    const texts = Math.min(rows / 8, MAX_TEXTS);
-    const outputs = [new Float32Array(texts * width)];
-    const [all] = await job.run({ inputs: pack(batch, rows, texts), outputs, scalars: [rows, texts] });
+  // While these objects live, each standby loads cuBLAS's kernels ahead of time.
+  const { qkv, mix, up, down } = weights.layers[0];
+  const prepared = [];
+  for (let m = LEAST_ROWS; m <= MOST_PREPARED_ROWS; m *= 2) {
+    for (const { product } of [qkv, mix, up, down]) prepared.push(await prepare(pool, { ...product, m }));
+  }
+
+  // A run copies its inputs, so these serve every batch.
+  const [tokens, starts] = [new Int32Array(3 * roundUp(MAX_TEXTS * maxTokens)), new Int32Array(MAX_TEXTS + 1)];
+
+  /** @param {ArrayLike<number>[]} batch The token ids of up to MAX_TEXTS texts. They are trusted. */
+  async function encode(batch) {
+    const rows = roundUp(Math.max(LEAST_ROWS, batch.reduce((sum, ids) => sum + ids.length, 0)));
+    const texts = roundUp(batch.length);
+    const inputs = pack(batch, tokens.subarray(0, 3 * rows), starts.subarray(0, texts + 1));
+    const [all] = await job.run({ inputs, outputs: [new Float32Array(texts * width)], scalars: [rows, texts] });
     return batch.map((_, text) => all.subarray(text * width, (text + 1) * width));
-  };
+  }
+  return Object.assign(encode, { prepared });
 }
 
 module.exports = { MAX_TEXTS, createEncoder, roundUp };

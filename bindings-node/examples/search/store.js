@@ -55,7 +55,8 @@ async function createStore(pool, width, capacity) {
    */
   async function search(batch) {
     const seen = texts;
-    const [m, n] = [roundUp(batch.length), Math.min(roundUp(seen.length + 1), capacity)];
+    // For fewer than 8 queries cuBLAS has other kernels, which each new worker would have to load.
+    const [m, n] = [roundUp(Math.max(8, batch.length)), Math.min(roundUp(seen.length + 1), capacity)];
     const most = Math.max(...batch.map(({ k }) => k));
     const [scores] = await job.run({
       inputs: [joined(batch.map(({ vector }) => vector), m)],
