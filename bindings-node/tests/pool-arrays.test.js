@@ -11,7 +11,7 @@ const { SIMULATED_ONLY, assert, assertReleased, cuhold, failure, inChild, pooled
 
 const invalid = (message) => failure('INVALID_ARGUMENT', message);
 /** Lengths of Int32Arrays that a member copies, that the copy engines move, and that are copied in slices. */
-const [SMALL, LARGE, HUGE] = [1 << 10, 1 << 15, (3 << 18) + 1025];
+const [SMALL, LARGE, HUGE] = [1 << 10, 1 << 16, (3 << 18) + 1025];
 const STRIDE = 1025;
 
 /** A job that adds 1 to every STRIDE-th word, and leaves the rest of its output zero. It is also run from its text. */
@@ -205,7 +205,7 @@ test('a Worker can be terminated while its runs use pinned and large arrays', SI
     const repeat = async (make) => {
       for (const [from, to] = [await make(), await make()]; ; parentPort.postMessage('ran')) await sample(from, to);
     };
-    await Promise.all([repeat(() => pool.allocPinned(Int32Array, 1 << 15)), repeat(() => new Int32Array(1 << 19))]);
+    await Promise.all([repeat(() => pool.allocPinned(Int32Array, 1 << 16)), repeat(() => new Int32Array(1 << 19))]);
   };
   const main = async ({ inWorker, once }, source) => {
     const worker = inWorker(source);

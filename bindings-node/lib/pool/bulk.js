@@ -15,8 +15,8 @@ const { PIECE_BYTES } = require('./arrays');
 
 /** An ordinary input of up to this size is copied at the call. */
 const AT_ONCE_BYTES = 1 << 20;
-/** A served pool leaves larger outputs where they can be read in slices, if it is told that they will be. */
-const SLICED_OUTPUT_BYTES = 64 << 10;
+/** A served pool leaves so many bytes of outputs where they can be read in slices, if it is told that they will be. */
+const SLICED_OUTPUT_BYTES = 512 << 10;
 /** How many of a large input's first bytes are sampled, and how many of the rest. */
 const SAMPLES = 128;
 const EMPTY = new Uint8Array(0);
@@ -46,7 +46,7 @@ class Bulk {
     let total = 0;
     for (let i = 0; i < outputs.length; i++) {
       total += outputs[i].bytes;
-      if (total > SLICED_OUTPUT_BYTES || pinnedViewOf(outputs[i].view)) return new Bulk(pool, inputs, outputs);
+      if (total >= SLICED_OUTPUT_BYTES || pinnedViewOf(outputs[i].view)) return new Bulk(pool, inputs, outputs);
     }
     return undefined;
   }
@@ -108,7 +108,7 @@ class Bulk {
       const input = this.#large[0];
       const { index, array, bytes, copied } = input;
       // The last piece also takes what would be too small to share among threads.
-      const isLast = bytes - copied < 2 * PIECE_BYTES;
+      const isLast = bytes - copied < PIECE_BYTES + AT_ONCE_BYTES;
       if (isLast && array.length === bytes && sampleOf(array) !== input.sample) {
         throw invalid(`input ${index} was changed before it had been copied; leave it alone until the promise settles`);
       }

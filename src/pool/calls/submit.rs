@@ -12,10 +12,10 @@ use crate::model::argument::{Arguments, Role};
 use crate::model::error::Result;
 use crate::model::id::Kind;
 use crate::os::streaming::{prefetch, prefetch_for_writing};
-use crate::pool::data::cargo::{Cargo, LARGE_BYTES, is_large};
+use crate::pool::data::cargo::Cargo;
 use crate::pool::data::checks::Checked;
 use crate::pool::data::job::Job;
-use crate::pool::data::layout::{ALIGNMENT, Layout, Sizes};
+use crate::pool::data::layout::{ALIGNMENT, LARGE_BYTES, Layout, Sizes};
 use crate::pool::data::loan::{Loan, Places};
 use crate::pool::data::run::Run;
 use crate::pool::data::ticket::Ticket;
@@ -68,7 +68,7 @@ fn submit_locally<'a, A: Arguments<'a>>(
     }
     let ticket = Arc::new(ticket);
     let mut draft = None;
-    if places.is_empty() && !given.is_in_pieces && !is_large(layout) {
+    if places.is_empty() && !given.is_in_pieces && !layout.is_large() {
         let cargo = Cargo::Small(lay_out(given.inputs, layout)?);
         admit(&pool, deadline, (job, checked, cargo, ticket.clone()), None)?;
     } else {

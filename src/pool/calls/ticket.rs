@@ -10,7 +10,7 @@ use crate::model::error::{Result, error, fail};
 use crate::model::id::Kind;
 use crate::os::streaming::{prefetch, prefetch_for_writing};
 use crate::os::thread;
-use crate::pool::data::cargo::LARGE_BYTES;
+use crate::pool::data::layout::LARGE_BYTES;
 use crate::pool::data::ticket::Ticket;
 use crate::pool::served::client::OpenRemote;
 use crate::pool::state::OpenPool;

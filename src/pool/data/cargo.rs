@@ -10,9 +10,6 @@ use crate::model::allocation::reserve;
 use crate::model::argument::Role;
 use crate::model::error::Result;
 
-/// A run is large if its inputs and outputs have this many bytes in all. It is more than a batch may have.
-pub const LARGE_BYTES: u64 = 256 << 10;
-
 pub enum Cargo {
     /// The inputs, as they lie in the layout. A member copies them to its workspace, and a kernel takes them across.
     Small(Vec<u8>),
@@ -40,16 +37,12 @@ pub struct Piece {
     pub bytes: u64,
 }
 
-pub fn is_large(layout: &Layout) -> bool {
-    layout.start[Role::Scratch as usize] >= LARGE_BYTES
-}
-
 impl Cargo {
     /// Also gives, for each input that has to be copied, the memory for it. That lasts as long as the cargo, and must
     /// be filled before the run is admitted. The padding after it is zeroed.
     pub fn unfilled(layout: &Layout, places: &Places, staging: &Staging) -> Result<(Self, Vec<Option<*mut u8>>)> {
         let spans = &layout.spans[..layout.first[Role::Output as usize]];
-        if !is_large(layout) {
+        if !layout.is_large() {
             let mut inputs = Vec::new();
             reserve(&mut inputs, layout.bytes_of(Role::Input))?;
             inputs.resize(layout.bytes_of(Role::Input) as usize, 0);

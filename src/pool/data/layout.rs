@@ -5,6 +5,8 @@ use crate::model::argument::Role;
 
 /// As the driver aligns an allocation.
 pub const ALIGNMENT: u64 = 256;
+/// Below this the copy engines cost a run more than they save it. It is more than a batch may have.
+pub const LARGE_BYTES: u64 = 512 << 10;
 /// No GPU has as much, and sums of it cannot overflow.
 const TOO_LARGE: u64 = 1 << 60;
 
@@ -34,6 +36,11 @@ impl Layout {
             }
         }
         layout
+    }
+
+    /// By its inputs and outputs together.
+    pub fn is_large(&self) -> bool {
+        self.start[Role::Scratch as usize] >= LARGE_BYTES
     }
 
     /// Of all the inputs, or all the outputs.

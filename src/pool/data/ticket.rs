@@ -144,7 +144,7 @@ impl Ticket {
     fn fire_if_settled(&self, watches: &mut Vec<u64>) {
         let Some(verdict) = self.verdict() else { return };
         for watch in watches.drain(..) {
-            self.keep_open.0.push(watch, verdict.clone());
+            self.keep_open.0.push_paced(watch, verdict.clone(), self.layout.is_large());
         }
     }
 }

@@ -8,10 +8,10 @@ use crate::model::allocation::reserve;
 use crate::model::error::Result;
 use crate::model::work::command::{Command, Mark};
 use crate::os::clock::Time;
-use crate::pool::data::cargo::{Cargo, LARGE_BYTES, Large, Piece};
+use crate::pool::data::cargo::{Cargo, Large, Piece};
 use crate::pool::data::staging::{Block, Outputs};
 use crate::pool::data::ticket::Writing;
-use crate::pool::schedule::batch::Batch;
+use crate::pool::schedule::batch::{self, Batch};
 use crate::runtime::ops::sequence::Sequencer;
 
 pub struct Flight {
@@ -75,7 +75,7 @@ impl Flight {
 /// What the ticket of a large run that has succeeded keeps. Small outputs are not worth holding a slab for.
 pub fn outputs_of(large: &mut Large) -> Result<Outputs> {
     let staged = large.outputs.take().map(Outputs::Staged).unwrap_or_default();
-    if staged.len() as u64 >= LARGE_BYTES {
+    if staged.len() as u64 > batch::MAX_BYTES {
         return Ok(staged);
     }
     let mut copy = Vec::new();

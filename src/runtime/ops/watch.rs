@@ -113,11 +113,19 @@ pub fn watch_by_queue(owner: u64, action: Action) -> Result<u64> {
 pub struct WatchQueue {
     due: Lock<VecDeque<(u64, Result<()>)>>,
     is_closed: AtomicBool,
+    /// Whether the latest watch came at a slow pace.
+    is_slow: AtomicBool,
     bell: Bell,
 }
 
 impl WatchQueue {
     pub fn push(&self, watch: u64, result: Result<()>) {
+        self.push_paced(watch, result, false);
+    }
+
+    /// If such watches are due at a pace that `is_slow`, the next is not worth polling for.
+    pub fn push_paced(&self, watch: u64, result: Result<()>, is_slow: bool) {
+        self.is_slow.store(is_slow, SeqCst);
         self.due.lock().push_back((watch, result));
         self.bell.ring();
     }
@@ -155,6 +163,7 @@ impl WatchQueue {
         dispatch(instance, &self.bell, |_| match self.due.lock().pop_front() {
             Some((watch, result)) => Next::Fire(watch, result),
             None if may_end() => Next::End,
+            None if self.is_slow.load(SeqCst) => Next::Rest,
             None => Next::Sleep(Time::NEVER),
         })?;
         callback::finish();

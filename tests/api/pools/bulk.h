@@ -6,7 +6,7 @@
 
 // The copy engines move a run with LARGE bytes each way, and the copier threads share a copy of HUGE.
 #define SMALL (1 * KiB)
-#define LARGE (128 * KiB)
+#define LARGE (256 * KiB)
 #define HUGE (MiB + 4100)
 
 // Fields of a cuhold_run.

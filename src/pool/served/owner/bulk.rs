@@ -2,7 +2,7 @@
 
 use crate::model::argument::Role;
 use crate::model::error::Result;
-use crate::pool::data::cargo::{Cargo, is_large};
+use crate::pool::data::cargo::Cargo;
 use crate::pool::data::layout::Layout;
 use crate::pool::served::protocol::area::Area;
 use crate::pool::state::Pool;
@@ -10,7 +10,7 @@ use crate::runtime::ops::extension::{self, FOR_THE_GPU};
 
 /// They lie from `start` as in the layout.
 pub fn read_inputs(area: &Area, start: u64, layout: &Layout, pool: &Pool) -> Result<Cargo> {
-    if !is_large(layout) {
+    if !layout.is_large() {
         return area.read(start, layout.bytes_of(Role::Input)).map(Cargo::Small);
     }
     let (cargo, targets) = Cargo::unfilled(layout, &Vec::new(), &pool.staging)?;
