@@ -1,8 +1,9 @@
 //! Keeping runs in flight on a member, from one open or restart to the next loss.
 
+mod hand_back;
+
 use std::collections::VecDeque;
 use std::convert::Infallible;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::globals::Globals;
@@ -10,11 +11,10 @@ use super::install::{install, write};
 use super::loaded::Loaded;
 use super::workspace::{Finished, Workspace};
 use super::workspaces::Workspaces;
-use crate::model::error::{Error, Result, Status, error, lost};
-use crate::model::loss::{damages_memory, without_advice};
+use crate::model::error::{Result, Status, error, lost};
 use crate::os::clock::Time;
 use crate::os::thread;
-use crate::pool::data::run::{Loss, Run};
+use crate::pool::data::run::Run;
 use crate::pool::schedule::assets::Wanted;
 use crate::pool::schedule::batch::Batch;
 use crate::pool::schedule::member_state::Phase;
@@ -284,53 +284,5 @@ impl<'a> Runner<'a> {
         });
         self.finished.drain(..).for_each(|(run, outcome)| run.ticket.settle(outcome));
         self.globals.trim();
-    }
-
-    /// Gives the unfinished runs back to the schedule, and closes what it made for them. Says whether there were any.
-    pub fn hand_back(mut self, cause: &Error) -> bool {
-        let mut runs = Vec::new();
-        if let Some(progress) = &self.progress {
-            runs = self.workspaces.take_runs(progress, &self.pool.staging);
-        }
-        self.taken.extend(self.unpinned.drain(..));
-        let was_alone = runs.len() == 1 && self.taken.is_empty();
-        runs.extend(self.taken.drain(..).flatten());
-        runs.sort_by_key(|run| run.number);
-        let had_runs = !runs.is_empty();
-        let given_up: Vec<Run> = self.pool.update(|schedule| {
-            let member = self.index;
-            let successes = schedule.members[self.index].successes;
-            let loss = Loss { member, was_alone, successes, uncleared: runs.len().into() };
-            let loss = (!self.is_setting_up).then(|| Arc::new(loss));
-            if self.is_setting_up {
-                schedule.blame(self.index, cause);
-            }
-            if damages_memory(&cause.message) {
-                schedule.assets.condemn_copies_of(self.index);
-            }
-            if !self.pool.is_ending() {
-                schedule.note_loss(&error!(DeviceLost, "{}", without_advice(&cause.message)));
-            }
-            schedule.set_phase(self.index, Phase::Restarting);
-            let put_back = |run| {
-                if self.is_evicting {
-                    schedule.requeue(self.index, run)
-                } else {
-                    schedule.retry(self.index, run, loss.clone())
-                }
-            };
-            runs.into_iter().filter_map(put_back).collect()
-        });
-        for run in given_up {
-            let tries = run.losses_alone();
-            let why = without_advice(&cause.message);
-            run.ticket.settle(Err(error!(
-                DeviceLost,
-                "the run lost its device in each of {tries} tries alone, and so is not run again. The last time, {why}"
-            )));
-        }
-        drop(self.workspaces);
-        self.globals.close();
-        had_runs
     }
 }
