@@ -1773,7 +1773,8 @@ cuhold_status cuhold_job_submit(cuhold_job job, const cuhold_run *run, uint32_t 
 // On a served pool, a ticket with large outputs counts against the client's share until it is closed.
 cuhold_status cuhold_job_begin(cuhold_job job, const cuhold_run *run, uint32_t timeout_ms, cuhold_ticket *out);
 
-// Copies the next `bytes` bytes of an input that cuhold_job_begin left out. The last of all queue the run. Never waits.
+// Copies the next `bytes` bytes of an input that cuhold_job_begin left out. The last of all queue the run.
+// Never waits.
 cuhold_status cuhold_ticket_write(cuhold_ticket ticket, uint32_t index, const void *from, uint64_t bytes);
 
 // Waits for a run, and gives its status: the same each time, once it has one. TIMEOUT only means that it has none yet.
@@ -1786,8 +1787,8 @@ cuhold_status cuhold_ticket_read(cuhold_ticket ticket, uint32_t index, uint64_t 
 // Gives a run the status CANCELLED, unless it has one already. Never waits. A run that is in flight goes on, but its
 // outputs are dropped and it is not run again. Closing the ticket cancels it too, and so does shutdown.
 //
-// If its pinned outputs are already crossing the bus, it gets that status when they have. So wait for the ticket before
-// you touch them.
+// If its pinned outputs are already crossing the bus, it gets that status when they have. So wait for the ticket
+// before you touch them.
 cuhold_status cuhold_ticket_cancel(cuhold_ticket ticket);
 
 // cuhold_job_create, for a job whose grids, sizes or scalars follow from the rest of each run. A run of it cannot give

@@ -223,7 +223,8 @@ unsafe fn submit_run(job: cuhold_job, run: *const cuhold_run, timeout_ms: u32, i
     }
 }
 
-/// Copies the next `bytes` bytes of an input that cuhold_job_begin left out. The last of all queue the run. Never waits.
+/// Copies the next `bytes` bytes of an input that cuhold_job_begin left out. The last of all queue the run.
+/// Never waits.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuhold_ticket_write(
     ticket: cuhold_ticket,
@@ -261,8 +262,8 @@ pub unsafe extern "C" fn cuhold_ticket_read(
 /// Gives a run the status CANCELLED, unless it has one already. Never waits. A run that is in flight goes on, but its
 /// outputs are dropped and it is not run again. Closing the ticket cancels it too, and so does shutdown.
 ///
-/// If its pinned outputs are already crossing the bus, it gets that status when they have. So wait for the ticket before
-/// you touch them.
+/// If its pinned outputs are already crossing the bus, it gets that status when they have. So wait for the ticket
+/// before you touch them.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_ticket_cancel(ticket: cuhold_ticket) -> cuhold_status {
     boundary("cuhold_ticket_cancel", || ticket::cancel(ticket.id))

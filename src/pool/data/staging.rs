@@ -16,7 +16,7 @@ use crate::os::lock::Lock;
 use crate::runtime::ops::sequence::Progress;
 
 const GRAIN: u64 = 4096;
-/// A new slab is as large as all the others of its kind together, within these bounds; or else just holds its first block.
+/// A new slab is as large as all the others of its kind, within these bounds; or else just holds its first block.
 const LEAST_SLAB_BYTES: u64 = 2 << 20;
 const MOST_SLAB_BYTES: u64 = 128 << 20;
 /// For how long an empty slab is kept.

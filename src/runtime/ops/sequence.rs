@@ -78,7 +78,7 @@ pub struct Sequencer {
 }
 
 impl Sequencer {
-    /// Streams that are `for_copies` share a feeder. They give it little to do, and each feeder that polls takes a core.
+    /// Streams that are for large copies share a feeder. They give it little to do, and each that polls takes a core.
     pub fn new(device: u64, is_for_copies: bool) -> Result<Self> {
         let stream = stream::create_within(device, if is_for_copies { 1 } else { MOST_FEEDERS })?;
         let queue = with(stream, Kind::Stream, |scope| {

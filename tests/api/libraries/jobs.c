@@ -68,6 +68,23 @@ static void check_mixed_runs(uint32_t mode) {
 TEST(functions_and_kernels_mix_and_a_failure_fails_its_run_alone, ANY) { check_mixed_runs(CUHOLD_MODE_ISOLATED); }
 TEST(and_in_this_process, ANY) { check_mixed_runs(CUHOLD_MODE_IN_PROCESS); }
 
+TEST(a_large_run_has_functions_too_and_one_that_fails_leaves_its_pinned_output_alone, ANY) {
+  farm f = open_with_library(CUHOLD_MODE_ISOLATED, 1);
+  cuhold_job job = mixed_job(&f, text("%s/log", scratch_folder()), "throw_if");
+  cuhold_pinned pinned;
+  OK(cuhold_pool_pinned_alloc(f.pool, MiB, &pinned));
+  const int32_t *output = (int32_t *)pinned_data(pinned);
+  for (int32_t i = 0; i < 4; i++) {
+    const cuhold_place place = {pinned, 0};
+    cuhold_ticket ticket;
+    const cuhold_run *run = RUN(INPUT(&i, 4), OUTPUT(MiB), SCALAR(cuhold_arg_bool(i == 2)), .pinned_outputs = &place);
+    OK(cuhold_job_submit(job, run, PATIENCE_MS, &ticket));
+    EQUAL(cuhold_ticket_wait(ticket, PATIENCE_MS), i == 2 ? CUHOLD_ERR_FUNCTION : CUHOLD_OK);
+    EQUAL(*output, (i == 2 ? 1 : i) + 111);
+  }
+  close_farm(&f);
+}
+
 TEST(the_steps_after_a_failure_are_left_out, ANY) {
   farm f = open_with_library(CUHOLD_MODE_ISOLATED, 1);
   cuhold_step steps[] = {STEP("copy", IN, OUT),

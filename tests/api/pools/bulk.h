@@ -12,7 +12,8 @@
 // Fields of a cuhold_run.
 #define PINNED_INPUT(memory, offset, bytes) INPUT(NULL, bytes), .pinned_inputs = &(cuhold_place){memory, offset}
 #define PINNED_OUTPUT(memory, offset, bytes) OUTPUT(bytes), .pinned_outputs = &(cuhold_place){memory, offset}
-#define WORDS(bytes, mishap) .scalars = (cuhold_arg[]){cuhold_arg_u32((bytes) / 4), cuhold_arg_u32(mishap)}, .scalar_count = 2
+#define WORDS(bytes, mishap) \
+  .scalars = (cuhold_arg[]){cuhold_arg_u32((bytes) / 4), cuhold_arg_u32(mishap)}, .scalar_count = 2
 
 static inline cuhold_job new_adder(cuhold_pool pool) {
   cuhold_job job;

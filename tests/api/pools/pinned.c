@@ -34,9 +34,10 @@ TEST(any_inputs_and_outputs_may_be_pinned, ANY) {
       memcpy(pinned_data(from) + offset, inputs[i].data, sizes[i]);
       places[0][i] = (cuhold_place){from, offset}, inputs[i].data = NULL;
     }
-    cuhold_ticket ticket =
-        queue_run(job, RUN(.inputs = inputs, .input_count = N, .output_bytes = sizes, .output_count = N,
-                           .scalars = scalars, .scalar_count = N, .pinned_inputs = places[0], .pinned_outputs = places[1]));
+    cuhold_run *run = RUN(.inputs = inputs, .input_count = N, .output_bytes = sizes, .output_count = N);
+    run->scalars = scalars, run->scalar_count = N;
+    run->pinned_inputs = places[0], run->pinned_outputs = places[1];
+    cuhold_ticket ticket = queue_run(job, run);
     OK(cuhold_ticket_wait(ticket, PATIENCE_MS));
     for (int i = 0; i < N; i++) {
       if (pinned_outputs >> i & 1) {

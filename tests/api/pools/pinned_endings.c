@@ -91,6 +91,19 @@ TEST(a_run_that_faults_writes_nothing_and_those_beside_it_succeed, ANY) {
   close_farm(&b.f);
 }
 
+TEST(nor_does_one_that_the_driver_refuses, SIM) {
+  bench b = open_bench(NULL, POOL());
+  memset(b.output, REUSED, LARGE);
+  sim_inject("cuGraphLaunch", 1, CUDA_ERROR_OUT_OF_MEMORY, CUHOLD_SIM_ALWAYS);
+  sim_inject("cuLaunchKernel", 1, CUDA_ERROR_OUT_OF_MEMORY, CUHOLD_SIM_ALWAYS);
+  FAILS(CUHOLD_ERR_OUT_OF_MEMORY, cuhold_ticket_wait(start(&b, LARGE, NONE), PATIENCE_MS));
+  sim_release();
+  CHECK(all_bytes_are(b.output, REUSED, LARGE));
+  check_run(&b, start(&b, LARGE, NONE));
+  EQUAL(info_of(b.f.pool).losses, 0);
+  close_farm(&b.f);
+}
+
 TEST(a_worker_that_dies_at_any_copy_costs_only_a_retry, SIM) {
   const char *const calls[] = {"cuMemHostRegister_v2", "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2"};
   for (int is_pinned = 0; is_pinned < 2; is_pinned++) {
@@ -120,4 +133,56 @@ TEST(a_run_is_not_tried_again_until_the_worker_that_was_writing_has_ended, SIM) 
   check_run(&b, ticket);
   sim_release();
   close_farm(&b.f);
+}
+
+enum { LANES = 4, KILLS = 3 };
+
+typedef struct {
+  bench b;
+  atomic_uint whole, cancelled;
+  atomic_bool is_over;
+} race;
+
+static void kill_workers(race *r) {
+  for (unsigned kills = 0; kills < KILLS; kills++) {
+    const unsigned before = r->whole;
+    EVENTUALLY(r->whole >= before + LANES && r->cancelled > 0 && info_of(r->b.f.pool).restarts == kills);
+    EQUAL(kill(member_worker(r->b.f.pool, kills % 2), SIGKILL), 0);
+  }
+  EVENTUALLY(info_of(r->b.f.pool).restarts == KILLS);
+  r->is_over = true;
+}
+
+// Cancels two runs in three, at any moment, and uses the output at once.
+static void take_part(void *context, unsigned lane) {
+  race *r = context;
+  if (lane == LANES) {
+    kill_workers(r);
+    return;
+  }
+  cuhold_pinned own = new_pool_pinned(r->b.f.pool, LARGE, 0);
+  const cuhold_run *run = RUN(PINNED_INPUT(r->b.pinned, 0, LARGE), PINNED_OUTPUT(own, 0, LARGE), WORDS(LARGE, NONE));
+  double taken_ms = 0;
+  for (unsigned turn = 0; !r->is_over; turn++) {
+    const double start = now_ms();
+    cuhold_ticket ticket = queue_run(r->b.adder, run);
+    if (turn % 3 != 0) {
+      usleep(taken_ms * (turn * 37 % 100) * 10);
+      OK(cuhold_ticket_cancel(ticket));
+    }
+    const cuhold_status status = cuhold_ticket_wait(ticket, PATIENCE_MS);
+    if (turn % 3 == 0) taken_ms = now_ms() - start;
+    if (status == CUHOLD_OK) check_added(pinned_data(own), LARGE, 1), r->whole++;
+    else EQUAL(status, CUHOLD_ERR_CANCELLED), r->cancelled++;
+    memset(pinned_data(own), REUSED, LARGE);
+    sleep_ms(1);
+    CHECK(all_bytes_are(pinned_data(own), REUSED, LARGE));
+    OK(cuhold_close(ticket.id));
+  }
+}
+
+TEST(outputs_are_whole_or_left_alone_through_cancels_and_kills, ANY) {
+  race r = {.b = open_bench(NULL, POOL(.workers_per_gpu = 2))};
+  run_threads(LANES + 1, take_part, &r);
+  close_farm(&r.b.f);
 }
