@@ -9,6 +9,7 @@ const LEFT_OUT = [
   [ALL, /the_header_works_from/, 'it builds a program with no instrumentation'],
   [['thread'], /\/endings\//, 'the tool cannot follow a thread that goes on after pthread_exit'],
   [SLOW, /copies_from_many_threads|copies_stuck_behind/, 'their copies outlast their deadlines'],
+  [SLOW, /different_clients_share_batches/, 'no run is then brief enough for a batch'],
   [SLOW, /an_allocation_comes_before|up_to_4096_buffers/, 'their simulated work outlasts their deadlines'],
   [
     ['valgrind'],
@@ -17,7 +18,7 @@ const LEFT_OUT = [
   ],
   [
     ['valgrind'],
-    /its_versioned_name|a_stub_is_passed_over|where_wsl_keeps_it|installed_without_its_helper/,
+    /its_versioned_name|a_stub_is_passed_over|where_wsl_keeps_it|installed_without_its_helper|an_unrelated_process/,
     'the tool cannot start the host that they execute',
   ],
   [
@@ -27,6 +28,7 @@ const LEFT_OUT = [
   ],
   [['valgrind'], /recovery\/corrupt\//, 'the tool refuses the mremap by which they map a queue a second time'],
   [['valgrind'], /a_child_keeps_no_descriptor|nothing_is_reachable/, "they would find the tool's own descriptors"],
+  [['valgrind'], /running_out_of_descriptors_on/, 'the tool only pretends to lower the limit on descriptors'],
   [['valgrind'], /the_variable_and_that_before_the_installed/, "it reads a worker's /proc/PID/exe, which is the tool"],
   [['valgrind'], /a_program_that_is_missing_or_wrong/, 'under the tool, posix_spawn hides a failed exec'],
   [['valgrind'], /when_idle_nothing_wakes/, 'version 3.19 has no pidfd_open, so the library polls its workers'],
@@ -35,6 +37,7 @@ const LEFT_OUT = [
     /leaves_no_threads|a_restart_leaves_nothing|outlives_the_thread|named_and_leaves_nothing|idle_nothing_wakes/,
     'they count threads or their wake-ups, and the tool starts one of its own',
   ],
+  [['thread'], /an_unrelated_process|their_descendants_connect|tells_the_clients_at_once/, 'they too count threads'],
 ];
 
 const leftOut = (tool, name) => LEFT_OUT.some(([tools, names]) => tools.includes(tool) && names.test(name));
