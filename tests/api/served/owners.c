@@ -90,6 +90,7 @@ TEST(a_pool_that_stops_listening_tells_its_clients_and_may_listen_again, ANY) {
   OK(listen_at(&o.f, o.path, NULL));
   check_told(w);
   resume_pool(&o);
+  check_runs(&o.f, 3);
   client clients[] = {connect_to(&o), connect_inherited(&o)};
   for (size_t i = 0; i < COUNT(clients); i++) check_runs(&clients[i].f, 3);
   close_farm(&o.f);
@@ -228,18 +229,4 @@ TEST(an_owner_that_is_stopped_costs_its_clients_only_their_deadlines, ANY) {
   OK(cuhold_check(last.remote.id));
   kill_child(p->process);
   FAILS(CUHOLD_ERR_DISCONNECTED, cuhold_ticket_wait(orphan.ticket, 1));
-}
-
-TEST(a_pool_that_stops_listening_stays_usable_and_may_listen_again, ANY) {
-  owner o = open_owner(NULL, POOL(), NULL);
-  client earlier = connect_to(&o);
-  OK(cuhold_pool_stop_listening(o.f.pool));
-  CHECK(access(o.path, F_OK) != 0);
-  OK(cuhold_pool_stop_listening(o.f.pool));
-  EVENTUALLY(cuhold_check(earlier.remote.id) == CUHOLD_ERR_DISCONNECTED);
-  check_runs(&o.f, 3);
-  OK(listen_at(&o.f, o.path, NULL));
-  client later = connect_to(&o);
-  check_runs(&later.f, 3);
-  close_farm(&o.f);
 }
