@@ -1,5 +1,6 @@
 //! Issuing commands to a stream, and following its progress.
 
+#[cfg(not(loom))]
 mod capture;
 mod fill;
 mod graphs;

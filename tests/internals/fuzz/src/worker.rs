@@ -120,7 +120,7 @@ fn submit(link: &mut Link, kind: usize) {
     let commands = [
         Command::Call,
         Command::Launch(launch, <_>::default()),
-        Command::Replay(Replay { mover: 0, since: 0, launches: &launches }),
+        Command::Replay(Replay { mover: 0, since: 0, has_functions: false, commands: &launches }),
     ];
     link.push(ZEROING_STREAM, &[], Some(commands[kind % commands.len()]));
 }

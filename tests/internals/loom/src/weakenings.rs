@@ -15,8 +15,9 @@ pub const ALL: &[(&str, &str, &str, &str)] = &[
     ("queue/records", "get", "self.value.load(Acquire)", "self.value.load(Relaxed)"),
     ("queue/records", "take", "self.queue.done.value.store(record.end, Release)",
         "self.queue.done.value.store(record.end, Relaxed)"),
-    ("queue/records", "push", "end.saturating_sub(CAPACITY)", "self.tail.saturating_sub(CAPACITY)"),
-    ("queue/the_writer", "push", "self.queue.reuse()", "self.queue.done.get()"),
+    ("queue/records", "make_room", "(self.tail + bytes as u64).saturating_sub(CAPACITY)",
+        "self.tail.saturating_sub(CAPACITY)"),
+    ("queue/the_writer", "make_room", "self.queue.reuse()", "self.queue.done.get()"),
     ("queue/an_attachment", "send_answer", "self.attachments.send_answer(bytes?)",
         "answers.push(&[1, 0, 0, 0, 1]); return self.attachments.send_answer(bytes?)"),
 

@@ -145,7 +145,7 @@ pub struct Pinned;
 impl Pinned {
     constant! {
         fn new(_: &Context) -> Self = Self;
-        fn pin(&mut self, _: Arc<Mapping>) -> Result<u64> = Ok(0);
+        fn pin(&mut self, _: Arc<Mapping>, _: bool) -> Result<u64> = Ok(0);
         fn mapped(&self, _: u64) -> Result<(u64, u64)> = unreachable!();
         fn unpin(&mut self, _: &Context, _: u64) -> Result<()> = unreachable!();
         fn unpin_all(&mut self, _: &Context) -> Result<()> = Ok(());
