@@ -83,6 +83,37 @@ function commonTests() {
     assert.deepEqual([...(await reading)], [42]);
   });
 
+  test('an unawaited upload takes what it holds before later calls change that', async (t) => {
+    const { gpu, add } = await setUp(t);
+    const [values, other] = await Promise.all([pinnedInts(gpu, 40), gpu.upload(Int32Array.of(7))]);
+    const first = gpu.upload(values);
+    add.launch(ONE, values, 2, 1);
+    const second = gpu.upload(values);
+    await other.readInto(values);
+    assert.deepEqual([...(await (await first).read(Int32Array)), ...(await (await second).read(Int32Array))], [40, 42]);
+  });
+
+  test('an upload that cannot allocate holds up no later call', async (t) => {
+    const { gpu, add } = await isolated(t, { memoryLimit: 4 });
+    const values = await pinnedInts(gpu, 40, 0);
+    const uploading = gpu.upload(values);
+    add.launch(ONE, values, 2, 1);
+    await assert.rejects(uploading, failure('OUT_OF_MEMORY'));
+    await gpu.wait();
+    assert.equal(values[0], 42);
+  });
+
+  test('an upload of a view that is then detached takes no other bytes in its place', async (t) => {
+    const { gpu } = await setUp(t);
+    const values = await pinnedInts(gpu, 1, 2);
+    const uploading = gpu.upload(values.subarray(1));
+    // This detaches any ArrayBuffer, and Node.js 20 has no `transfer`.
+    new ReadableStream({ type: 'bytes', start: (stream) => stream.enqueue(new Uint8Array(values.buffer)) });
+    assert.equal(values.length, 0);
+    const outcome = await uploading.then((buffer) => buffer.read(Int32Array)).catch((error) => [error.code]);
+    assert([2, 'CUHOLD_ERR_INVALID_ARGUMENT'].includes(outcome[0]), `it gave ${outcome}`);
+  });
+
   test('a launch on one stream follows a copy into it on another, even one that is in the backlog', async (t) => {
     const opened = await setUp(t);
     const { gpu, add } = opened;
@@ -160,6 +191,18 @@ function commonTests() {
     await assert.rejects(gpu.wait(), /pinned memory that it writes is spoilt/);
     mean.launch(ONE, result.fill(4), result, result, 1);
     await gpu.wait();
+  });
+
+  test('after a restart, unawaited copies still use it in the order of their calls', async (t) => {
+    const { gpu } = await isolated(t);
+    const values = await pinnedInts(gpu, 0);
+    gpu.abort();
+    await gpu.restart();
+    const [first, last] = await Promise.all([gpu.upload(Int32Array.of(40)), gpu.alloc(4)]);
+    const reading = first.readInto(values);
+    last.write(values);
+    const [uploaded] = await Promise.all([gpu.upload(values), reading]);
+    assert.deepEqual([...(await last.read(Int32Array)), ...(await uploaded.read(Int32Array))], [40, 40]);
   });
 
   test('it keeps its contents through a loss, and copies can still use it', async (t) => {

@@ -15,7 +15,7 @@ const { MaybeDurable, resourceOf, streamFor } = require('../state/handle');
 const { pinnedViewOf } = require('../state/pinned');
 const { Part, rangeForArray, rangeIn, regionOf, rowsOf, wholeOf } = require('./part');
 const { recordTransfer } = require('./recorded-transfer');
-const { Transfer, transferAcross } = require('./transfer');
+const { Transfer, pinnedEndOf, transferAcross } = require('./transfer');
 const { promiseOfWrite, refuseWrite } = require('./unawaited');
 
 /** @import * as api from '../cuhold' */
@@ -70,7 +70,7 @@ class DeviceBuffer extends MaybeDurable {
       const region = regionOf(this);
       const { buffer } = region;
       const array = checkView(data, 'the data');
-      const pinned = pinnedViewOf(array);
+      const pinned = pinnedEndOf(pinnedViewOf(array), buffer.gpu);
       const range = rangeForArray(region, byteOffset, array, rows, true);
       const work = workOn(stream, [buffer], range);
       const deadline = buffer.gpu.instance.deadline('the write', { timeoutMs, signal });
@@ -227,7 +227,7 @@ function newRead(region, array, rows, options) {
   const range = rangeForArray(region, options.byteOffset, array, rows, false);
   const deadline = buffer.gpu.instance.deadline('the read', options);
   checkBacklog(work.stream);
-  return new Transfer(work, range, array, deadline, pinnedViewOf(array));
+  return new Transfer(work, range, array, deadline, pinnedEndOf(pinnedViewOf(array), buffer.gpu));
 }
 
 /**

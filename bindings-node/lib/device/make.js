@@ -11,7 +11,7 @@ const { checkBytes, checkDurable, checkImage, checkInteger, checkOptions, checkT
 const { DEADLINE_OPTIONS } = require('../base/deadline');
 const { checkLibraryPath } = require('../base/library-path');
 const { nextSlice, sliceLeftUs } = require('../base/slice');
-const { checkBacklog } = require('../order/backlog');
+const { BacklogEntry, checkBacklog } = require('../order/backlog');
 const { Work } = require('../order/work');
 const { resourceOf, streamFor } = require('../state/handle');
 const { checkPinnedSize, pinnedArray, pinnedViewOf } = require('../state/pinned');
@@ -20,7 +20,7 @@ const { DeviceBuffer } = require('./buffer');
 const { Library } = require('./library');
 const { Module } = require('./module');
 const { Stream } = require('./stream');
-const { Transfer, copyIfSmall } = require('./transfer');
+const { Transfer, copyIfSmall, pinnedEndOf } = require('./transfer');
 
 /** @import { Deadline } from '../base/deadline' */
 /** @import * as api from '../cuhold' */
@@ -160,18 +160,25 @@ async function upload(owner, data, options) {
   const { stream: named, timeoutMs, signal } = options;
   const manner = { zeroed: false, durable: checkDurable(options) };
   const device = resourceOf(owner, 'device');
-  const pinned = pinnedViewOf(data);
-  const array = pinned?.array ?? copyIfSmall(checkBytes(data, 'the data'));
+  const pinned = pinnedEndOf(pinnedViewOf(data), device.gpu);
+  const given = checkBytes(data, 'the data');
+  const array = pinned ? given : copyIfSmall(given);
   const stream = streamFor(device, named);
   const deadline = device.gpu.instance.deadline('the upload', { timeoutMs, signal });
-  return holding(pinned ? [device, stream, pinned.resource] : [device, stream], async () => {
-    const buffer = await allocate(device, array.byteLength, manner, deadline);
+  if (pinned) checkBacklog(stream);
+  // Later calls may write to pinned memory, so they wait for the allocation too.
+  const entry = pinned && BacklogEntry.of(new Work(stream, named !== undefined, [pinned.memory]));
+  return holding([device, stream], async () => {
+    const buffer = await allocate(device, array.byteLength, manner, deadline).catch((error) => {
+      entry?.end();
+      throw error;
+    });
     buffer.element = elementOf(data);
     try {
-      checkBacklog(stream);
+      if (!pinned) checkBacklog(stream);
       const target = { buffer, offset: 0, bytes: buffer.bytes };
       const work = new Work(stream, named !== undefined, [buffer], target);
-      await new Transfer(work, target, array, deadline, pinned).run(true);
+      await new Transfer(work, target, array, deadline, pinned, entry).run(true);
     } catch (error) {
       buffer.close();
       throw error;

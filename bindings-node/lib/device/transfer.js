@@ -11,13 +11,14 @@ const { BacklogEntry } = require('../order/backlog');
 const { spoil } = require('../order/spoil');
 const { spoilInOrder } = require('../order/submit');
 const { Work } = require('../order/work');
-const { resourceOfView } = require('../state/pinned');
+const { Mirror } = require('../state/pinned');
 const { promiseOfWrite } = require('./unawaited');
 
 /** @import { Deadline } from '../base/deadline' */
 /** @import { PinnedView } from '../state/pinned' */
 /** @import { Resource } from '../state/resource' */
 /** @import { Rows } from './part' */
+/** @typedef {{ memory: Resource, offset: number, isStaged: boolean }} PinnedEnd */
 
 /** An array of up to this size is read before its call returns. */
 const SMALL_BYTES = 64 << 10;
@@ -32,12 +33,17 @@ function copyIfSmall(array) {
 }
 
 /**
- * Whether the GPU reaches pinned memory. That of another GPU, or from before a restart, is ordinary memory to it.
- * @param {PinnedView} view
+ * Where a copy's array lies in the GPU's own pinned memory. That of another GPU is ordinary memory to it. That from
+ * before a restart goes through staging too, but its copies still take turns, as a mirror's do.
+ * @param {PinnedView | undefined} view
  * @param {Resource['gpu']} gpu
+ * @returns {PinnedEnd | undefined}
  */
-function isReachable({ resource }, gpu) {
-  return resource.gpu === gpu && native.checkHandle(resource.id) === null;
+function pinnedEndOf(view, gpu) {
+  if (view?.resource.gpu !== gpu) return undefined;
+  const isStaged = native.checkHandle(view.resource.id) !== null;
+  const memory = isStaged || view.isMirrored ? new Mirror(view) : view.resource;
+  return { memory, offset: view.array.byteOffset, isStaged };
 }
 
 /**
@@ -53,7 +59,7 @@ class Transfer {
   #array;
   #deadline;
   #entry;
-  /** @type {{ id: bigint, offset: number } | undefined} Where the GPU finds the array. */
+  /** @type {PinnedEnd | undefined} Where the GPU finds the array. */
   #pinned;
   #id = 0n;
   #flags = 0;
@@ -63,14 +69,15 @@ class Transfer {
    * @param {{ offset: number, bytes: number, rows?: Rows }} range Of the buffer.
    * @param {ArrayBufferView} array As `checkView` gives it.
    * @param {Deadline} deadline
-   * @param {PinnedView | undefined} view Where the array lies, if it is pinned.
+   * @param {PinnedEnd | undefined} pinned
+   * @param {BacklogEntry} [entry] Its position in the order, if it has taken that already.
    */
-  constructor(work, { offset, bytes, rows }, array, deadline, view) {
-    if (view !== undefined && isReachable(view, work.stream.gpu)) {
-      const memory = resourceOfView(view);
+  constructor(work, { offset, bytes, rows }, array, deadline, pinned, entry) {
+    if (pinned !== undefined) {
+      const { memory, isStaged } = pinned;
       work = new Work(work.stream, work.isNamed, [...work.resources, memory], work.target);
       work.destination ??= memory;
-      if (!view.isMirrored) this.#pinned = { id: memory.id, offset: array.byteOffset };
+      if (!isStaged && !memory.isMirror) this.#pinned = pinned;
     }
     this.#work = work;
     this.#offset = offset;
@@ -78,7 +85,7 @@ class Transfer {
     this.#rows = rows;
     this.#array = array;
     this.#deadline = deadline;
-    this.#entry = BacklogEntry.of(work);
+    this.#entry = entry ?? BacklogEntry.of(work);
   }
 
   /**
@@ -137,7 +144,7 @@ class Transfer {
     const { stream, resources, target } = this.#work;
     const [buffer, isUpload, pinned] = [resources[0].id, target !== undefined, this.#pinned];
     if (pinned === undefined) return native.beginTransfer(stream.id, buffer, this.#offset, bytes, isUpload);
-    return native.beginPinnedTransfer(stream.id, buffer, this.#offset, bytes, isUpload, pinned.id, pinned.offset);
+    return native.beginPinnedTransfer(stream.id, buffer, this.#offset, bytes, isUpload, pinned.memory.id, pinned.offset);
   }
 
   /** Gives false if it must wait for the GPU. */
@@ -190,4 +197,4 @@ async function transferAcross(to, from, fromOffset, deadline) {
   if (failure) throw failure;
 }
 
-module.exports = { SMALL_BYTES, Transfer, copyIfSmall, transferAcross };
+module.exports = { SMALL_BYTES, Transfer, copyIfSmall, pinnedEndOf, transferAcross };

@@ -21,7 +21,7 @@ class Work {
   constructor(stream, isNamed, resources, target) {
     this.stream = stream;
     this.hasMirrors = false;
-    for (let index = 1; index < resources.length; index++) this.hasMirrors ||= resources[index].isMirror;
+    for (let index = 0; index < resources.length; index++) this.hasMirrors ||= resources[index].isMirror;
     // A mirror is copied whole, so calls that use one take turns whatever their streams.
     this.isNamed = isNamed && !this.hasMirrors;
     this.resources = resources;
