@@ -118,19 +118,20 @@ impl<'a> Runner<'a> {
 
     /// Fails if a cancelled run or a client's has stayed too long on the GPU, and a restart could remove it.
     fn check_wanted(&mut self, progress: &Progress) -> Result<()> {
-        let is_overdue = |since: Time| since.elapsed() >= UNWANTED_LIMIT;
-        self.is_evicting =
-            progress.has_worker() && self.workspaces.iter().filter_map(Workspace::unwanted_since).any(is_overdue);
-        if self.is_evicting {
-            let seconds = UNWANTED_LIMIT.as_secs();
-            return Err(lost(format_args!("a run was still on the GPU {seconds} s after it was cancelled")));
-        }
+        // This comes first, or a client would escape blame by cancelling.
         let mut served = self.workspaces.iter().filter_map(Workspace::served_since);
         if progress.has_worker() && !self.pool.has_watchdog && served.any(|since| since.elapsed() >= SERVED_LIMIT) {
             let seconds = SERVED_LIMIT.as_secs();
             return Err(lost(format_args!(
                 "it hung: a client's run took {seconds} s, and there is no hang_timeout_ms"
             )));
+        }
+        let is_overdue = |since: Time| since.elapsed() >= UNWANTED_LIMIT;
+        self.is_evicting =
+            progress.has_worker() && self.workspaces.iter().filter_map(Workspace::unwanted_since).any(is_overdue);
+        if self.is_evicting {
+            let seconds = UNWANTED_LIMIT.as_secs();
+            return Err(lost(format_args!("a run was still on the GPU {seconds} s after it was cancelled")));
         }
         Ok(())
     }

@@ -49,6 +49,18 @@ TEST(with_no_hang_timeout_a_clients_hanging_run_still_fails, SIM) {
   close_farm(&o.f);
 }
 
+TEST(a_hanging_run_that_is_cancelled_at_once_still_counts_against_its_client, SIM) {
+  owner o = open_owner(NULL, POOL(), NULL);
+  client c = connect_to(&o);
+  task stuck = submit(&c.f, (task){.words = 1, .mishap = HANG});
+  EVENTUALLY(sim_count("running") > 0);
+  OK(cuhold_close(stuck.ticket.id));
+  EVENTUALLY(client_info(&o, 1).cancelled == 1 && info_of(o.f.pool).restarts == 1);
+  check_runs(&c.f, 1);
+  EQUAL(client_info(&o, 1).losses, 1);
+  close_farm(&o.f);
+}
+
 TEST(a_whole_share_of_faulting_runs_holds_up_neither_others_nor_a_write, ANY) {
   enum { SHARE = 64 };
   owner o = open_owner(NULL, POOL(.tries = 1), LISTEN(.client_runs = SHARE));
