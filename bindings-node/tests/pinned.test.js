@@ -193,6 +193,17 @@ function commonTests() {
     await gpu.wait();
   });
 
+  test('what is written from it after such a launch is spoilt too', async (t) => {
+    const { gpu } = await setUp(t);
+    const mean = (await gpu.load(readFileSync(`${ROOT}/kernels/mean.ptx`))).kernel('mean');
+    const [result, copy] = await Promise.all([gpu.allocPinned(Float64Array, 1), gpu.alloc(8)]);
+    const spoilt = await spoiltBuffer(gpu);
+    mean.launch(ONE, spoilt, spoilt, result, 1);
+    copy.write(result);
+    await assert.rejects(copy.read(Float64Array), /spoilt/);
+    await assert.rejects(gpu.wait(), /pinned memory that it writes is spoilt/);
+  });
+
   test('after a restart, unawaited copies still use it in the order of their calls', async (t) => {
     const { gpu } = await isolated(t);
     const values = await pinnedInts(gpu, 0);
@@ -254,4 +265,21 @@ describe('where external buffers are forbidden', () => {
   before(() => (native.pinnedMemory = () => null));
   after(() => (native.pinnedMemory = pinnedMemory));
   commonTests();
+
+  test('a large array is copied for a launch over several turns of the event loop', async (t) => {
+    const { gpu, add } = await setUp(t);
+    const values = await gpu.allocPinned(Int32Array, 1 << 20);
+    const [{ copyMirror }, turns] = [native, new Set()];
+    let turn = 0;
+    t.mock.method(native, 'copyMirror', (...args) => {
+      turns.add(turn);
+      setImmediate(() => turn++);
+      blockFor(5);
+      copyMirror(...args);
+    });
+    add.launch(ONE, values.fill(40), 2, 1);
+    await gpu.wait();
+    assert.deepEqual([values[0], values.at(-1)], [42, 40]);
+    assert(turns.size > 2);
+  });
 });

@@ -77,7 +77,8 @@ class Transfer {
       const { memory, isStaged } = pinned;
       work = new Work(work.stream, work.isNamed, [...work.resources, memory], work.target);
       work.destination ??= memory;
-      if (!isStaged && !memory.isMirror) this.#pinned = pinned;
+      // A mirror is written by way of its pinned memory, which a launch may have spoilt.
+      if (!isStaged && (!memory.isMirror || work.target)) this.#pinned = pinned;
     }
     this.#work = work;
     this.#offset = offset;
@@ -111,6 +112,8 @@ class Transfer {
     try {
       if (entry.earlier) await deadline.race(entry.earlier);
       else if (!mayBeginNow) await Promise.resolve();
+      const memory = this.#pinned?.memory;
+      if (memory instanceof Mirror) for (const wait of memory.copy(false)) await deadline.race(wait());
       while (!work.addWaits()) await waitUntil(stream, stream.id, 'room', deadline);
       this.#id = this.#begin(this.#rows ? 0 : this.#bytes);
       if (this.#rows) native.setPitched(this.#id, this.#rows.shape);

@@ -12,28 +12,33 @@ const { sleep } = require('../base/builtins');
 /** @import { Work } from './work' */
 
 /**
+ * Yields what to wait for before it can go on.
+ * @param {Work} work
+ * @param {DeferredCall} launch
+ * @returns {Generator<() => Promise<unknown>, void>}
+ */
+function* stepsOf({ stream, resources }, launch) {
+  const mirrors = /** @type {Mirror[]} */ (resources.filter((resource) => resource.isMirror));
+  for (const mirror of mirrors) yield* mirror.copy(false);
+  while (!launch.attempt()) yield launch.wait;
+  const end = native.streamPosition(stream.id);
+  // A watch would take the report of a failure from the program's own wait.
+  while (end !== null && !poll(() => native.hasReached(stream.id, end))) yield () => sleep(1);
+  for (const mirror of mirrors) yield* mirror.copy(true);
+}
+
+/**
  * @param {Work} work
  * @param {DeferredCall} launch
  * @returns {DeferredCall}
  */
-function withMirrors({ stream, resources }, launch) {
-  const mirrors = /** @type {Mirror[]} */ (resources.filter((resource) => resource.isMirror));
-  /** @type {number | null | undefined} Null if the launch has gone with its device. */
-  let end;
+function withMirrors(work, launch) {
+  const steps = stepsOf(work, launch);
+  /** @type {(() => Promise<unknown>) | void} */
+  let wait;
   return {
-    attempt() {
-      if (end === undefined) {
-        for (const mirror of mirrors) mirror.copy(false);
-        if (!launch.attempt()) return false;
-        end = native.streamPosition(stream.id);
-      }
-      const position = end;
-      if (position !== null && !poll(() => native.hasReached(stream.id, position))) return false;
-      for (const mirror of mirrors) mirror.copy(true);
-      return true;
-    },
-    // A watch would take the report of a failure from the program's own wait.
-    wait: () => (end === undefined ? launch.wait() : sleep(1)),
+    attempt: () => (wait = steps.next().value) === undefined,
+    wait: async () => void (await wait?.()),
     fail: launch.fail,
   };
 }

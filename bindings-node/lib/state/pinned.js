@@ -6,6 +6,7 @@ const { MAX_LENGTH } = require('node:buffer').constants;
 const { native } = require('../addon/native');
 const { checkInteger, checkView } = require('../base/check');
 const { CuholdError, invalid, show } = require('../base/errors');
+const { nextSlice, sliceLeftUs } = require('../base/slice');
 const { Handle, peekResource } = require('./handle');
 const { Resource } = require('./resource');
 
@@ -21,6 +22,8 @@ const { Resource } = require('./resource');
 
 /** Other runtimes finalize an ArrayBuffer only once nothing has its memory. */
 const IS_NODE = !('bun' in process.versions || 'deno' in process.versions);
+/** How much of a mirror is copied between looks at the clock. */
+const PIECE_BYTES = 1 << 20;
 
 /** @type {WeakMap<object, { handle: Handle, isMirrored: boolean }>} An ArrayBuffer keeps its handle open. */
 const memories = new WeakMap();
@@ -52,10 +55,21 @@ class Mirror extends Resource {
     this.#memory.release();
   }
 
-  /** @param {boolean} isBack From the pinned memory to the array. */
-  copy(isBack) {
-    // An object may need memory that has been closed.
-    if (native.checkHandle(this.id) === null) native.copyMirror(this.id, this.#offset, this.#array, this.#bytes, isBack);
+  /**
+   * Copies in slices, and yields what to wait for between them. It throws if the device is lost.
+   * @param {boolean} isBack From the pinned memory to the array.
+   */
+  *copy(isBack) {
+    for (let done = 0; done < this.#bytes; done += PIECE_BYTES) {
+      while (sliceLeftUs() === 0) yield nextSlice;
+      const failure = native.checkHandle(this.id);
+      // An object may need memory that has been closed.
+      if (failure?.code === 'CUHOLD_ERR_CLOSED') return;
+      if (failure) throw new CuholdError(failure.code, failure.message);
+      const [offset, bytes] = [this.#offset + done, Math.min(this.#bytes - done, PIECE_BYTES)];
+      const piece = new Uint8Array(checkView(this.#array, 'the pinned array').buffer, offset, bytes);
+      native.copyMirror(this.id, offset, piece, bytes, isBack);
+    }
   }
 }
 
