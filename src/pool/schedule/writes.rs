@@ -56,9 +56,11 @@ impl Schedule {
     }
 
     fn add_turn(&mut self, write: Write, role: Role) {
-        // Until a job uses the constant, no run can tell, so a new model need not wait behind the whole queue.
+        // Until a job uses the constant, no run can tell, so a new model need not wait behind the whole queue. But a
+        // series never goes ahead, since its caller may wait for an earlier run before ending it.
         let is_used = self.assets.all.get(&write.constant).is_some_and(|listed| listed.is_used);
-        let after = if is_used { self.latest_number } else { self.writes.back().map_or(0, |turn| turn.after) };
+        let goes_ahead = !is_used && role == Role::Whole;
+        let after = if goes_ahead { self.writes.back().map_or(0, |turn| turn.after) } else { self.latest_number };
         self.writes.push_back(Turn { write: Arc::new(write), role, after, begun: 0, written: 0 });
     }
 

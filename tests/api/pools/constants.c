@@ -206,6 +206,20 @@ TEST(a_write_in_parts_that_is_given_up_changes_nothing_or_leaves_the_constant_st
   close_farm(&f);
 }
 
+TEST(runs_before_a_write_in_parts_do_not_wait_for_its_end, ANY) {
+  farm f = open_farm(WORKERS, POOL(.in_flight = 1));
+  uint32_t index = new_constant(&f, 4);
+  task blocker = block(&f), before = submit_plain(&f, 1);
+  cuhold_ticket whole;
+  OK(cuhold_pool_constant_begin_write(f.pool, index, &whole));
+  start_writing(&f, index, 0, 7);
+  unblock(&f, blocker);
+  check_result(before);
+  OK(cuhold_pool_constant_end_write(f.pool, index));
+  EQUAL(read_with(reader_of(&f, index, 0)), 7);
+  close_farm(&f);
+}
+
 TEST(bad_writes_and_parts_are_refused, ANY) {
   farm f = open_farm(OPTIONS(.memory_limit = 64 * MiB), POOL());
   uint32_t index = new_constant(&f, 8), refused;
