@@ -13,6 +13,7 @@ use crate::model::error::Result;
 use crate::model::gaps::Gaps;
 use crate::os::clock::Time;
 use crate::os::lock::Lock;
+use crate::os::private::largest_file;
 use crate::runtime::ops::sequence::Progress;
 
 const GRAIN: u64 = 4096;
@@ -58,7 +59,8 @@ impl Staging {
             Some(found) => found,
             None => {
                 let total: u64 = slabs.iter().filter(|slab| is_alike(slab)).map(|slab| slab.region.bytes).sum();
-                let size = (total.clamp(LEAST_SLAB_BYTES, MOST_SLAB_BYTES) / length).max(1) * length;
+                let wished = total.clamp(LEAST_SLAB_BYTES, MOST_SLAB_BYTES).min(largest_file());
+                let size = (wished / length).max(1) * length;
                 let mut gaps = Gaps::default();
                 gaps.give(0..size);
                 slabs.push(Slab {

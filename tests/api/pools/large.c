@@ -1,6 +1,8 @@
 // Runs with large inputs and outputs in ordinary memory, and inputs that are written in pieces.
 #include "bulk.h"
 
+#include <sys/resource.h>
+
 TEST(inputs_are_copied_at_once_and_tickets_keep_their_outputs, ANY) {
   const uint64_t sizes[] = {LARGE - 256, LARGE, HUGE, LARGE + 4, SMALL, 3 * LARGE};
   farm f = open_farm(NULL, POOL(.workers_per_gpu = 2));
@@ -31,6 +33,17 @@ TEST(their_memory_is_pinned_once_and_given_back_when_idle, SIM) {
   CHECK(sim_count("calls:cuMemcpyHtoDAsync_v2") >= 12);
   CHECK(sim_count("registered_bytes") > before);
   EVENTUALLY(sim_count("registered_bytes") == before);
+  close_farm(&f);
+}
+
+TEST(they_work_under_a_limit_on_files_that_each_of_them_fits, ANY) {
+  farm f = open_farm(NULL, POOL());
+  cuhold_job adder = new_adder(f.pool);
+  struct rlimit before;
+  EQUAL(getrlimit(RLIMIT_FSIZE, &before), 0);
+  EQUAL(setrlimit(RLIMIT_FSIZE, &(struct rlimit){MiB, before.rlim_max}), 0);
+  for (int i = 0; i < 6; i++) check_kept(queue_noise(adder, LARGE, i, NONE), 0, LARGE, i);
+  EQUAL(setrlimit(RLIMIT_FSIZE, &before), 0);
   close_farm(&f);
 }
 
