@@ -82,7 +82,7 @@ impl Run {
 /// One loss of a member, shared by the runs that it interrupted.
 pub struct Loss {
     pub member: usize,
-    /// It interrupted only one run, which was in its stream.
+    /// It interrupted only one run, which was in its stream or having its memory pinned.
     pub was_alone: bool,
     /// The member's count at the time. A later success excuses the loss.
     pub successes: u64,

@@ -118,6 +118,14 @@ TEST(a_worker_that_dies_at_any_copy_costs_only_a_retry, SIM) {
   }
 }
 
+TEST(a_loss_while_its_memory_is_pinned_counts_as_one_of_its_tries, SIM) {
+  bench b = open_bench(NULL, POOL(.tries = 1));
+  sim_inject("cuMemHostRegister_v2", 1, 0, CUHOLD_SIM_KILL);
+  FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_ticket_wait(start(&b, LARGE, NONE), PATIENCE_MS), "tries alone");
+  check_run(&b, start(&b, LARGE, NONE));
+  close_farm(&b.f);
+}
+
 TEST(a_run_is_not_tried_again_until_the_worker_that_was_writing_has_ended, SIM) {
   simulate_gpus(2);
   bench b = open_bench(OPTIONS(.hang_timeout_ms = 4 * HANG_MS), POOL());

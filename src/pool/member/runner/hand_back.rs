@@ -15,7 +15,8 @@ impl Runner<'_> {
         if let Some(progress) = &self.progress {
             runs = self.workspaces.take_runs(progress, &self.pool.staging);
         }
-        self.taken.extend(self.unpinned.drain(..));
+        // Pinning may be what lost the device, so it counts as part of a try.
+        runs.extend(self.unpinned.drain(..).flatten());
         let was_alone = runs.len() == 1 && self.taken.is_empty();
         runs.extend(self.taken.drain(..).flatten());
         runs.sort_by_key(|run| run.number);
