@@ -1778,6 +1778,7 @@ cuhold_status cuhold_job_begin(cuhold_job job, const cuhold_run *run, uint32_t t
 cuhold_status cuhold_ticket_write(cuhold_ticket ticket, uint32_t index, const void *from, uint64_t bytes);
 
 // Waits for a run, and gives its status: the same each time, once it has one. TIMEOUT only means that it has none yet.
+// For a run with pinned memory, the thread's cancel flag gives that too, and not CANCELLED.
 cuhold_status cuhold_ticket_wait(cuhold_ticket ticket, uint32_t timeout_ms);
 
 // Copies `bytes` bytes from `offset` in an output, which the ticket keeps until it is closed. Never waits: unless the

@@ -237,6 +237,7 @@ pub unsafe extern "C" fn cuhold_ticket_write(
 }
 
 /// Waits for a run, and gives its status: the same each time, once it has one. TIMEOUT only means that it has none yet.
+/// For a run with pinned memory, the thread's cancel flag gives that too, and not CANCELLED.
 #[unsafe(no_mangle)]
 pub extern "C" fn cuhold_ticket_wait(ticket: cuhold_ticket, timeout_ms: u32) -> cuhold_status {
     boundary("cuhold_ticket_wait", || ticket::wait(ticket.id, timeout_ms))

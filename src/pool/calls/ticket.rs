@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::draft::Draft;
 use crate::gate;
-use crate::model::error::{Result, error, fail};
+use crate::model::error::{Result, Status, error, fail};
 use crate::model::id::Kind;
 use crate::os::streaming::{prefetch, prefetch_for_writing};
 use crate::os::thread;
@@ -83,9 +83,16 @@ pub fn wait(id: u64, timeout_ms: u32) -> Result<()> {
     const WHAT: &str = "the run to finish";
     let (ticket, remote) = ticket_of(id)?;
     let deadline = Deadline::new(timeout_ms)?;
-    match remote {
+    let waited = match remote {
         Some(remote) => remote.wait(&deadline, WHAT, || ticket.verdict()),
         None => wait_for(&ticket, &deadline, WHAT),
+    };
+    match waited {
+        // The thread's cancel flag gives this too. The host would take it for the run's, and use the memory again.
+        Err(why) if why.status == Status::Cancelled && ticket.has_pinned_memory() => ticket
+            .verdict()
+            .unwrap_or_else(|| fail!(Timeout, "the wait was cancelled, but the run still has its pinned memory")),
+        _ => waited,
     }
 }
 

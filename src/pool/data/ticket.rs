@@ -78,6 +78,10 @@ impl Ticket {
         Self { pinned, state: State { lending, ..State::default() }.into(), ..self }
     }
 
+    pub fn has_pinned_memory(&self) -> bool {
+        !self.pinned.is_empty()
+    }
+
     pub fn is_settled(&self) -> bool {
         self.outcome.get().is_some()
     }
@@ -110,7 +114,7 @@ impl Ticket {
     /// Takes all the outputs, as they lie in the layout. Copies the pinned ones to their places, unless it has been
     /// settled, and gives the rest.
     pub fn pass_on(&self, mut outputs: Vec<u8>) -> Outputs {
-        if !self.pinned.is_empty()
+        if self.has_pinned_memory()
             && let Some(lending) = &self.state.lock().lending
         {
             lending.loan.fill(&mut outputs, &self.layout);

@@ -80,6 +80,19 @@ TEST(one_that_is_writing_gets_its_status_when_it_has_finished, SIM) {
   close_farm(&b.f);
 }
 
+TEST(a_cancel_flag_does_not_pass_for_the_status_of_a_run_that_will_write, SIM) {
+  bench b = open_bench(NULL, POOL());
+  cuhold_ticket ticket = start_until(&b, LARGE, "cuEventRecord");
+  const uint32_t is_cancelled = 1;
+  OK(cuhold_set_cancel_flag(&is_cancelled));
+  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_ticket_wait(ticket, UINT32_MAX), "still has its pinned memory");
+  OK(cuhold_ticket_cancel(ticket));
+  FAILS(CUHOLD_ERR_CANCELLED, cuhold_ticket_wait(ticket, UINT32_MAX), "cuhold_ticket_cancel");
+  OK(cuhold_set_cancel_flag(NULL));
+  sim_release();
+  close_farm(&b.f);
+}
+
 TEST(a_run_that_faults_writes_nothing_and_those_beside_it_succeed, ANY) {
   bench b = open_bench(NULL, POOL(.tries = 1));
   check_run(&b, start(&b, LARGE, NONE));
