@@ -10,7 +10,8 @@ use super::launch::Launcher;
 use crate::diagnostics::log::log;
 use crate::driver::sys::CUstream;
 use crate::model::error::{Error, Result, Status, fail};
-use crate::model::work::command::{Command, Launch, Replay};
+use crate::model::work::command::{Command, Launch};
+use crate::model::work::replay::Replay;
 
 /// A stream keeps the graphs of this many sequences. A job has one for each size of batch.
 const KEPT: usize = 96;

@@ -12,8 +12,8 @@ use crate::runtime::ops::{Life, graph};
 pub const CUHOLD_RECORD_DURABLE: u32 = 1;
 
 /// A graph may have buffers of its own, which its calls name by cuhold_arg_input, _output and _scratch. Each launch
-/// copies its inputs in, zeroes its outputs and scratch, and copies its outputs out. An array may be NULL when its count
-/// is 0.
+/// copies its inputs in, zeroes its outputs and scratch, and copies its outputs out. An array may be NULL when its
+/// count is 0.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub struct cuhold_record_options {
@@ -72,8 +72,8 @@ unsafe fn read_options(options: *const cuhold_record_options) -> Result<(Life, [
     }
 }
 
-/// Makes a graph of the 1 to 8192 calls that were recorded, which keeps all that they use alive. It closes the recorder,
-/// also if it fails. May wait, for a moment when no library's function is running.
+/// Makes a graph of the 1 to 8192 calls that were recorded, which keeps all that they use alive. It closes the
+/// recorder, also if it fails. May wait, for a moment when no library's function is running.
 ///
 /// Each function's host code runs here, and not at a launch, unless it takes a scalar. One that waits for the GPU or
 /// allocates gives UNSUPPORTED.

@@ -1,4 +1,5 @@
-//! Adding nodes to a graph, describing them, and changing those of an executable one. Copies and fills have one dimension.
+//! Adding nodes to a graph, describing them, and changing those of an executable one.
+//! Copies and fills have one dimension.
 
 #![allow(private_bounds)]
 

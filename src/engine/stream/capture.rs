@@ -36,8 +36,8 @@ fn refusal(function: &Function, why: &str) -> Error {
 
 impl Stream {
     /// # Safety
-    /// As for `issue` and `Libraries::call`, until the graph is destroyed. No other thread uses the stream meanwhile, or
-    /// waits for the whole context: that would fail, and so would this.
+    /// As for `issue` and `Libraries::call`, until the graph is destroyed. No other thread uses the stream meanwhile,
+    /// or waits for the whole context: that would fail, and so would this.
     pub unsafe fn capture<'a>(
         &self,
         context: &Context,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::error::{Result, error};
-use crate::model::work::command::append;
+use crate::model::work::append;
 
 /// A flag in the prefix: someone is interested in the position just before it.
 pub const MARKED: u32 = 1 << 31;

@@ -8,9 +8,10 @@ use std::ops::Range;
 use serde::ser::SerializeTuple;
 use serde::{Deserialize, Serialize};
 
-use super::as_block;
 use super::pointers::Pointers;
+use super::replay::Replay;
 use super::rows::{Copying, Rows, Way};
+use super::{append, as_block};
 use crate::model::error::Status;
 use crate::model::kernel::shape::Shape;
 
@@ -95,31 +96,6 @@ impl<'a> Launch<'a> {
     pub fn each_in(commands: &'a [u8]) -> impl Iterator<Item = Self> + Clone {
         Command::each_in(commands)
             .filter_map(|it| if let Command::Launch(launch, _) = it { Some(launch) } else { None })
-    }
-}
-
-/// Commands of a job that the stream is likely to be given again, with few changes, and so worth making a graph of.
-/// They are whole runs, or the part of one that lies between functions that may not be captured.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Replay<'a> {
-    /// Our own kernel, with which each run starts and ends. It moves the run's data.
-    pub mover: u64,
-    /// Where the run began. The command is passed over if one has failed since.
-    pub since: u64,
-    pub has_functions: bool,
-    /// Launches, and calls of functions.
-    #[serde(serialize_with = "as_block")]
-    pub commands: &'a [u8],
-}
-
-impl<'a> Replay<'a> {
-    /// The job's steps, and how many runs of them it has.
-    pub fn steps(self) -> (impl Iterator<Item = Command<'a>> + Clone, usize) {
-        let all = Command::each_in(self.commands);
-        let is_mover =
-            move |it: &Command<'_>| matches!(it, Command::Launch(launch, _) if launch.function == self.mover);
-        let runs = all.clone().filter(is_mover).count() / 2;
-        (all.skip_while(is_mover).take_while(move |step| !is_mover(step)), runs.max(1))
     }
 }
 
@@ -284,58 +260,12 @@ impl From<Copying> for Command<'_> {
     }
 }
 
-/// Serialises a value at the end of `bytes`.
-pub fn append(bytes: &mut Vec<u8>, value: &impl Serialize) {
-    struct End<'a>(&'a mut Vec<u8>);
-
-    impl postcard::ser_flavors::Flavor for End<'_> {
-        type Output = ();
-
-        #[inline]
-        fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-            self.0.push(byte);
-            Ok(())
-        }
-
-        /// Most numbers take one byte, and are not worth a call to memcpy.
-        #[inline]
-        fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-            match *bytes {
-                [byte] => self.0.push(byte),
-                _ => self.0.extend_from_slice(bytes),
-            }
-            Ok(())
-        }
-
-        fn finalize(self) -> postcard::Result<()> {
-            Ok(())
-        }
-    }
-
-    postcard::serialize_with_flavor(value, End(bytes)).expect("plain data can be written to a vector");
-}
-
 #[derive(Serialize)]
 struct Block<'a>(#[serde(serialize_with = "as_block")] &'a [u8]);
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_batch_has_the_steps_of_one_run() {
-        let steps_of = |functions: &[u64]| {
-            let mut launches = Vec::new();
-            for &function in functions {
-                Launch { function, shape: Shape::default(), parameters: &[] }.append_to(&mut launches);
-            }
-            let (steps, runs) = Replay { mover: 9, since: 0, has_functions: false, commands: &launches }.steps();
-            let function_of = |step| if let Command::Launch(launch, _) = step { launch.function } else { 0 };
-            (Vec::from_iter(steps.map(function_of)), runs)
-        };
-        assert_eq!(steps_of(&[9, 1, 2, 1, 9, 9, 1, 2, 1, 9]), (vec![1, 2, 1], 2));
-        assert_eq!([steps_of(&[1, 2, 9]), steps_of(&[9])], [(vec![1, 2], 1), (vec![], 1)]);
-    }
 
     #[test]
     fn launches_come_back_as_they_were_written() {

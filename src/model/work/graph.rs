@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::command::{Command, Invocation, Launch, append};
+use super::append;
+use super::command::{Command, Invocation, Launch};
 
 /// One of a graph's commands.
 #[derive(Debug, Serialize, Deserialize)]

@@ -22,7 +22,8 @@ static model open_model(const cuhold_options *options) {
   const cuhold_kernel next = new_kernel(module, "_Z4nextPKiPi");
   const cuhold_arg out = cuhold_arg_output(1);
 
-  const cuhold_stream r = begin(gpu, RECORD(DURABLE, INPUT_OF(4), .output_bytes = (uint64_t[]){4, 4}, .output_count = 2));
+  const uint64_t sizes[] = {4, 4};
+  const cuhold_stream r = begin(gpu, RECORD(DURABLE, INPUT_OF(4), .output_bytes = sizes, .output_count = 2));
   OK(launch(r, next, 1, ARGS(cuhold_arg_input(0), cuhold_arg_output(0))));
   OK(launch(r, next, 1, ARGS(cuhold_arg_buffer_at(m.weight, 4), out)));
   OK(start(&m.b, r, "add_fixed", ARGS(OBJECT(fixed), out)));
@@ -116,7 +117,8 @@ TEST(it_is_refused_what_is_not_durable_and_a_loss_ends_its_recording, ANY) {
   const cuhold_buffer plain = new_int(&b.gpu, 0);
   OK(cuhold_handle_label(plain.id, "hidden"));
   const cuhold_stream r = begin(&b.gpu, RECORD(DURABLE, SCRATCH_OF(4)));
-  FAILS(CUHOLD_ERR_INVALID_ARGUMENT, cuhold_launch(r, b.gpu.nothing, &ONE_THREAD, NO_ARGS), "\"nothing\"", "not durable");
+  FAILS(CUHOLD_ERR_INVALID_ARGUMENT, cuhold_launch(r, b.gpu.nothing, &ONE_THREAD, NO_ARGS), "\"nothing\"",
+        "not durable");
   FAILS(CUHOLD_ERR_INVALID_ARGUMENT, cuhold_function_launch(r, function_of(&b, "add"), ARGS(BUFFER(plain), INT(1))),
         "\"hidden\"", "not durable", "scratch");
   OK(start(&b, r, "add", ARGS(cuhold_arg_scratch(0), INT(1))));

@@ -19,7 +19,9 @@ static cuhold_job new_job(const farm *f, const cuhold_step *steps, size_t count)
   return job;
 }
 
-static uint32_t result_for(cuhold_job job, int32_t scalar) { return word_from(job, RUN(OUTPUT(4), SCALAR(INT(scalar)))); }
+static uint32_t result_for(cuhold_job job, int32_t scalar) {
+  return word_from(job, RUN(OUTPUT(4), SCALAR(INT(scalar))));
+}
 
 static uint32_t calls_so_far(const farm *f) {
   return word_from(new_job(f, &(cuhold_step)STEP("add_calls", OUT), 1), RUN(OUTPUT(4)));
@@ -60,7 +62,8 @@ TEST(each_run_gets_its_own_scalars_and_sizes_and_fails_alone, ANY) {
     const int32_t amount = i % 4 - 1;
     const uint64_t sizes[] = {i % 3 == 0 ? 4 : KiB, 4};
     cuhold_ticket ticket;
-    OK(cuhold_job_submit(job, RUN(.output_bytes = sizes, .output_count = 2, SCALAR(INT(amount))), PATIENCE_MS, &ticket));
+    OK(cuhold_job_submit(job, RUN(.output_bytes = sizes, .output_count = 2, SCALAR(INT(amount))), PATIENCE_MS,
+                         &ticket));
     if (amount < 0) {
       FAILS(CUHOLD_ERR_INVALID_ARGUMENT, cuhold_ticket_wait(ticket, PATIENCE_MS), "\"add_capturable\"", "negative");
       continue;

@@ -12,8 +12,9 @@ use crate::executor::server::pageable::Sliced;
 use crate::executor::server::shared::{Feed, Shared};
 use crate::executor::server::threads::is_fatal;
 use crate::model::error::{Result, fail};
-use crate::model::work::command::{Command, Replay};
+use crate::model::work::command::Command;
 use crate::model::work::graph::Step;
+use crate::model::work::replay::Replay;
 use crate::os::clock::Time;
 use crate::os::thread;
 
@@ -50,8 +51,8 @@ fn fail_command(feed: &Feed, end: u64, outcome: Result<()>) -> Result<()> {
     }
 }
 
-/// A library's code may wait for the whole GPU, which CUDA refuses during any capture. So the two take turns. This holds
-/// new code back, for at most `patience` unless that under way has returned by then.
+/// A library's code may wait for the whole GPU, which CUDA refuses during any capture. So the two take turns. This
+/// holds new code back, for at most `patience` unless that under way has returned by then.
 fn pause_other_functions(shared: &Shared, patience: Duration) -> Option<Pause<'_>> {
     Some(shared.context.library_code.pause()).filter(|pause| thread::spin(patience, || pause.is_quiet()))
 }
@@ -74,8 +75,8 @@ fn await_other_functions<'a>(shared: &'a Shared, feed: &Feed, deadline: Time) ->
 fn capture<'a>(shared: &Shared, feed: &Feed, commands: impl Iterator<Item = Command<'a>>) -> Result<Executable> {
     // A watchdog must not take many steps for one that hangs.
     let commands = commands.inspect(|_| _ = feed.queue.paused_turns.fetch_add(1, Relaxed));
-    // SAFETY: the host checked the commands, and keeps all that they use for as long as they may be launched. The stream
-    // has been lent to this thread.
+    // SAFETY: the host checked the commands, and keeps all that they use for as long as they may be launched. The
+    // stream has been lent to this thread.
     shared.observe(Some(&feed.queue), || unsafe { feed.stream.capture(&shared.context, &shared.libraries, commands) })
 }
 

@@ -167,7 +167,7 @@ fn pinned_among<'a>(scope: &Scope<'_>, needs: impl Iterator<Item = &'a Need>) ->
     needs.filter(|need| Kind::Pinned.is_of(need.id) && scope.table.look(need.id).is_ok()).collect()
 }
 
-/// The unfinished work that a use of these must follow. It fails if a buffer now holds another type than it is taken for.
+/// The unfinished work that a use of these must follow. It fails if a buffer now holds another type than is wanted.
 pub(super) fn order_of<'a>(scope: &Scope<'_>, needs: impl IntoIterator<Item = &'a Need>) -> Result<Vec<Mark>> {
     let mut after = Vec::new();
     let is_pending = |mark: &Mark| !scope.link.has_finished(*mark);
