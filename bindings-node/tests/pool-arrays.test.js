@@ -198,6 +198,18 @@ test('one that is writing there rejects only when that has stopped', SIMULATED_O
   await inChild(`(support) => (${main})(support, ${sampler}, ${LARGE})`, { env });
 });
 
+test('if that is not known to have stopped, it says so, and not that it timed out', SIMULATED_ONLY, async () => {
+  const main = async ({ assert, cuhold, pooled }, sampler, length) => {
+    const { pool } = await pooled({}, { mode: 'in-process', hangTimeoutMs: 3000 });
+    const sample = await sampler(pool, cuhold);
+    const [from, to] = [await pool.allocPinned(Int32Array, length), await pool.allocPinned(Int32Array, length)];
+    const expected = { code: 'CUHOLD_ERR_DEVICE_LOST', message: /do not use that memory again/ };
+    await assert.rejects(sample(from, to, { timeoutMs: 3000 }), expected);
+  };
+  const env = { CUHOLD_SIM_INJECT: 'cuMemcpyDtoHAsync_v2:1:0:hang' };
+  await inChild(`(support) => (${main})(support, ${sampler}, ${LARGE})`, { env });
+});
+
 test('a Worker can be terminated while its runs use pinned and large arrays', SIMULATED_ONLY, async () => {
   const inside = async ({ cuhold, parentPort, pooled }, sampler) => {
     const { pool } = await pooled();

@@ -167,7 +167,7 @@ class Run {
   /** @param {Failure | undefined} failure */
   #onDone(failure) {
     this.queue.poller.noteResult();
-    if (this.#state === 'stopping') this.#giveUp(this.#reason);
+    if (this.#state === 'stopping') this.#endStopping();
     else if (failure) this.fail(toError(failure));
     else this.takeResult();
   }
@@ -217,13 +217,25 @@ class Run {
    */
   stop(reason) {
     if (this.#state === 'stopping') return;
-    if (this.#state !== 'placed' || !this.#bulk?.hasPinnedOutputs || native.cancelRun(this.#ticket)) {
+    if (this.#state !== 'placed' || !this.#bulk?.hasPinnedOutputs) {
       this.#giveUp(reason);
       return;
     }
     this.#state = 'stopping';
     this.#reason = reason;
-    if (this.#watch === undefined) this.watch();
+    if (native.cancelRun(this.#ticket)) this.#endStopping();
+    else if (this.#watch === undefined) this.watch();
+  }
+
+  /** A loss is given before any other reason, since it may say that the pinned outputs could still change. */
+  #endStopping() {
+    let reason = this.#reason;
+    try {
+      native.pollRun(this.#ticket);
+    } catch (error) {
+      if (error instanceof CuholdError && error.code === 'CUHOLD_ERR_DEVICE_LOST') reason = error;
+    }
+    this.#giveUp(reason);
   }
 
   /** @param {unknown} reason */

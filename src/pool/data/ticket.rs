@@ -11,7 +11,7 @@ use super::layout::{ALIGNMENT, Layout};
 use super::loan::{Loan, Places};
 use super::staging::Outputs;
 use crate::model::argument::Role;
-use crate::model::error::{Result, fail};
+use crate::model::error::{Error, Result, fail};
 use crate::os::bell::Bell;
 use crate::os::clock::Time;
 use crate::os::lock::{Lock, rank};
@@ -44,6 +44,15 @@ struct Lending {
 
 /// Keeps a ticket from being settled, while a GPU writes to its pinned outputs.
 pub struct Writing(Arc<Ticket>);
+
+impl Writing {
+    /// For writing that is not known to have ended. The host must hear of that, even if it has cancelled the run.
+    pub fn give_up(self, why: Error) {
+        if let Some(lending) = &mut self.0.state.lock().lending {
+            lending.due = Some(Err(why));
+        }
+    }
+}
 
 impl Drop for Writing {
     fn drop(&mut self) {

@@ -73,12 +73,12 @@ impl Workspaces {
             if let Some(block) = flight.take_outputs() {
                 staging.hold_back(block, progress.clone());
             }
-            if is_stuck && flight.writing.is_some() {
-                flight.batch[0].ticket.settle(Err(error!(
+            if let Some(writing) = flight.writing.take_if(|_| is_stuck) {
+                writing.give_up(error!(
                     DeviceLost,
                     "the run's device was lost while it wrote to pinned memory, and is not known to have stopped; \
                     do not use that memory again"
-                )));
+                ));
             }
         }
         self.iter_mut().flat_map(Workspace::take_batch).collect()
