@@ -1564,6 +1564,11 @@ cuhold_status cuhold_watch_restored(cuhold_watch watch, const char *failure_or_n
 // Says how a device is, lost or not. Never waits, and never calls the driver.
 cuhold_status cuhold_device_health(cuhold_device device, cuhold_health *out);
 
+// A count that grows whenever a restart finds a launch or a copy into a pinned buffer that was unfinished, or whose
+// failure no wait had reported. A wait on the device does not cover those. Transfers, which fail by themselves, do not
+// count. Never waits.
+cuhold_status cuhold_device_dropped_writes(cuhold_device device, uint64_t *out);
+
 // Loses the device now, as a hang would, without waiting for its work. Never waits. On a lost device it does nothing.
 //
 // A worker is killed. In-process, every instance's in-process device on that GPU is lost. Nothing can stop a kernel

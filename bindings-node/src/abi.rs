@@ -931,6 +931,7 @@ unsafe extern "C" {
     ) -> cuhold_status;
     pub fn cuhold_watch_restored(watch: cuhold_watch, failure_or_null: *const ::std::os::raw::c_char) -> cuhold_status;
     pub fn cuhold_device_health(device: cuhold_device, out: *mut cuhold_health) -> cuhold_status;
+    pub fn cuhold_device_dropped_writes(device: cuhold_device, out: *mut u64) -> cuhold_status;
     pub safe fn cuhold_device_abort(device: cuhold_device) -> cuhold_status;
     pub safe fn cuhold_device_restart(device: cuhold_device, timeout_ms: u32) -> cuhold_status;
     pub fn cuhold_device_auto_restart(

@@ -1,8 +1,10 @@
 'use strict';
 // Pinned arrays, in copies and launches. Each test runs again as it would where external buffers are forbidden.
 
+const { once } = require('node:events');
 const { readFileSync } = require('node:fs');
 const { after, before, describe, test } = require('node:test');
+const { setTimeout: sleep } = require('node:timers/promises');
 const { native } = require('../lib/addon/native');
 const support = require('./support');
 
@@ -23,6 +25,12 @@ async function spoiltBuffer(gpu) {
   buffer.write('not bytes');
   await assert.rejects(gpu.wait(), /nobody awaited/);
   return buffer;
+}
+
+function abortAndAwaitRestart(gpu) {
+  const restarted = once(gpu, 'restart');
+  gpu.abort();
+  return restarted;
 }
 
 function commonTests() {
@@ -214,6 +222,58 @@ function commonTests() {
     last.write(values);
     const [uploaded] = await Promise.all([gpu.upload(values), reading]);
     assert.deepEqual([...(await last.read(Int32Array)), ...(await uploaded.read(Int32Array))], [40, 40]);
+  });
+
+  for (const [where, fillsQueue] of [['the library', false], ['the backlog', true]]) {
+    test(`a wait after a restart says once that a launch in ${where} never wrote to it`, async (t) => {
+      const opened = await isolated(t, { autoRestart: true });
+      const { gpu } = opened;
+      const add = (await gpu.load(PTX, { durable: true })).kernel('add');
+      const durable = await gpu.createStream({ durable: true });
+      for (const [stream, waiter] of [[undefined, gpu], [undefined, gpu.defaultStream], [durable, durable]]) {
+        const [values, module] = await Promise.all([pinnedInts(gpu, 40), gpu.load(PTX)]);
+        module.kernel('spin').launch({ ...ONE, stream }, SPIN_NS);
+        if (fillsQueue) flood({ gpu, nothing: module.kernel('nothing') }, stream);
+        add.launch({ ...ONE, stream }, values, 2, 1);
+        await sleep(1);
+        await abortAndAwaitRestart(gpu);
+        await assert.rejects(waiter.wait(), failure('STALE', /write to pinned memory was dropped/));
+        await waiter.wait();
+        assert.equal(values[0], 40);
+      }
+    });
+  }
+
+  test('a wait after a restart says nothing of a launch that had finished, or of a loss that is known', async (t) => {
+    const { gpu } = await isolated(t, { autoRestart: true });
+    const module = await gpu.load(PTX, { durable: true });
+    const [add, spin] = [module.kernel('add'), module.kernel('spin')];
+    add.launch(ONE, await pinnedInts(gpu, 40), 2, 1);
+    await (await gpu.alloc(4)).read(Int32Array);
+    await abortAndAwaitRestart(gpu);
+    await gpu.wait();
+
+    const dropLaunch = async () => {
+      const values = await pinnedInts(gpu, 40);
+      spin.launch(ONE, SPIN_NS);
+      add.launch(ONE, values, 2, 1);
+      await sleep(1);
+    };
+    await dropLaunch();
+    await Promise.all([assert.rejects(gpu.wait(), failure('DEVICE_LOST')), abortAndAwaitRestart(gpu)]);
+    await gpu.wait();
+    await dropLaunch();
+    gpu.abort();
+    await gpu.restart();
+    await gpu.wait();
+    let tries = 0;
+    const failsOnce = async () => {
+      if (++tries > 1) return gpu.wait();
+      await dropLaunch();
+      gpu.abort();
+      await gpu.alloc(4);
+    };
+    await gpu.retry(failsOnce, { tries: 2 });
   });
 
   test('it keeps its contents through a loss, and copies can still use it', async (t) => {

@@ -25,6 +25,11 @@ struct DeviceRef : Watchable<cuhold_device> {
   void wait(uint32_t timeout_ms = default_timeout_ms) const { check(cuhold_device_wait(handle_, timeout_ms)); }
 
   cuhold_health health() const { return detail::record<cuhold_health>(cuhold_device_health, handle_); }
+  uint64_t dropped_writes() const {
+    uint64_t count = 0;
+    check(cuhold_device_dropped_writes(handle_, &count));
+    return count;
+  }
   void abort() const { check(cuhold_device_abort(handle_)); }
   void restart(uint32_t timeout_ms = default_timeout_ms) const { check(cuhold_device_restart(handle_, timeout_ms)); }
   void auto_restart() const { check(cuhold_device_auto_restart(handle_, nullptr, nullptr, nullptr)); }

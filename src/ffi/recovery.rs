@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::mem::offset_of;
 use std::ptr::with_exposed_provenance_mut as pointer;
 
-use super::boundary::{Growable, boundary, host_result, text_field};
+use super::boundary::{Growable, boundary, host_result, output, text_field};
 use super::callback;
 use super::handles::cuhold_device;
 use super::instance::{CUHOLD_MODE_IN_PROCESS, CUHOLD_MODE_ISOLATED};
@@ -117,6 +117,19 @@ pub unsafe extern "C" fn cuhold_device_health(device: cuhold_device, out: *mut c
         let health = health::health(device.id)?;
         // SAFETY: an output is writable.
         unsafe { out.write(health.into()) };
+        Ok(())
+    })
+}
+
+/// A count that grows whenever a restart finds a launch or a copy into a pinned buffer that was unfinished, or whose
+/// failure no wait had reported. A wait on the device does not cover those. Transfers, which fail by themselves, do not
+/// count. Never waits.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuhold_device_dropped_writes(device: cuhold_device, out: *mut u64) -> cuhold_status {
+    boundary("cuhold_device_dropped_writes", || {
+        // SAFETY: NULL or valid, as the header requires.
+        let out = unsafe { output(out, "out") }?;
+        *out = health::dropped_writes(device.id)?;
         Ok(())
     })
 }

@@ -108,6 +108,7 @@ void check_calls_fail(const handles *with, unsigned groups, cuhold_status status
     cuhold_health health = CUHOLD_HEALTH_INIT;
     CALL(WAITS | D, cuhold_device_restart(device, PATIENCE_MS));
     CALL(ASKS | D, cuhold_device_health(device, &health));
+    CALL(ASKS | D, cuhold_device_dropped_writes(device, &size));
     CALL(ASKS | D, cuhold_device_auto_restart(device, NULL, NULL, NULL));
     CALL(ASKS | D, cuhold_device_abort(device));
   }

@@ -265,6 +265,7 @@ export function createPool(queue: number, callId: number, instance: Id, options:
 export function createStream(queue: number, callId: number, device: Id, durable: boolean): void
 export function deviceMemory(queue: number, callId: number, device: Id): void
 export function deviceProperties(device: Id): Properties
+export function droppedWrites(device: Id): number
 export function elapsed(queue: number, callId: number, from: Id, to: Id, timeoutMs: number): void
 export function endRecording(queue: number, callId: number, recorder: Id): void
 export function fill(stream: Id, to: Id, offset: number, bytes: number, value: Uint8Array): boolean

@@ -7,9 +7,10 @@ const { checkInteger, checkOptions, checkType } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
 const { checkListener } = require('../base/listeners');
 const { isBehind } = require('../order/behind');
+const { toldByWait } = require('../order/dropped-writes');
 const { refuseToRecord } = require('../order/recording');
 const { waitForDevice, waitForStream } = require('../order/wait');
-const { Handle, openResourceOf, resourceOf, streamFor } = require('../state/handle');
+const { Handle, openResourceOf, peekResource, resourceOf, streamFor } = require('../state/handle');
 const { Resource, holding } = require('../state/resource');
 const { owned, ownedLater } = require('../state/tries');
 const { Event } = require('./event');
@@ -116,6 +117,7 @@ class Device extends Handle {
     const device = openResourceOf(this, 'device');
     checkOptions(options, DEADLINE_OPTIONS);
     const deadline = device.gpu.instance.deadline('the restart', options);
+    device.gpu.droppedWrites.noteTold(device);
     await holding([device], () => device.gpu.recovery.restart(device, deadline));
   }
 
@@ -152,12 +154,18 @@ class Device extends Handle {
 
   /** @param {api.WaitOptions & api.StreamOptions} options */
   async wait(options = {}) {
-    const device = resourceOf(this, 'device');
-    checkOptions(options, STREAM_OPTIONS);
-    const deadline = device.gpu.instance.deadline("the GPU's work", options);
-    const { stream } = options;
-    if (stream === undefined) await waitForDevice(device, deadline);
-    else await waitForStream(streamFor(device, stream), deadline);
+    let awaited = peekResource(this);
+    try {
+      const device = resourceOf(this, 'device');
+      checkOptions(options, STREAM_OPTIONS);
+      const deadline = device.gpu.instance.deadline("the GPU's work", options);
+      const { stream } = options;
+      awaited = stream === undefined ? device : streamFor(device, stream);
+      await (awaited === device ? waitForDevice : waitForStream)(awaited, deadline);
+      device.gpu.droppedWrites.check(awaited);
+    } catch (error) {
+      throw toldByWait(awaited, error);
+    }
   }
 
   /** @param {api.MakeOptions} options */

@@ -100,6 +100,7 @@ async function retry(device, action, tries, deadline) {
       if (outcome.status === 'fulfilled') return outcome.value;
       if (tried === tries || !isLoss(outcome.reason) || gpu.instance.closed) throw outcome.reason;
       if (recovery.losses === losses && recovery.isWorking(device)) throw outcome.reason;
+      gpu.droppedWrites.noteTold(device);
       turn?.end();
       turn = new Turn(device);
     }

@@ -4,10 +4,11 @@ const { native } = require('../addon/native');
 const { checkOptions } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
 const { nextSlice, sliceLeftUs } = require('../base/slice');
+const { toldByWait } = require('../order/dropped-writes');
 const { refuseToRecord } = require('../order/recording');
 const { submitEvent } = require('../order/submit');
 const { waitForStream } = require('../order/wait');
-const { MaybeDurable, resourceOf } = require('../state/handle');
+const { MaybeDurable, peekResource, resourceOf } = require('../state/handle');
 
 /** @import * as api from '../cuhold' */
 
@@ -15,9 +16,14 @@ const { MaybeDurable, resourceOf } = require('../state/handle');
 class Stream extends MaybeDurable {
   /** @param {api.WaitOptions} options */
   async wait(options = {}) {
-    const stream = resourceOf(this, 'stream');
-    checkOptions(options, DEADLINE_OPTIONS);
-    await waitForStream(stream, stream.gpu.instance.deadline("the stream's work", options));
+    try {
+      const stream = resourceOf(this, 'stream');
+      checkOptions(options, DEADLINE_OPTIONS);
+      await waitForStream(stream, stream.gpu.instance.deadline("the stream's work", options));
+      stream.gpu.droppedWrites.check(stream);
+    } catch (error) {
+      throw toldByWait(peekResource(this), error);
+    }
   }
 
   /** @param {api.WaitOptions} options */

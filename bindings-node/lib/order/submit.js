@@ -115,7 +115,9 @@ function placeOnStream(entry, stream, attempt, work) {
     wait: () => waitUntil(stream, stream.id, 'room', NO_DEADLINE),
     fail(error) {
       stream.keepFailure(error);
-      if (work) spoil(work, error);
+      if (work === undefined) return;
+      stream.gpu.droppedWrites.noteFailure(work, error);
+      spoil(work, error);
     },
   };
   entry.placeLater(work?.hasMirrors ? withMirrors(work, call) : call);

@@ -2,6 +2,7 @@
 
 const { Deadline } = require('../base/deadline');
 const { CuholdError } = require('../base/errors');
+const { DroppedWrites } = require('../order/dropped-writes');
 const { checkNotRecording } = require('../order/recording');
 const { Recovery } = require('./recovery');
 
@@ -17,6 +18,7 @@ const { Recovery } = require('./recovery');
  * @property {Resource[]} defaultStreams Those of them that belong to a device, which may have been closed.
  * @property {number} generation How often JavaScript has caught up with a restart.
  * @property {Map<Resource, Range[]>} dropped Durable buffers to be spoilt after the restart. It holds each.
+ * @property {DroppedWrites} droppedWrites
  * @property {Set<Resource>} backlogged The streams that have a backlog.
  * @property {Map<Resource, unknown>} failures Failures that no call has reported yet.
  * @property {Recovery} recovery
@@ -73,6 +75,7 @@ class InstanceState {
       defaultStreams: [],
       generation: 0,
       dropped: new Map(),
+      droppedWrites: new DroppedWrites(),
       backlogged: new Set(),
       failures: new Map(),
       recovery: new Recovery(this),

@@ -27,6 +27,7 @@ async function catchUp(device) {
     gpu.generation++;
     for (const stream of gpu.streams) stream.span = undefined;
     gpu.failures.clear();
+    gpu.droppedWrites.catchUp(device);
     for (const stream of stale) {
       const id = await call(NO_DEADLINE, (queue, callId) => native.createStream(queue, callId, device.id, false));
       native.close(stream.id);

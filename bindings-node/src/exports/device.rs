@@ -95,6 +95,14 @@ pub fn health(device: Id) -> Result<Health> {
 }
 
 #[napi(catch_unwind)]
+pub fn dropped_writes(device: Id) -> Result<f64> {
+    let mut count = 0;
+    // SAFETY: the output is a local.
+    check(unsafe { cuhold_device_dropped_writes(cuhold_device { id: device.0 }, &mut count) })?;
+    Ok(count as f64)
+}
+
+#[napi(catch_unwind)]
 pub fn abort(device: Id) -> Result<()> {
     Ok(check(cuhold_device_abort(cuhold_device { id: device.0 }))?)
 }

@@ -22,6 +22,8 @@ pub struct Gpu {
     pub rounds: u64,
     pub restarts: u64,
     pub failure: Option<Error>,
+    /// Grows with each loss of a write to pinned memory that only a wait would have told of.
+    pub dropped_writes: u64,
     /// The loss that the latest restart began from.
     pub cause: Option<Error>,
     pub suspects: Vec<Suspect>,

@@ -34,6 +34,10 @@ pub struct Health {
     pub suspects: Vec<Suspect>,
 }
 
+pub fn dropped_writes(device: u64) -> Result<u64> {
+    Ok(Instance::of(device, Kind::Device)?.lock().device(device)?.1.dropped_writes)
+}
+
 pub fn health(device: u64) -> Result<Health> {
     let mut state = Instance::of(device, Kind::Device)?.lock();
     let (link, gpu) = state.device(device)?;

@@ -36,7 +36,9 @@ impl Restart {
             );
         }
         gone.into_iter().for_each(|number| recipes.abandon(number));
-        note_what_is_kept(state, lost);
+        let dropped = streams_that_dropped_writes(state, lost);
+        self.gpu(state).dropped_writes += u64::from(!dropped.is_empty());
+        note_what_is_kept(state, lost, &dropped);
         has_stray_writes || may_write_pinned(state, lost)
     }
 
@@ -69,18 +71,25 @@ fn may_write_pinned(state: &State, lost: u64) -> bool {
         && state.table.iter().any(|(_, entry)| entry.link == lost && is_being_written(entry))
 }
 
+/// The numbers of a lost link's streams that have a write to pinned memory which no wait can now report on.
+fn streams_that_dropped_writes(state: &State, lost: u64) -> Vec<u64> {
+    let link = &state.links[&lost];
+    let writes = state.table.iter().filter(|(_, entry)| entry.link == lost).flat_map(|(_, entry)| match &entry.object {
+        Object::Pinned(pinned) => &pinned.written[..],
+        _ => &[],
+    });
+    writes.filter(|it| it.teller == Teller::Wait && !link.is_reported(&it.work)).map(|it| it.work.mark.stream).collect()
+}
+
 /// Copies what twins are to take over, from the handles of a link that is lost.
-fn note_what_is_kept(state: &mut State, lost: u64) {
-    let State { table, links, .. } = state;
-    let Some(link) = links.get(&lost).filter(|_| !table.recipes.all.is_empty()) else { return };
-    let mut downloading = Vec::new();
+fn note_what_is_kept(state: &mut State, lost: u64, dropped: &[u64]) {
+    let table = &mut state.table;
+    if table.recipes.all.is_empty() {
+        return;
+    }
     let mut kept = Vec::new();
     for (id, entry) in table.iter().filter(|(_, entry)| entry.link == lost) {
         match &entry.object {
-            Object::Pinned(pinned) => {
-                let marks = pinned.written.iter().filter(|it| it.teller == Teller::Wait).map(|it| it.work.mark);
-                downloading.extend(marks.filter(|&mark| !link.has_finished(mark)).map(|mark| mark.stream));
-            }
             Object::Stream(stream) => {
                 kept.push((id, Some(stream.number), Kept { timeout_ms: stream.timeout_ms, ..Kept::default() }))
             }
@@ -93,7 +102,7 @@ fn note_what_is_kept(state: &mut State, lost: u64) {
     for (id, stream, kept) in kept {
         if let Some(recipe) = table.recipes.of_handle(id) {
             recipe.kept = kept;
-            if stream.is_some_and(|stream| downloading.contains(&stream)) {
+            if stream.is_some_and(|stream| dropped.contains(&stream)) {
                 recipe.dropped_download_on = lost;
             }
         }
