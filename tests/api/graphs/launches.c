@@ -99,6 +99,21 @@ TEST(it_follows_copies_on_other_streams_and_they_follow_its_own, ANY) {
   finish(gpu.instance);
 }
 
+TEST(a_launch_follows_the_one_before_it_on_any_stream, ANY) {
+  rig gpu = open_rig();
+  const cuhold_stream other = new_stream(gpu.device);
+  const cuhold_buffer value = new_int(&gpu, 0);
+  const cuhold_graph graph = new_adder(&gpu, value);
+  OK(cuhold_device_wait(gpu.device, PATIENCE_MS));
+  hold held = hold_stream(&gpu, gpu.stream);
+  OK(cuhold_graph_launch(gpu.stream, graph, ARGS(INT(40))));
+  OK(cuhold_graph_launch(other, graph, ARGS(INT(2))));
+  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_stream_wait(other, MOMENT_MS));
+  release(held);
+  EQUAL(first_int(other, value), 42);
+  finish(gpu.instance);
+}
+
 TEST(it_keeps_what_it_uses_until_it_is_closed_and_its_launches_have_finished, ANY) {
   rig gpu = open_rig();
   const cuhold_buffer result = new_int(&gpu, 0);
@@ -153,8 +168,9 @@ TEST(a_launch_with_no_room_for_all_its_copies_queues_none, ANY) {
   OK(cuhold_stream_set_timeout(gpu.stream, 0));
   hold held = hold_stream(&gpu, gpu.stream);
   int32_t queued = 0;
-  while (cuhold_graph_launch(gpu.stream, graph, ARGS(BUFFER(value), BUFFER(value))) == CUHOLD_OK) queued++;
-  SAYS(cuhold_last_error(), "room");
+  cuhold_status status;
+  while ((status = cuhold_graph_launch(gpu.stream, graph, ARGS(BUFFER(value), BUFFER(value)))) == CUHOLD_OK) queued++;
+  FAILS(CUHOLD_ERR_TIMEOUT, status, "room");
   OK(cuhold_stream_set_timeout(gpu.stream, PATIENCE_MS));
   release(held);
   EQUAL(first_int(gpu.stream, value), queued);
