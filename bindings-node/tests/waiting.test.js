@@ -98,6 +98,28 @@ test('a loop of calls that finish at once still lets the event loop turn', async
   }
 });
 
+test('a wait polls for longer only while waits are brief', () =>
+  inChild(
+    async ({ assert }) => {
+      // A clock that only the polls move, by 10 µs each.
+      let now = 0;
+      require(process.env.LIB + '/base/builtins').clockMs = () => now;
+      require(process.env.LIB + '/base/slice').sliceLeftUs = () => 1;
+      delete require.cache[require.resolve(process.env.LIB + '/addon/poll')];
+      const { noteWakeUp, poll } = require(process.env.LIB + '/addon/poll');
+      const kindOfPoll = (sleptMs) => {
+        const start = now;
+        poll(() => void (now += 0.01));
+        const polled = now - start;
+        now += sleptMs;
+        noteWakeUp();
+        return polled > 0.4 ? 'long' : 'short';
+      };
+      assert.deepEqual([1, 0.1, 0, 0.1, 1, 1].map(kindOfPoll), ['short', 'short', 'long', 'short', 'long', 'short']);
+    },
+    { env: { LIB: require('node:path').join(__dirname, '../lib') } },
+  ));
+
 test('long copies share one slice of each turn, and take it in rotation', async (t) => {
   const { gpu } = await setUp(t);
   const make = () => Promise.all([gpu.alloc(4), gpu.createStream()]);

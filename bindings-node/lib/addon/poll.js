@@ -8,6 +8,13 @@ const { isAnyCompletionAwaited } = require('./completions');
 
 /** About what a wake-up from another thread costs. */
 const POLL_MS = 0.05;
+/** Beyond this a wake-up adds under a tenth to a wait. */
+const LONG_POLL_MS = 10 * POLL_MS;
+
+/** When the latest poll that found nothing began. */
+let missedSince = -Infinity;
+/** Whether the wait after that poll ended so soon that a long one would have found it. */
+let areWaitsBrief = false;
 
 /**
  * Calls `attempt` at least once, and until it gives true or the time for polling is over.
@@ -16,11 +23,19 @@ const POLL_MS = 0.05;
 function poll(attempt) {
   if (attempt()) return true;
   if (isAnyCompletionAwaited()) return false;
-  const end = clockMs() + POLL_MS;
+  const start = clockMs();
+  const end = start + (areWaitsBrief && sliceLeftUs() > 0 ? LONG_POLL_MS : POLL_MS);
   while (clockMs() < end) {
     if (attempt()) return true;
   }
+  missedSince = start;
+  areWaitsBrief = false;
   return false;
+}
+
+/** A watch has ended a wait. */
+function noteWakeUp() {
+  areWaitsBrief = clockMs() - missedSince < LONG_POLL_MS;
 }
 
 /** For how many microseconds a call may poll inside the addon. */
@@ -28,4 +43,4 @@ function pollUs() {
   return isAnyCompletionAwaited() ? 0 : Math.min(1000 * POLL_MS, sliceLeftUs());
 }
 
-module.exports = { POLL_MS, poll, pollUs };
+module.exports = { POLL_MS, noteWakeUp, poll, pollUs };

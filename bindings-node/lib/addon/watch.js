@@ -4,6 +4,7 @@
 const { listen, newCallId, queue, receive, stopListening, toError } = require('./completions');
 const abi = require('./constants');
 const { native } = require('./native');
+const { noteWakeUp } = require('./poll');
 
 /** @import { Deadline } from '../base/deadline' */
 /** @import { InstanceState } from '../state/instance-state' */
@@ -75,6 +76,7 @@ async function waitUntil(resource, id, condition, deadline) {
       if (late.failure) resource.keepFailure(toError(late.failure));
     });
   });
+  noteWakeUp();
   if (failure) throw toError(failure);
 }
 
