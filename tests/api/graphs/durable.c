@@ -103,6 +103,25 @@ TEST(a_standby_makes_it_ahead_of_time_and_once_however_its_buffers_are_written, 
   close_bench(&m.b);
 }
 
+TEST(an_object_that_only_it_keeps_lets_go_of_its_buffer_after_a_restart, ANY) {
+  bench b = open_bench(OPTIONS(.mode = CUHOLD_MODE_ISOLATED));
+  cuhold_buffer kept;
+  cuhold_object dial;
+  OK(cuhold_buffer_alloc_durable(b.gpu.device, 4, &kept));
+  const cuhold_function make = function_of(&b, "make_dial");
+  OK(cuhold_function_call_durable(b.gpu.stream, make, ARGS(INT(1), BUFFER(kept)), PATIENCE_MS, &dial));
+  const cuhold_stream r = begin(&b.gpu, RECORD(DURABLE, SCRATCH_OF(4)));
+  OK(start(&b, r, "add_dial", ARGS(OBJECT(dial), cuhold_arg_scratch(0))));
+  const cuhold_graph graph = end(r);
+  OK(cuhold_close(dial.id));
+  OK(cuhold_device_abort(b.gpu.device));
+  OK(cuhold_device_restart(b.gpu.device, PATIENCE_MS));
+  OK(cuhold_close(graph.id));
+  OK(cuhold_close(kept.id));
+  EVENTUALLY(memory_of(b.gpu.device).buffer_bytes == 0);
+  close_bench(&b);
+}
+
 TEST(it_goes_stale_with_a_buffer_that_it_needs, ANY) {
   model m = open_model(OPTIONS(.mode = CUHOLD_MODE_ISOLATED));
   OK(cuhold_buffer_spoil(m.b.gpu.stream, m.weight, 0, 4, CUHOLD_ERR_DRIVER, "a test"));

@@ -123,6 +123,10 @@ pub(super) fn bring_on_twins(state: &mut State, key: u64) {
     let mut renamed = FxHashMap::default();
     let mut spare = Vec::new();
     for (number, twin) in twins.into_iter().filter_map(|(number, twin)| Some((number, twin.id?))) {
+        // Also for one that is closed, and kept for another. It must let go of its needs by their new names.
+        if let Ok(entry) = state.table.get(twin) {
+            rename_needs(&mut entry.object, &renamed);
+        }
         let Some(&Recipe { handle: id @ 1.., kept, .. }) = state.table.recipes.all.get(&number) else {
             spare.push(twin);
             continue;
@@ -137,14 +141,6 @@ pub(super) fn bring_on_twins(state: &mut State, key: u64) {
                     buffer.uses.expose();
                 }
             }
-            Object::Made(made) => {
-                made.needs.iter_mut().for_each(|(need, _)| *need = renamed.get(need).copied().unwrap_or(*need));
-            }
-            Object::Graph(graph) => {
-                let rename =
-                    |need: &Need| Need { id: renamed.get(&need.id).copied().unwrap_or(need.id), ..need.clone() };
-                graph.needs = graph.needs.iter().map(rename).collect();
-            }
             _ => {}
         }
         state.publish_name(id);
@@ -153,5 +149,16 @@ pub(super) fn bring_on_twins(state: &mut State, key: u64) {
         if let Ok(Some(entry)) = state.table.close(twin) {
             close::discard(state, twin, entry);
         }
+    }
+}
+
+fn rename_needs(object: &mut Object, renamed: &FxHashMap<u64, u64>) {
+    let rename = |id| renamed.get(&id).copied().unwrap_or(id);
+    match object {
+        Object::Made(made) => made.needs.iter_mut().for_each(|(need, _)| *need = rename(*need)),
+        Object::Graph(graph) => {
+            graph.needs = graph.needs.iter().map(|need| Need { id: rename(need.id), ..need.clone() }).collect();
+        }
+        _ => {}
     }
 }
