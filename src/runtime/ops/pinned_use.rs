@@ -6,10 +6,18 @@ use crate::model::error::Result;
 use crate::model::id::Kind;
 use crate::model::kernel::parameter::Access;
 use crate::model::work::command::Command;
+use crate::runtime::handles::object::Object;
 use crate::runtime::handles::pinned::{Pinned, Teller, Written};
+use crate::runtime::handles::table::Table;
 use crate::runtime::instance::scope::Scope;
 use crate::runtime::link::Link;
 use crate::runtime::link::wait::Poll;
+
+/// One that the caller has checked. It may be closed, if a graph or an object needs it.
+fn find(table: &mut Table, id: u64) -> Result<&mut Pinned> {
+    let Object::Pinned(pinned) = &mut table.get_needed(id)?.object else { unreachable!("its link is alive") };
+    Ok(pinned)
+}
 
 /// Whether the write has finished, and the host has heard of any failure in it.
 fn is_settled(link: &Link, written: &Written) -> bool {
@@ -18,21 +26,21 @@ fn is_settled(link: &Link, written: &Written) -> bool {
 
 /// Has the stream follow the copies into a range, which is not empty, before a command that uses it.
 ///
-/// A spoilt pinned buffer is also cleared, once the host has heard of every failure in it. The host may since have
-/// overwritten it, which we cannot see.
+/// A spoilt pinned buffer that is open is also cleared, once the host has heard of every failure in it. The host may
+/// since have overwritten it, which we cannot see.
 pub fn make_way(scope: &mut Scope<'_>, stream: u64, id: u64, range: Range<u64>) -> Result<Poll<()>> {
-    let Pinned { address, bytes, ref written, ref copies, .. } = *scope.look_at_pinned(id)?;
-    let link = &*scope.link;
+    let (link, is_open) = (&*scope.link, scope.table.look(id).is_ok());
+    let Pinned { address, bytes, ref written, ref copies, .. } = *find(scope.table, id)?;
     let after = Vec::from_iter(copies.overlapping(range).map(|(_, &end)| end));
-    let accepts = link.channel.has_spoilt() && written.iter().all(|it| is_settled(link, it));
+    let accepts = link.channel.has_spoilt() && is_open && written.iter().all(|it| is_settled(link, it));
     Ok(scope.link.push(stream, &after, accepts.then_some(Command::Accept { to: address, bytes })))
 }
 
 /// For a copy into the range, which has just been queued.
 pub fn note_copy(scope: &mut Scope<'_>, stream: u64, id: u64, range: Range<u64>, teller: Teller) -> Result<()> {
-    let is_quiet = scope.look_at_pinned(id)?.written.iter().all(|it| scope.link.has_finished(it.work.mark));
+    let is_quiet = find(scope.table, id)?.written.iter().all(|it| scope.link.has_finished(it.work.mark));
     let end = scope.link.mark(stream);
-    let copies = &mut scope.pinned(id)?.copies;
+    let copies = &mut find(scope.table, id)?.copies;
     if is_quiet {
         copies.clear();
     }
@@ -42,21 +50,21 @@ pub fn note_copy(scope: &mut Scope<'_>, stream: u64, id: u64, range: Range<u64>,
 
 /// For code that may write to it, which has just been queued.
 pub fn note_write(scope: &mut Scope<'_>, stream: u64, id: u64, teller: Teller) -> Result<()> {
-    let mut written = std::mem::take(&mut scope.pinned(id)?.written);
+    let mut written = std::mem::take(&mut find(scope.table, id)?.written);
     written.retain(|it| (it.work.mark.stream, it.teller) != (stream, teller) && !is_settled(scope.link, it));
     written.push(Written { work: scope.link.cover(stream), teller });
-    scope.pinned(id)?.written = written;
+    find(scope.table, id)?.written = written;
     Ok(())
 }
 
-/// Has `push` queue a kernel or a function that is given these handles, of which only open pinned buffers matter here.
+/// Has `push` queue a kernel or a function that is given these handles, of which only pinned buffers matter here.
 pub fn around_code(
     scope: &mut Scope<'_>,
     stream: u64,
     given: impl Iterator<Item = (u64, Access)>,
     push: impl FnOnce(&mut Scope<'_>) -> Poll<()>,
 ) -> Result<Poll<()>> {
-    let pinned = Vec::from_iter(given.filter(|&(id, _)| Kind::Pinned.is_of(id) && scope.table.look(id).is_ok()));
+    let pinned = Vec::from_iter(given.filter(|&(id, _)| Kind::Pinned.is_of(id)));
     for &(id, _) in &pinned {
         if let Poll::Wait(wait) = make_way(scope, stream, id, 0..u64::MAX)? {
             return Ok(Poll::Wait(wait));

@@ -215,3 +215,23 @@ TEST(its_kernels_its_inputs_and_its_outputs_may_be_in_pinned_memory, ANY) {
   SAME_BYTES(words, ((int32_t[]){40, 41, 42}), 12);
   finish(gpu.instance);
 }
+
+TEST(copies_through_pinned_memory_stay_in_order_once_that_is_closed, ANY) {
+  rig gpu = open_rig();
+  const cuhold_pinned host = new_pinned(gpu.device, 4);
+  const cuhold_buffer first = new_int(&gpu, 42), last = new_int(&gpu, 0);
+  const cuhold_stream down = begin(&gpu, NULL), up = begin(&gpu, NULL), other = new_stream(gpu.device);
+  OK(cuhold_download_pinned(down, first, 0, host, 0, 4));
+  OK(cuhold_upload_pinned(up, last, 0, host, 0, 4));
+  const cuhold_graph writer = end(down), reader = end(up);
+  OK(cuhold_close(host.id));
+  OK(cuhold_device_wait(gpu.device, PATIENCE_MS));
+
+  hold held = hold_stream(&gpu, gpu.stream);
+  OK(cuhold_graph_launch(gpu.stream, writer, NO_ARGS));
+  OK(cuhold_graph_launch(other, reader, NO_ARGS));
+  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_stream_wait(other, MOMENT_MS));
+  release(held);
+  EQUAL(first_int(other, last), 42);
+  finish(gpu.instance);
+}

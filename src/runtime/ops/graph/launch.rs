@@ -42,7 +42,7 @@ pub fn launch<'a>(stream: u64, id: u64, arguments: impl Arguments<'a>) -> Result
         if let Poll::Wait(wait) = scope.link.tell_failures(stream) {
             return Ok(Poll::Wait(wait));
         }
-        let pinned = pinned_among(scope, needs.iter().chain(&ends));
+        let pinned = Vec::from_iter(needs.iter().chain(&ends).filter(|need| Kind::Pinned.is_of(need.id)));
         for need in &pinned {
             if let Poll::Wait(wait) = pinned_use::make_way(scope, stream, need.id, need.used.clone())? {
                 return Ok(Poll::Wait(wait));
@@ -160,11 +160,6 @@ impl Prepared {
         }
         Ok(())
     }
-}
-
-/// Those that are open pinned buffers. The host has no more to do with one that it has closed.
-fn pinned_among<'a>(scope: &Scope<'_>, needs: impl Iterator<Item = &'a Need>) -> Vec<&'a Need> {
-    needs.filter(|need| Kind::Pinned.is_of(need.id) && scope.table.look(need.id).is_ok()).collect()
 }
 
 /// The unfinished work that a use of these must follow. It fails if a buffer now holds another type than is wanted.
