@@ -1,11 +1,14 @@
 'use strict';
 // Graphs: what is particular to Node.js. tests/api/graphs has the rest.
 
+const path = require('node:path');
 const { test } = require('node:test');
 const { load } = require('cuhold/blas');
 const { ONE, SAMPLE, assert, block, cuhold, failure, flood, isolated, setUp } = require('./support');
 
 const { f32, i32, input, output, scalar, scratch } = cuhold;
+
+const COUNTING = path.join(path.dirname(SAMPLE), 'libcounting.so');
 
 const ints = async (buffer, options) => [...(await buffer.read(Int32Array, options))];
 const handles = (cuda) => cuda.handles().map(({ id }) => id);
@@ -147,6 +150,51 @@ test('a launch is ordered with other uses of its buffers, also in the backlog', 
     assert.deepEqual(await reads, [[3], [3]]);
     copy.fill(0);
   }
+});
+
+test("a launch follows the graph's earlier one that is in another stream's backlog", async (t) => {
+  const opened = await setUp(t);
+  const { gpu, add, scale } = opened;
+  const value = await gpu.upload(Float32Array.of(1));
+  const [busy, idle] = await Promise.all([gpu.createStream(), gpu.createStream()]);
+  const graph = await gpu.record(() => {
+    scale.launch(ONE, value, 0, 1);
+    add.launch(ONE, value, scalar(0), 1);
+  });
+  const unblock = await block(opened, busy);
+  flood(opened, busy);
+  graph.launch({ stream: busy }, 1);
+  graph.launch({ stream: idle }, 2);
+  await unblock();
+  assert.deepEqual(await ints(value), [2]);
+});
+
+test('a recording has its objects as they are when it is asked for', async (t) => {
+  const { gpu } = await setUp(t);
+  const [library, value] = await Promise.all([gpu.loadLibrary(COUNTING), gpu.alloc(4)]);
+  const [turn, addDial] = [library.function('turn'), library.function('add_dial')];
+  const dial = await library.function('make_dial').call({}, 0, null);
+  const recordings = [1, 10, 100].map((amount) => {
+    turn.launch({}, dial, amount);
+    return gpu.record(() => addDial.launch({}, dial, value));
+  });
+  for (const graph of await Promise.all(recordings)) graph.launch();
+  assert.deepEqual(await ints(value), [111]);
+});
+
+test('a recording fails if its function calls one that awaits a copy', async (t) => {
+  const { cuda, gpu, add } = await setUp(t);
+  const [host, value] = await Promise.all([gpu.allocPinned(Int32Array, 1), gpu.alloc(4)]);
+  const before = handles(cuda);
+  const request = async () => {
+    await value.write(host);
+    add.launch(ONE, value, 1, 1);
+  };
+  for (const body of [request, () => value.write(host).then(() => add.launch(ONE, value, 1, 1))]) {
+    await assert.rejects(gpu.record(() => void body()), failure('INVALID_ARGUMENT', /synchronous/));
+  }
+  assert.deepEqual(handles(cuda), before);
+  await gpu.record(() => void value.write(host).catch(() => {}));
 });
 
 test('what a buffer holds is checked at each launch', async (t) => {

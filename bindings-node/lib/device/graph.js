@@ -8,6 +8,7 @@ const { begin, end, putArgument, putId, putNumber, release } = require('../argum
 const { checkArray, checkDurable, checkInteger, checkOptions, checkType } = require('../base/check');
 const { DEADLINE_OPTIONS } = require('../base/deadline');
 const { invalid, within } = require('../base/errors');
+const { BacklogEntry } = require('../order/backlog');
 const { Recording, refuseToRecord } = require('../order/recording');
 const { Work } = require('../order/work');
 const { MaybeDurable, resourceOf, streamFor } = require('../state/handle');
@@ -61,7 +62,7 @@ class Graph extends MaybeDurable {
       const written = this.#writtenWith(graph, args);
       if (!(named === undefined && this.#needsNoOrdering(stream, graph, args) && native.launchGraph(packed))) {
         const work = new Work(stream, named !== undefined, resourcesOf(graph, args).concat(this.#needs));
-        work.alsoWritten = written;
+        work.alsoWritten = [graph, ...written];
         launchInOrder(work, packed, native.launchGraph, native.checkGraph);
       }
       for (const buffer of written) buffer.element = CUHOLD_ELEMENT_ANY;
@@ -171,20 +172,23 @@ async function record(owner, action, options) {
   const deadline = gpu.instance.deadline('the recording', options);
   return holding([device], async () => {
     const recorder = new Resource('recorder', native.beginRecording(device.id, durable, inputs, outputs, scratch), gpu);
+    let entry;
     try {
       const recording = new Recording(recorder);
       runRecorded(recording, action);
-      // Its functions are about to be given their objects, which earlier calls may be yet to change.
-      for (const { kind, usage } of recording.needs) {
-        const entries = kind === 'object' ? [usage.lastEntry, ...(usage.namedEntries?.values() ?? [])] : [];
-        for (const entry of entries) if (entry) await deadline.race(entry.whenPlaced());
-      }
+      // Its functions are about to read their objects, so it takes its place among the calls that may change those.
+      const objects = [...recording.needs].filter(({ kind }) => kind === 'object');
+      if (objects.length > 0) entry = BacklogEntry.of(new Work(stream, false, objects));
+      // An `await` in the function shows itself only after a turn.
+      await (entry?.earlier && deadline.race(entry.earlier));
+      if (recording.isAwaited) throw notSynchronous();
       const id = await callForHandle(gpu.instance, deadline, (queue, callId) =>
         native.endRecording(queue, callId, recorder.id),
       );
       const graph = new Resource('graph', id, gpu, stream).durableIf(durable);
       return new Graph(graph, recording, { inputs, outputs, scratch });
     } finally {
+      entry?.end();
       recorder.close();
     }
   });

@@ -39,9 +39,7 @@ function recordTransfer(isWrite, owner, data, options = {}) {
     return true;
   });
   if (isWrite) noteElement(buffer, rows?.bytes ?? bytes, elementOf(data));
-  const done = Promise.resolve(isWrite ? undefined : data);
-  currentRecording()?.promises.add(done);
-  return done;
+  return currentRecording()?.promiseOf(isWrite ? undefined : data);
 }
 
 module.exports = { recordTransfer };

@@ -9,8 +9,26 @@ const { CuholdError } = require('../base/errors');
 /** @type {Recording | undefined} The function is synchronous, so a thread has only one. */
 let current;
 
+/**
+ * What a recorded write or read gives. It is resolved already, so what waits for it would run outside the recording.
+ * @extends {Promise<unknown>}
+ */
+class RecordedCopy extends Promise {
+  isAwaited = false;
+
+  static get [Symbol.species]() {
+    return Promise;
+  }
+
+  /** @type {Promise<unknown>['then']} */
+  then(onFulfilled, onRejected) {
+    this.isAwaited ||= typeof onFulfilled === 'function';
+    return super.then(onFulfilled, onRejected);
+  }
+}
+
 class Recording {
-  /** @type {Set<Promise<unknown>>} What its writes and reads have given. They are resolved already. */
+  /** @type {Set<Promise<unknown>>} What its writes and reads have given. */
   promises = new Set();
   /** @type {Set<Resource>} All that its calls use. */
   needs = new Set();
@@ -22,6 +40,18 @@ class Recording {
   /** @param {Resource} recorder */
   constructor(recorder) {
     this.recorder = recorder;
+  }
+
+  /** Whether its function has left work to be done after a write or a read. */
+  get isAwaited() {
+    return [...this.promises].some((promise) => promise instanceof RecordedCopy && promise.isAwaited);
+  }
+
+  /** @param {unknown} result That of a write or a read. */
+  promiseOf(result) {
+    const promise = RecordedCopy.resolve(result);
+    this.promises.add(promise);
+    return promise;
   }
 
   /**

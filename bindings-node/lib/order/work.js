@@ -28,7 +28,7 @@ class Work {
     this.target = target;
     /** What it copies into, which a read sets if that is pinned memory. Every later use of that follows it. */
     this.destination = target?.buffer;
-    /** @type {Resource[] | undefined} What a graph copies into. */
+    /** @type {Resource[] | undefined} What a graph copies into, and itself: its launches take turns. */
     this.alsoWritten = undefined;
   }
 
