@@ -39,6 +39,7 @@ import type {
   Field,
   FunctionArgument,
   FunctionStepArgument,
+  GraphPlaceholder,
   PinnedArray,
   PinnedView,
   Placeholder,
@@ -332,7 +333,7 @@ export interface Kernel extends Handle, MaybeDurable {
   /** How many blocks the whole GPU runs at once, as `grid`; and their size, which it suggests unless it is given. */
   occupancy(options?: OccupancyOptions): Promise<{ grid: number; block: number }>;
   /** Checks the launch and queues it. */
-  launch(options: LaunchOptions, ...args: (Argument | Placeholder)[]): void;
+  launch(options: LaunchOptions, ...args: (Argument | GraphPlaceholder)[]): void;
 }
 
 export interface Library extends Handle, MaybeDurable {

@@ -100,3 +100,9 @@ export interface Placeholder {
   readonly role: 'input' | 'output' | 'scratch' | 'scalar' | 'constant' | 'object';
   readonly index: number;
 }
+
+/** One that a graph takes, and so not a pool's constant or object. */
+export interface GraphPlaceholder extends Placeholder {
+  close?: never;
+  constant?: never;
+}

@@ -32,6 +32,7 @@ async function durable() {
   const isDurable: boolean = made.durable && (await gpu.compile('', { name: 'a', durable: true })).durable;
   using pinned = await gpu.allocPinned(Float32Array, 8);
   kernel.launch(one, pinned, pinned.subarray(1).subarray(1), new Uint8Array(pinned.buffer, 4), pinned[0]);
+  (await gpu.record(() => kernel.launch(one, input(0), scalar(0)), { inputs: [4] })).launch({}, made, 1);
   const constant = await pool.on('lost', (error) => error.code).constant(8);
   await constant.write(array, { byteOffset: 0 });
   pool.createJob([{ ...step, args: [constant, constant.at(4), struct([constant.at(4)])] }]);

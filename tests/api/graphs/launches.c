@@ -101,16 +101,19 @@ TEST(it_follows_copies_on_other_streams_and_they_follow_its_own, ANY) {
 
 TEST(a_launch_follows_the_one_before_it_on_any_stream, ANY) {
   rig gpu = open_rig();
-  const cuhold_stream other = new_stream(gpu.device);
-  const cuhold_buffer value = new_int(&gpu, 0);
-  const cuhold_graph graph = new_adder(&gpu, value);
+  const cuhold_stream other = new_stream(gpu.device), recorder = begin(&gpu, RECORD(INPUT_OF(4), OUTPUT(4)));
+  const cuhold_kernel next = new_kernel(new_module(gpu.device, "tests/harness/kernels/failing.ptx"), "_Z4nextPKiPi");
+  OK(launch(recorder, next, 1, ARGS(cuhold_arg_input(0), cuhold_arg_output(0))));
+  const cuhold_graph graph = end(recorder);
+  const cuhold_buffer first = new_int(&gpu, 10), second = new_int(&gpu, 20);
   OK(cuhold_device_wait(gpu.device, PATIENCE_MS));
   hold held = hold_stream(&gpu, gpu.stream);
-  OK(cuhold_graph_launch(gpu.stream, graph, ARGS(INT(40))));
-  OK(cuhold_graph_launch(other, graph, ARGS(INT(2))));
+  OK(cuhold_graph_launch(gpu.stream, graph, ARGS(BUFFER(first), BUFFER(first))));
+  OK(cuhold_graph_launch(other, graph, ARGS(BUFFER(second), BUFFER(second))));
   FAILS(CUHOLD_ERR_TIMEOUT, cuhold_stream_wait(other, MOMENT_MS));
   release(held);
-  EQUAL(first_int(other, value), 42);
+  EQUAL(first_int(other, first), 11);
+  EQUAL(first_int(other, second), 21);
   finish(gpu.instance);
 }
 
