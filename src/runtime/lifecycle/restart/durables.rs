@@ -74,10 +74,11 @@ fn may_write_pinned(state: &State, lost: u64) -> bool {
 /// The numbers of a lost link's streams that have a write to pinned memory which no wait can now report on.
 fn streams_that_dropped_writes(state: &State, lost: u64) -> Vec<u64> {
     let link = &state.links[&lost];
-    let writes = state.table.iter().filter(|(_, entry)| entry.link == lost).flat_map(|(_, entry)| match &entry.object {
-        Object::Pinned(pinned) => &pinned.written[..],
-        _ => &[],
-    });
+    let writes =
+        state.table.iter().filter(|(_, entry)| entry.link == lost).flat_map(|(_, entry)| match &entry.object {
+            Object::Pinned(pinned) => &pinned.written[..],
+            _ => &[],
+        });
     writes.filter(|it| it.teller == Teller::Wait && !link.is_reported(&it.work)).map(|it| it.work.mark.stream).collect()
 }
 
