@@ -519,8 +519,8 @@ typedef struct {
 } cuhold_result;
 
 // A graph may have buffers of its own, which its calls name by cuhold_arg_input, _output and _scratch. Each launch
-// copies its inputs in, zeroes its outputs and scratch, and copies its outputs out. An array may be NULL when its count
-// is 0.
+// copies its inputs in, zeroes its outputs and scratch, and copies its outputs out. An array may be NULL when its
+// count is 0.
 typedef struct {
   size_t struct_size;
   // CUHOLD_RECORD_DURABLE, or 0.
@@ -1147,6 +1147,13 @@ cuhold_status cuhold_transfer_step(cuhold_transfer transfer, void *memory, uint3
 // Checks the rows, and gives the bytes that they span at each end, from the first to the last. Never waits.
 cuhold_status cuhold_pitched_extents(const cuhold_pitched *pitched, uint64_t *out_to, uint64_t *out_from);
 
+// Gives 1 if a copy of the rows between these offsets in one buffer would write a byte that it also reads, which
+// cuhold_copy_pitched refuses; and otherwise 0. Never waits.
+cuhold_status cuhold_pitched_overlaps(const cuhold_pitched *pitched,
+                                      uint64_t to_offset,
+                                      uint64_t from_offset,
+                                      uint32_t *out);
+
 // cuhold_upload, of rows.
 cuhold_status cuhold_upload_pitched(cuhold_stream stream,
                                     cuhold_buffer to,
@@ -1510,8 +1517,8 @@ cuhold_status cuhold_record_begin(cuhold_device device,
                                   const cuhold_record_options *options_or_null,
                                   cuhold_stream *out);
 
-// Makes a graph of the 1 to 8192 calls that were recorded, which keeps all that they use alive. It closes the recorder,
-// also if it fails. May wait, for a moment when no library's function is running.
+// Makes a graph of the 1 to 8192 calls that were recorded, which keeps all that they use alive. It closes the
+// recorder, also if it fails. May wait, for a moment when no library's function is running.
 //
 // Each function's host code runs here, and not at a launch, unless it takes a scalar. One that waits for the GPU or
 // allocates gives UNSUPPORTED.

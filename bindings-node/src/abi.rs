@@ -678,6 +678,12 @@ unsafe extern "C" {
         out_to: *mut u64,
         out_from: *mut u64,
     ) -> cuhold_status;
+    pub fn cuhold_pitched_overlaps(
+        pitched: *const cuhold_pitched,
+        to_offset: u64,
+        from_offset: u64,
+        out: *mut u32,
+    ) -> cuhold_status;
     pub fn cuhold_upload_pitched(
         stream: cuhold_stream,
         to: cuhold_buffer,

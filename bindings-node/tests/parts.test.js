@@ -109,6 +109,7 @@ test('a pitched copy is checked at its call, and keeps its place in the order', 
 
   const release = await block(opened);
   flood(opened);
+  assert.throws(() => matrix.at(2).copyFrom(matrix, { pitched }), invalid(/overlap/));
   const values = Int32Array.of(10, 20, 30);
   matrix.write(values, { pitched: { ...column, toPitch: 12 } });
   values.fill(0);

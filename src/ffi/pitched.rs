@@ -55,6 +55,23 @@ pub unsafe extern "C" fn cuhold_pitched_extents(
     })
 }
 
+/// Gives 1 if a copy of the rows between these offsets in one buffer would write a byte that it also reads, which
+/// cuhold_copy_pitched refuses; and otherwise 0. Never waits.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuhold_pitched_overlaps(
+    pitched: *const cuhold_pitched,
+    to_offset: u64,
+    from_offset: u64,
+    out: *mut u32,
+) -> cuhold_status {
+    boundary("cuhold_pitched_overlaps", || {
+        // SAFETY: NULL or valid, as the header requires.
+        let (rows, out) = unsafe { (read_rows(pitched)?, output(out, "out")?) };
+        *out = rows.overlaps(to_offset, from_offset).into();
+        Ok(())
+    })
+}
+
 /// cuhold_upload, of rows.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuhold_upload_pitched(

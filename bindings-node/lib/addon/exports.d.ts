@@ -296,6 +296,7 @@ export function openDevice(queue: number, callId: number, instance: Id, ordinal:
 export function parameterName(owner: Id, kernelInPool: string | undefined | null, index: number): string
 export function pinnedMemory(pinned: Id, bytes: number, isFinalizedEarly: boolean): ArrayBuffer | null
 export function pitchedExtents(pitched: Pitched): Extents
+export function pitchedOverlaps(pitched: Pitched, toOffset: number, fromOffset: number): boolean
 export function pollDevice(device: Id): boolean
 export function pollEvent(event: Id): boolean
 export function pollResult(result: Id): Outcome | null

@@ -159,6 +159,9 @@ class DeviceBuffer extends MaybeDurable {
     if (rows === undefined && from === to && Math.abs(offset - fromOffset) < bytes) {
       throw invalid(`the ${bytes} bytes at offsets ${fromOffset} and ${offset} overlap; copy through another buffer`);
     }
+    if (rows !== undefined && from === to && native.pitchedOverlaps(rows.shape, offset, fromOffset)) {
+      throw invalid(`the rows at offsets ${fromOffset} and ${offset} overlap; copy through another buffer`);
+    }
     const work = workOn(stream, [to, from], range);
     if (rows === undefined) submit(work, () => native.copy(work.stream.id, to.id, offset, from.id, fromOffset, bytes));
     else submit(work, () => native.copyPitched(work.stream.id, to.id, offset, from.id, fromOffset, rows.shape));

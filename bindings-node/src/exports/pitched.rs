@@ -49,6 +49,14 @@ pub fn pitched_extents(pitched: Pitched) -> Result<Extents> {
 }
 
 #[napi(catch_unwind)]
+pub fn pitched_overlaps(pitched: Pitched, to_offset: f64, from_offset: f64) -> Result<bool> {
+    let mut overlaps = 0;
+    // SAFETY: the rows and the output are locals.
+    check(unsafe { cuhold_pitched_overlaps(&pitched.into(), to_offset as u64, from_offset as u64, &mut overlaps) })?;
+    Ok(overlaps != 0)
+}
+
+#[napi(catch_unwind)]
 pub fn copy_pitched(stream: Id, to: Id, to_offset: f64, from: Id, from_offset: f64, pitched: Pitched) -> Result<bool> {
     let stream = cuhold_stream { id: stream.0 };
     let (to, from) = (cuhold_buffer { id: to.0 }, cuhold_buffer { id: from.0 });

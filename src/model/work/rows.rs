@@ -102,9 +102,20 @@ impl Rows {
 
     /// Whether a copy between these addresses would write a byte that it also reads.
     pub fn overlaps(self, to: u64, from: u64) -> bool {
-        if to >= from + self.extent(self.from) || from >= to + self.extent(self.to) {
+        let distance = to.abs_diff(from);
+        if distance >= self.extent(if to < from { self.to } else { self.from }) {
             return false;
         }
+        if self.to == self.from {
+            // Only the nearest layers, and the nearest rows in those, can meet.
+            let nearest = |distance: u64, pitch: u64, count: u64| {
+                let steps = [distance / pitch, distance / pitch + 1].into_iter().filter(move |&steps| steps < count);
+                steps.map(move |steps| distance.abs_diff(steps * pitch))
+            };
+            let in_layer = nearest(distance, self.to.layer, self.depth);
+            return in_layer.flat_map(|it| nearest(it, self.to.row, self.height)).any(|it| it < self.width);
+        }
+        let (to, from) = (to.saturating_sub(from), from.saturating_sub(to));
         let mut read = self.ranges(self.from).map(|range| from + range.start..from + range.end).peekable();
         self.ranges(self.to).any(|written| {
             while read.next_if(|range| range.end <= to + written.start).is_some() {}
@@ -165,11 +176,13 @@ mod tests {
 
     #[test]
     fn rows_overlap_only_if_they_share_a_byte() {
-        let rows = Rows::new([2, 3, 2], (5, 4), (7, 0)).unwrap();
-        for to in 0..100 {
-            let shares =
-                offsets(rows, rows.to).iter().any(|at| offsets(rows, rows.from).contains(&(to + at).wrapping_sub(50)));
-            assert_eq!(rows.overlaps(to, 50), shares, "at {to}");
+        for (to, from) in [((5, 4), (7, 0)), ((5, 0), (5, 0)), ((7, 7), (7, 7)), ((2, 7), (2, 7)), ((0, 0), (0, 0))] {
+            let rows = Rows::new([2, 3, 2], to, from).unwrap();
+            let (written, read) = (offsets(rows, rows.to), offsets(rows, rows.from));
+            for to in 0..200 {
+                let shares = written.iter().any(|at| read.contains(&(to + at).wrapping_sub(100)));
+                assert_eq!(rows.overlaps(to, 100), shares, "{rows:?} at {to}");
+            }
         }
     }
 }
