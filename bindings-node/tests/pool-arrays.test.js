@@ -102,10 +102,10 @@ test("to a device, a pool's pinned array is ordinary memory", async (t) => {
 
 test('a large input is copied in slices after the call, and its run can end meanwhile', async (t) => {
   const { pool, sample, echo } = await setUp(t);
-  const [from, to] = [new Int32Array(HUGE), new Int32Array(HUGE)];
+  const [from, to] = [new Int32Array(2 * HUGE), new Int32Array(2 * HUGE)];
   // On this clock a slice has time for one piece, however fast the machine is.
   let now = performance.now();
-  t.mock.method(clock, 'now', () => (now += 0.9));
+  t.mock.method(clock, 'now', () => (now += 1.5));
   const start = async (options) => {
     const run = sample(counting(from, 9), to, options);
     await new Promise(setImmediate);

@@ -113,7 +113,7 @@ test('outputs that are copied in pieces are whole and in order', async (t) => {
 test('a large output lets the loop turn, and its run can end meanwhile', async (t) => {
   const { cuda, pool, echo } = await setUp(t);
   const job = pool.createJob([{ kernel: 'add', ...ONE, args: [output(0), 5, 1] }]);
-  const out = new Int32Array(2 << 20);
+  const out = new Int32Array(5 << 20);
   // On this clock a slice has time for one piece, however fast the machine is.
   let now = performance.now();
   t.mock.method(clock, 'now', () => (now += 1.5));

@@ -15,8 +15,8 @@ const { CuholdError } = require('../base/errors');
 
 /** Outputs of up to this size in all are copied without a look at the clock. */
 const SMALL_BYTES = 16 << 10;
-/** The least that the library's copier threads share. */
-const PIECE_BYTES = 1 << 20;
+/** As a stream's. The library's copier threads share a smaller piece less well. */
+const PIECE_BYTES = 4 << 20;
 
 /** @param {unknown} given */
 function checkInput(given) {
