@@ -8,7 +8,8 @@ use crate::driver::code;
 use crate::driver::sys::CUgraphNodeType::CU_GRAPH_NODE_TYPE_MEMCPY;
 use crate::driver::sys::CUmemorytype::{CU_MEMORYTYPE_HOST, CU_MEMORYTYPE_UNIFIED};
 use crate::driver::sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-use crate::driver::sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
+use crate::driver::sys::CUstream_flags::CU_STREAM_DEFAULT;
+use crate::driver::sys::CUstreamCaptureMode::{CU_STREAM_CAPTURE_MODE_RELAXED, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL};
 use crate::driver::sys::CUstreamCaptureStatus::{CU_STREAM_CAPTURE_STATUS_ACTIVE, CU_STREAM_CAPTURE_STATUS_NONE};
 use crate::driver::sys::{CUgraph, CUgraphNode, CUstream};
 use crate::engine::call::call;
@@ -32,6 +33,23 @@ struct Capture<'a> {
 
 fn refusal(function: &Function, why: &str) -> Error {
     error!(Unsupported, "{} cannot be recorded, as {why}", function.title())
+}
+
+/// Work on the default stream would run once, and be no part of the graph. The driver refuses it while a blocking stream
+/// captures, and breaks that capture. So this has one capture nothing during `code`, and says whether it broke.
+fn watching_default_stream<T>(context: &Context, code: impl FnOnce() -> T) -> Result<(T, bool)> {
+    let (driver, mut stream, mut graph) = (context.driver(), null_mut(), null_mut());
+    // SAFETY: the outputs are writable, and the stream and the graph are used only while their context is alive.
+    unsafe {
+        call!(driver, cuStreamCreate(&mut stream, CU_STREAM_DEFAULT as u32)).check()?;
+        let begun = call!(driver, cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_RELAXED)).check();
+        let result = begun.map(|()| code());
+        context.verify()?;
+        let is_whole = result.is_ok() && call!(driver, cuStreamEndCapture(stream, &mut graph)).check().is_ok();
+        let destroyed = if is_whole { call!(driver, cuGraphDestroy(graph)).check() } else { Ok(()) };
+        destroyed.and(call!(driver, cuStreamDestroy_v2(stream)).check())?;
+        Ok((result?, !is_whole))
+    }
 }
 
 impl Stream {
@@ -91,15 +109,22 @@ impl Capture<'_> {
         // The driver is to refuse what a graph would not repeat, such as a cudaMalloc and its cudaFree.
         let mut mode = CU_STREAM_CAPTURE_MODE_THREAD_LOCAL;
         // SAFETY: the caller's contract, and the mode is writable.
-        let outcome = unsafe {
+        let (outcome, used_default_stream) = unsafe {
             let mut exchange = || call!(self.stream.driver, cuThreadExchangeStreamCaptureMode(&mut mode)).check();
             exchange()?;
-            let outcome = self.libraries.call(self.context, self.stream, &function, call);
+            let call = || self.libraries.call(self.context, self.stream, &function, call);
+            // One whose export allows it is trusted, so that a pool's captures never disturb the host's own CUDA code.
+            let is_trusted = function.may_be_captured();
+            let watched = if is_trusted { Ok((call(), false)) } else { watching_default_stream(self.context, call) };
             exchange().and(self.context.verify())?;
-            outcome
+            watched?
         };
         match (self.read_tail()?, outcome) {
             (_, Err(why @ Error { status: Status::DeviceLost | Status::Exiting, .. })) => Err(why),
+            (Some(_), _) if used_default_stream => Err(refusal(
+                &function,
+                "CUDA's default stream was used during it, as cudaMemcpy and cudaMemset do; use their Async forms",
+            )),
             (Some(_), Err(why)) => Err(function.blame(why)),
             (Some(tail), Ok(_)) if tail == self.tail && !function.may_be_captured() => {
                 Err(refusal(&function, "it gave its stream no work, and a graph repeats nothing else"))

@@ -97,7 +97,9 @@ TEST(a_function_that_a_graph_would_not_repeat_is_named_and_nothing_is_left_behin
   const char *const ways[][2] = {{"wait", "waits"},
                                  {"wait unchecked", "waits"},
                                  {"allocate", "allocates"},
-                                 {"other stream", "no work"},
+                                 {"idle", "no work"},
+                                 {"default stream", "default stream"},
+                                 {"default stream unchecked", "default stream"},
                                  {"stack", "pinned"}};
   for (size_t i = 0; i <= COUNT(ways); i++) {
     const cuhold_buffer kept = new_buffer(b.gpu.device, KiB);
