@@ -10,8 +10,10 @@ TEST(one_keeps_its_label_and_drops_its_work, ANY) {
     get_stuck(&gpu);
     spring(trap);
     const cuhold_health health = health_of(gpu.device);
-    EQUAL(health.suspects[0].stream, gpu.stream.id);
-    SAME_TEXT(health.suspects[0].label, "requests");
+    // The kernel that sprang the trap may not be known to have ended, and may have started first.
+    const cuhold_suspect *suspect = &health.suspects[strcmp(health.suspects[0].kernel, "set_flag") == 0];
+    EQUAL(suspect->stream, gpu.stream.id);
+    SAME_TEXT(suspect->label, "requests");
     restart(&gpu);
     IS_STALE(ordinary), IS_STALE(trap.ended);
     EQUAL(health_of(gpu.device).unfinished_commands, 0);
