@@ -23,6 +23,7 @@ pub mod lock;
 pub mod machine;
 pub mod memory;
 pub mod paging;
+pub mod patience;
 pub mod peer;
 pub mod per_process;
 pub mod places;

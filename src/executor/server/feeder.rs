@@ -10,6 +10,7 @@ use super::shared::Shared;
 use crate::engine::{Busy, Pause};
 use crate::model::error::Result;
 use crate::os::clock::Time;
+use crate::os::patience::Patience;
 use crate::os::thread;
 
 /// So many streams are still looked at after their work has ended, until the feeder sleeps. More will likely come.
@@ -34,6 +35,7 @@ pub fn run(shared: &Arc<Shared>, lane: usize) -> Result<()> {
     let mut last_change = Time::now();
     let mut counted_in_bulk = 0;
     let mut was_sharing_bus = false;
+    let (mut patience, mut is_waiting) = (Patience::default(), false);
     context.bind()?;
     loop {
         let epoch = bell.epoch();
@@ -79,7 +81,11 @@ pub fn run(shared: &Arc<Shared>, lane: usize) -> Result<()> {
         }
 
         if changed {
-            last_change = Time::now();
+            let now = Time::now();
+            if std::mem::take(&mut is_waiting) {
+                patience.note(Duration::from_nanos(now.0 - last_change.0));
+            }
+            last_change = now;
             continue;
         }
         let in_bulk = active.values().filter(|stream| stream.is_in_bulk()).count() as u64;
@@ -90,9 +96,11 @@ pub fn run(shared: &Arc<Shared>, lane: usize) -> Result<()> {
         let shares_bus = in_bulk > 0
             && shared.bulk_streams.load(Relaxed) > 1
             && active.values().all(|stream| stream.is_in_bulk() || !stream.has_work());
+        is_waiting = has_work;
+        let spin_time = if has_work { patience.spin_time() } else { thread::spin_time() };
         match last_change.elapsed() {
             still if shares_bus => bell.sleep(epoch, Time::after((still / NAP_FRACTION).clamp(BULK_NAP, LONGEST_NAP))),
-            still if still < thread::spin_time() && !was_sharing_bus => thread::relax(still),
+            still if still < spin_time && !was_sharing_bus => thread::relax(still),
             _ if !has_work => {
                 active.clear();
                 bell.sleep(epoch, Time::NEVER);

@@ -13,6 +13,7 @@ use super::workspace::{Finished, Workspace};
 use super::workspaces::Workspaces;
 use crate::model::error::{Result, Status, error, lost};
 use crate::os::clock::Time;
+use crate::os::patience::Patience;
 use crate::os::thread;
 use crate::pool::data::run::Run;
 use crate::pool::schedule::assets::Wanted;
@@ -84,9 +85,13 @@ impl<'a> Runner<'a> {
         let mut last_change = Time::now();
         let mut last_look = last_change;
         let mut next_look = Time::NEVER;
+        let mut patience = Patience::default();
         loop {
             let epoch = progress.bell().epoch();
             let mut changed = self.collect()?;
+            if changed {
+                patience.note(last_change.elapsed());
+            }
             progress.check()?;
             let is_woken = member.take_wake_up();
             if self.workspaces.pins.collect() {
@@ -105,10 +110,11 @@ impl<'a> Runner<'a> {
             if (changed || is_woken) && next_look == Time::NEVER {
                 next_look = Time::after(LOOK_EVERY);
             }
+            let spin_time = if self.workspaces.is_idle() { thread::spin_time() } else { patience.spin_time() };
             if changed {
                 last_change = now;
             // Large runs take so long that polling would cost a core, and gain little.
-            } else if last_change.elapsed() < thread::spin_time() && !self.workspaces.has_only_large_runs() {
+            } else if last_change.elapsed() < spin_time && !self.workspaces.has_only_large_runs() {
                 thread::relax(last_change.elapsed());
             } else {
                 member.sleep(progress.bell(), epoch, next_look, || self.workspaces.iter().any(Workspace::arm));
