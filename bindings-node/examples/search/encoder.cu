@@ -1,4 +1,4 @@
-// What a BERT encoder needs besides matrix products. WIDTH, the length of a token's vector, is defined by encoder.js.
+// The kernels of a BERT encoder. encoder.js defines WIDTH, the length of a token's vector, and INNER, a multiple of it.
 //
 // A batch is a matrix with a row for each token. Its texts follow one another, with no padding between them.
 
@@ -10,6 +10,9 @@ struct Token {
 };
 
 const unsigned ALL_LANES = 0xffffffff;
+
+__device__ void operator+=(float2 &a, float2 b) { a = {a.x + b.x, a.y + b.y}; }
+__device__ float2 operator*(float2 a, float by) { return {a.x * by, a.y * by}; }
 
 // Combines a value over each group of so many neighbouring lanes.
 __device__ float sum_over(int lanes, float value) {
@@ -28,11 +31,8 @@ struct Row {
   float2 pairs[PAIRS] = {};
 
   __device__ Row &add(const half *matrix, int row) {
-    for (int i = 0; i < PAIRS; i++) {
-      const float2 pair = __half22float2(((const half2 *)(matrix + row * WIDTH))[32 * i + threadIdx.x]);
-      pairs[i].x += pair.x;
-      pairs[i].y += pair.y;
-    }
+    const half2 *from = (const half2 *)(matrix + row * WIDTH);
+    for (int i = 0; i < PAIRS; i++) pairs[i] += __half22float2(from[32 * i + threadIdx.x]);
     return *this;
   }
 
@@ -133,7 +133,7 @@ extern "C" __global__ void attend(const Token *tokens, int rows, const half *qkv
       const float fade = exp2f(highest[j] - high);
       highest[j] = high;
       total[j] *= fade;
-      for (float2 &pair : result[j]) pair = {pair.x * fade, pair.y * fade};
+      for (float2 &pair : result[j]) pair = pair * fade;
       for (int k = 0; k < 4; k++) {
         const float2 weight = {exp2f(scores[j][k].x - high), exp2f(scores[j][k].y - high)};
         total[j] += weight.x + weight.y;
@@ -156,16 +156,57 @@ extern "C" __global__ void attend(const Token *tokens, int rows, const half *qkv
   }
 }
 
-// A text's embedding is the mean of its rows, scaled to length 1. A block takes a text, and a thread a column.
-extern "C" __global__ void pool(const int *starts, const half *x, float *embeddings) {
-  __shared__ float squares[WIDTH / 32];
-  float sum = 0;
-#pragma unroll 16
-  for (int row = starts[blockIdx.x]; row < starts[blockIdx.x + 1]; row++) sum += (float)x[row * WIDTH + threadIdx.x];
-  const float of_warp = sum_over(32, sum * sum);
-  if (threadIdx.x % 32 == 0) squares[threadIdx.x / 32] = of_warp;
+// A linear layer for a few rows, where it is quicker than cuBLAS. `weight` has a row of K numbers for each column of
+// `out`. A block makes 16 rows of 8 columns, and its warps share each sum.
+template <int K, bool HAS_GELU> __device__ void linear(const half *x, const half *weight, const half *bias, half *out) {
+  __shared__ float2 parts[WIDTH / 32][2][32];
+  const int row = 16 * blockIdx.y + threadIdx.x / 4, left = 8 * blockIdx.x, c = threadIdx.x % 4;
+  float2 sum = __half22float2(*(const half2 *)&bias[left + 2 * c]), upper = {}, lower = {};
+#pragma unroll
+  for (int from = 0; from < K; from += WIDTH) {
+    const int at = from + 32 * threadIdx.y + 8 * c;
+    const Tiles a0 = *(const Tiles *)&x[row * K + at], a1 = *(const Tiles *)&x[(row + 8) * K + at];
+    const Tiles b = *(const Tiles *)&weight[(left + threadIdx.x / 4) * K + at];
+    for (int i = 0; i < 4; i++) multiply_add(upper, lower, a0.tile[i], a1.tile[i], b.tile[i]);
+  }
+  parts[threadIdx.y][0][threadIdx.x] = upper;
+  parts[threadIdx.y][1][threadIdx.x] = lower;
   __syncthreads();
-  float of_block = 1e-24f;
-  for (float part : squares) of_block += part;
-  embeddings[blockIdx.x * WIDTH + threadIdx.x] = sum * rsqrtf(of_block);
+
+  if (threadIdx.y >= 2) return;
+  for (const auto &part : parts) sum += part[threadIdx.y][threadIdx.x];
+  if (HAS_GELU) sum = {sum.x * normcdff(sum.x), sum.y * normcdff(sum.y)};
+  *(half2 *)&out[(row + 8 * threadIdx.y) * 8 * gridDim.x + left + 2 * c] = __float22half2_rn(sum);
+}
+
+extern "C" __global__ void project(const half *x, const half *weight, const half *bias, half *out) {
+  linear<WIDTH, false>(x, weight, bias, out);
+}
+
+extern "C" __global__ void expand(const half *x, const half *weight, const half *bias, half *out) {
+  linear<WIDTH, true>(x, weight, bias, out);
+}
+
+extern "C" __global__ void contract(const half *x, const half *weight, const half *bias, half *out) {
+  linear<INNER, false>(x, weight, bias, out);
+}
+
+// A text's embedding is the mean of its rows, scaled to length 1. A block of 16 warps takes a text.
+extern "C" __global__ void pool(const int *starts, const half *x, float *embeddings) {
+  __shared__ float2 parts[16][Row::PAIRS][32];
+  Row sum;
+#pragma unroll 4
+  for (int row = starts[blockIdx.x] + threadIdx.y; row < starts[blockIdx.x + 1]; row += 16) sum.add(x, row);
+  for (int i = 0; i < Row::PAIRS; i++) parts[threadIdx.y][i][threadIdx.x] = sum.pairs[i];
+  __syncthreads();
+
+  if (threadIdx.y > 0) return;
+  float squares = 1e-24f;
+  for (int i = 0; i < Row::PAIRS; i++) {
+    for (int warp = 1; warp < 16; warp++) sum.pairs[i] += parts[warp][i][threadIdx.x];
+    squares += sum.pairs[i].x * sum.pairs[i].x + sum.pairs[i].y * sum.pairs[i].y;
+  }
+  const float scale = rsqrtf(sum_over(32, squares));
+  float2 *embedding = (float2 *)(embeddings + blockIdx.x * WIDTH);
+  for (int i = 0; i < Row::PAIRS; i++) embedding[32 * i + threadIdx.x] = sum.pairs[i] * scale;
 }

@@ -6,13 +6,15 @@ const path = require('node:path');
 const { input, output, scalar, scratch } = require('../../..');
 const { prepare, step } = require('../../blas');
 
-/** @import { FunctionStep, Placeholder, Pool } from '../../..' */
+/** @import { FunctionStep, Placeholder, Pool, Step } from '../../..' */
 /** @import { Model } from './model.js' */
+/** @typedef {Step | FunctionStep} AnyStep */
 
 const MAX_TEXTS = 64;
-const LEAST_ROWS = 16;
-/** Larger batches are rare, and a standby that prepared for them too would be ready later. */
-const MOST_PREPARED_ROWS = 1024;
+/** Up to this many tokens, a kernel of our own multiplies more quickly than cuBLAS. */
+const FEW_ROWS = 64;
+/** A standby loads cuBLAS's kernels for these batches. Larger ones are rare, and would make it ready later. */
+const PREPARED_ROWS = [256, 512, 1024];
 
 /**
  * A job is replayed as a CUDA graph, which is quickest if its sizes recur. So sizes are rounded up to a power of two.
@@ -71,27 +73,32 @@ async function uploadWeights(pool, { config, tensor }) {
  * @param {Pool} pool
  * @param {Model['config']} config
  * @param {Awaited<ReturnType<typeof uploadWeights>>} weights
+ * @param {boolean} isForFew
  */
-function createJob(pool, config, { embeddings, layers }) {
+function createJob(pool, config, { embeddings, layers }, isForFew) {
   const { hidden_size: width, intermediate_size: inner, num_attention_heads: heads, layer_norm_eps: epsilon } = config;
   const [rows, texts] = [scalar(0), scalar(1)];
   const [tokens, starts, x, narrow, wide] = [input(0), input(1), scratch(0), scratch(1), scratch(2)];
   const warpForRow = { grid: `ceil(${rows} / 4)`, block: [32, 4] };
-  /** @type {(layer: (typeof layers)[0]['up'], from: Placeholder, to: Placeholder) => FunctionStep} */
-  const linear = ({ weight, product }, from, to) => step({ ...product, m: rows }, from, weight, to);
+  /** @type {(kernel: string, layer: (typeof layers)[0]['up'], from: Placeholder, to: Placeholder) => AnyStep} */
+  const linear = (kernel, { weight, product }, from, to) => {
+    if (!isForFew) return step({ ...product, m: rows }, from, weight, to);
+    const grid = [product.n / 8, `ceil(${rows} / 16)`];
+    return { kernel, grid, block: [32, width / 32], args: [from, weight, product.bias, to] };
+  };
 
   const steps = [
     { kernel: 'embed', ...warpForRow, args: [tokens, ...embeddings, epsilon, x] },
     ...layers.flatMap((layer) => [
-      linear(layer.qkv, x, wide),
+      linear('project', layer.qkv, x, wide),
       { kernel: 'attend', grid: [`ceil(${rows} / 64)`, heads], block: [32, 4], args: [tokens, rows, wide, narrow] },
-      linear(layer.mix, narrow, wide),
+      linear('project', layer.mix, narrow, wide),
       { kernel: 'add_and_normalise', ...warpForRow, args: [x, wide, layer.mixNorm, epsilon] },
-      linear(layer.up, x, wide),
-      linear(layer.down, wide, narrow),
+      linear('expand', layer.up, x, wide),
+      linear('contract', layer.down, wide, narrow),
       { kernel: 'add_and_normalise', ...warpForRow, args: [x, narrow, layer.downNorm, epsilon] },
     ]),
-    { kernel: 'pool', grid: `${texts}`, block: width, args: [starts, x, output(0)] },
+    { kernel: 'pool', grid: `${texts}`, block: [32, 16], args: [starts, x, output(0)] },
   ];
   const columns = [width, width, Math.max(3 * width, inner)];
   return pool.createJob(steps, { scratch: columns.map((count) => `2 * ${rows} * ${count}`) });
@@ -123,16 +130,17 @@ function pack(batch, tokens, starts) {
  * @param {Model} model
  */
 async function createEncoder(pool, model) {
-  const { hidden_size: width, max_position_embeddings: maxTokens } = model.config;
+  const { hidden_size: width, intermediate_size: inner, max_position_embeddings: maxTokens } = model.config;
   const name = path.join(__dirname, 'encoder.cu');
-  await pool.compile(await readFile(name), { name, options: [`-DWIDTH=${width}`, '--use_fast_math'] });
+  const options = [`-DWIDTH=${width}`, `-DINNER=${inner}`, '--use_fast_math'];
+  await pool.compile(await readFile(name), { name, options });
   const weights = await uploadWeights(pool, model);
-  const job = createJob(pool, model.config, weights);
+  const [forFew, forMany] = [true, false].map((isForFew) => createJob(pool, model.config, weights, isForFew));
 
   // While these objects live, each standby loads cuBLAS's kernels ahead of time.
   const { qkv, mix, up, down } = weights.layers[0];
   const prepared = [];
-  for (let m = LEAST_ROWS; m <= MOST_PREPARED_ROWS; m *= 2) {
+  for (const m of PREPARED_ROWS) {
     for (const { product } of [qkv, mix, up, down]) prepared.push(await prepare(pool, { ...product, m }));
   }
 
@@ -141,8 +149,9 @@ async function createEncoder(pool, model) {
 
   /** @param {ArrayLike<number>[]} batch The token ids of up to MAX_TEXTS texts. They are trusted. */
   async function encode(batch) {
-    const rows = roundUp(Math.max(LEAST_ROWS, batch.reduce((sum, ids) => sum + ids.length, 0)));
-    const texts = roundUp(batch.length);
+    const count = batch.reduce((sum, ids) => sum + ids.length, 0);
+    const [job, leastRows] = count <= FEW_ROWS ? [forFew, 16] : [forMany, PREPARED_ROWS[0]];
+    const [rows, texts] = [roundUp(Math.max(count, leastRows)), roundUp(batch.length)];
     const inputs = pack(batch, tokens.subarray(0, 3 * rows), starts.subarray(0, texts + 1));
     const [all] = await job.run({ inputs, outputs: [new Float32Array(texts * width)], scalars: [rows, texts] });
     return batch.map((_, text) => all.subarray(text * width, (text + 1) * width));

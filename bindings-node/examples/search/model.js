@@ -100,10 +100,11 @@ async function loadModel(model) {
     'a BERT with GELU': config.model_type === 'bert' && config.hidden_act === 'gelu' && config.num_hidden_layers > 0,
     'absolute positions': (config.position_embedding_type ?? 'absolute') === 'absolute',
     'heads of 32 columns': config.hidden_size === 32 * config.num_attention_heads,
-    'an even number of heads, up to 32': config.num_attention_heads % 2 === 0 && config.num_attention_heads <= 32,
+    'an even number of heads, up to 24': config.num_attention_heads % 2 === 0 && config.num_attention_heads <= 24,
+    'an inner size that is a multiple of its width': config.intermediate_size % config.hidden_size === 0,
     'mean pooling': ['mean', 'pooling_mode_mean_tokens'].includes(`${modes}`),
     'no module after pooling but Normalize': modules.slice(2).every(({ type }) => type.endsWith('.Normalize')),
-    'a limit on tokens, within its positions': maxTokens >= 2 && maxTokens <= config.max_position_embeddings,
+    'a limit on tokens, within its positions': maxTokens >= 4 && maxTokens <= config.max_position_embeddings,
     'a tokenizer that sees to case itself': !settings.do_lower_case,
     'an embedding for each token': [...tokenizer.get_vocab(true).values()].every((id) => id < config.vocab_size),
   };

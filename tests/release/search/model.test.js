@@ -71,6 +71,7 @@ test('a model that the kernels would get wrong is refused', async () => {
     ['config.json', { position_embedding_type: 'relative_key' }, /absolute positions/],
     ['config.json', { num_attention_heads: 4 }, /heads of 32 columns/],
     ['config.json', { num_attention_heads: 3, hidden_size: 96 }, /an even number of heads/],
+    ['config.json', { intermediate_size: 96 }, /a multiple of its width/],
     ['config.json', { vocab_size: TINY.words - 1 }, /an embedding for each token/],
     ['1_Pooling/config.json', { pooling_mode_cls_token: true }, /mean pooling/],
     ['1_Pooling/config.json', () => '{"pooling_mode": "cls"}', /mean pooling/],

@@ -50,6 +50,8 @@ async function assertFinds(documents, query, k) {
 test('a text has the same embedding alone, and among texts that are empty, long or cut short', async () => {
   await assertEmbeds([sample(3)]);
   await assertEmbeds([sample(14)]);
+  await assertEmbeds([sample(0), sample(60), sample(9)]);
+  // These have enough tokens for cuhold/blas.
   await assertEmbeds([sample(0), sample(3), sample(38), sample(1), sample(60), sample(17)]);
   await assertEmbeds([]);
 });

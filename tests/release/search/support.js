@@ -8,7 +8,7 @@ const path = require('node:path');
 const { writeModel } = require('../../../benches/bert.js');
 
 const EXAMPLE = path.join(__dirname, '../../../bindings-node/examples/search');
-const TINY = { width: 64, inner: 96, layers: 2, words: 50, maxTokens: 40 };
+const TINY = { width: 64, inner: 128, layers: 2, words: 50, maxTokens: 40 };
 /** The simulated driver is slow, and more so on a busy machine. */
 const PATIENCE = { hangTimeoutMs: 800_000, callTimeoutMs: 800_000 };
 
