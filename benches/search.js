@@ -34,11 +34,11 @@ const SEARCH = {
   server: {
     title: 'The search server under load',
     ways: ['search:faults', 'search'],
-    async measure(field, { bert, load, loadSeconds, reloadRounds }) {
+    async measure(field, { bert, load, loadSeconds, loadRounds }) {
       writeModel(path.join(field.folder, 'bert'), bert);
       fs.writeFileSync(path.join(field.folder, 'load.json'), JSON.stringify(load));
-      await field.run('search', 'open-server');
-      const at = await field.interleave(this.ways, 'server', loadSeconds, reloadRounds, 0);
+      await field.run('search', 'open-server', loadSeconds); // This warms it up too.
+      const at = await field.interleave(this.ways, 'server', loadSeconds, loadRounds, 0);
       const [rates, failures, pauses] = [at('a second'), at('requests', 1), at('ms', 2)];
       rates['search:faults'].relativeTo(rates.search, { atLeast: 0.9 });
       for (const figure of Object.values(failures)) {

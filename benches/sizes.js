@@ -33,7 +33,8 @@ const SIZES = {
     batches: [[1, 16], [8, 64], [32, 128]],
     encodings: 100,
     load: { documents: 10_000, threads: 4, clientsInThread: 16 },
-    loadSeconds: 5,
+    loadSeconds: 4,
+    loadRounds: 4,
     httpMs: 1000,
   },
   simulated: {
@@ -68,6 +69,7 @@ const SIZES = {
     encodings: 2,
     load: { documents: 4, threads: 1, clientsInThread: 2 },
     loadSeconds: 1,
+    loadRounds: 2,
     httpMs: 20,
   },
 };

@@ -46,12 +46,18 @@ let encode;
 // Each call has new ids. The last has one text whose embedding is known.
 const encoder = prepared(async (index) => {
   const task = readJson(`encoder-${index}.json`);
-  const randomText = () => task.ids.map(() => Math.floor(Math.random() * task.words));
+  // Like PyTorch's, the ids are in one array that is made beforehand, so the collector has none of them to move.
+  const { length } = task.ids;
+  const ids = new Int32Array(task.calls * task.texts * length);
+  const batches = Array.from({ length: task.calls }, (_, call) => {
+    const starts = Array.from({ length: task.texts }, (_, text) => (call * task.texts + text) * length);
+    return starts.map((start) => ids.subarray(start, start + length));
+  });
   encode ??= await openEncoder();
   return async () => {
-    const batches = Array.from({ length: task.calls }, () => Array.from({ length: task.texts }, randomText));
+    for (let i = 0; i < ids.length; i++) ids[i] = Math.random() * task.words;
     const known = randomInt(task.texts);
-    batches[task.calls - 1][known] = task.ids;
+    batches[task.calls - 1][known].set(task.ids);
     const seconds = [];
     let embeddings = await encode(batches[0]);
     for (const batch of batches) {
@@ -110,9 +116,9 @@ async function underLoad(seconds, faults) {
 
 serve(`Node.js ${process.versions.node}`, {
   encoder,
-  async 'open-server'() {
+  async 'open-server'(seconds) {
     opened = await openServer();
-    return underLoad(1, 0);
+    return underLoad(seconds, 0);
   },
   server: (seconds) => underLoad(seconds, 0),
   'server-faults': (seconds) => underLoad(seconds, seconds),
