@@ -3,6 +3,8 @@
 //! Nothing here calls the driver from `Drop`. Driver handles are kept as numbers, so that they can cross threads.
 
 mod call;
+#[cfg(not(loom))]
+mod capture;
 mod context;
 mod convention;
 mod device;

@@ -10,8 +10,7 @@ use super::launch::Launcher;
 use crate::diagnostics::log::log;
 use crate::driver::sys::CUstream;
 use crate::model::error::{Error, Result, Status, fail};
-use crate::model::work::command::{Command, Launch};
-use crate::model::work::replay::Replay;
+use crate::model::work::command::{Command, Launch, Replay};
 
 /// A stream keeps the graphs of this many sequences. A job has one for each size of batch.
 const KEPT: usize = 96;

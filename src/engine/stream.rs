@@ -1,7 +1,5 @@
 //! Issuing commands to a stream, and following its progress.
 
-#[cfg(not(loom))]
-mod capture;
 mod fill;
 mod graphs;
 mod pitched;
@@ -31,7 +29,7 @@ use crate::os::lock::{Lock, rank};
 
 /// A driver stream. One thread issues to it; others may make their streams wait for it.
 pub struct Stream {
-    driver: &'static Driver,
+    pub(super) driver: &'static Driver,
     handle: usize,
     launcher: Launcher,
     progress: Lock<Progress, { rank::CHECKPOINTS }>,
@@ -140,7 +138,7 @@ impl Stream {
 
     /// # Safety
     /// As for `issue`.
-    unsafe fn issue_untimed(&self, command: Command<'_>, stamps: &Stamps) -> Result<u64> {
+    pub(super) unsafe fn issue_untimed(&self, command: Command<'_>, stamps: &Stamps) -> Result<u64> {
         let driver = self.driver;
         let stream = self.handle as CUstream;
         // SAFETY: the caller's contract.

@@ -6,6 +6,7 @@
 pub mod abort;
 mod active;
 mod feeder;
+mod graph_launch;
 mod graphs;
 mod library;
 pub mod local;

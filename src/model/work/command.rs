@@ -3,13 +3,15 @@
 //! They are serialised. An address or driver handle here is a number that the executor gave out and that means
 //! something only to it; nothing points into the host's heap.
 
+mod replay;
+
 use std::ops::Range;
 
 use serde::ser::SerializeTuple;
 use serde::{Deserialize, Serialize};
 
+pub use self::replay::Replay;
 use super::pointers::Pointers;
-use super::replay::Replay;
 use super::rows::{Copying, Rows, Way};
 use super::{append, as_block};
 use crate::model::error::Status;

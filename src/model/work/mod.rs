@@ -3,7 +3,6 @@
 pub mod command;
 pub mod graph;
 pub mod pointers;
-pub mod replay;
 pub mod request;
 pub mod rows;
 

@@ -12,9 +12,8 @@ use crate::executor::server::pageable::Sliced;
 use crate::executor::server::shared::{Feed, Shared};
 use crate::executor::server::threads::is_fatal;
 use crate::model::error::{Result, fail};
-use crate::model::work::command::Command;
+use crate::model::work::command::{Command, Replay};
 use crate::model::work::graph::Step;
-use crate::model::work::replay::Replay;
 use crate::os::clock::Time;
 use crate::os::thread;
 

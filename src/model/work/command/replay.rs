@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::as_block;
-use super::command::Command;
+use super::Command;
+use crate::model::work::as_block;
 
 /// Commands of a job that the stream is likely to be given again, with few changes, and so worth making a graph of.
 /// They are whole runs, or the part of one that lies between functions that may not be captured.

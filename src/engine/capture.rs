@@ -3,7 +3,12 @@
 use std::mem::MaybeUninit;
 use std::ptr::{null, null_mut};
 
-use super::Stream;
+use super::call::call;
+use super::context::Context;
+use super::graph::Executable;
+use super::library::{Function, Libraries};
+use super::stamps::Stamps;
+use super::stream::Stream;
 use crate::driver::code;
 use crate::driver::sys::CUgraphNodeType::CU_GRAPH_NODE_TYPE_MEMCPY;
 use crate::driver::sys::CUmemorytype::{CU_MEMORYTYPE_HOST, CU_MEMORYTYPE_UNIFIED};
@@ -12,11 +17,6 @@ use crate::driver::sys::CUstream_flags::CU_STREAM_DEFAULT;
 use crate::driver::sys::CUstreamCaptureMode::{CU_STREAM_CAPTURE_MODE_RELAXED, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL};
 use crate::driver::sys::CUstreamCaptureStatus::{CU_STREAM_CAPTURE_STATUS_ACTIVE, CU_STREAM_CAPTURE_STATUS_NONE};
 use crate::driver::sys::{CUgraph, CUgraphNode, CUstream};
-use crate::engine::call::call;
-use crate::engine::context::Context;
-use crate::engine::graph::Executable;
-use crate::engine::library::{Function, Libraries};
-use crate::engine::stamps::Stamps;
 use crate::model::error::{Error, Result, Status, error};
 use crate::model::work::command::{Command, Invocation};
 
@@ -62,7 +62,7 @@ impl Stream {
         libraries: &Libraries,
         commands: impl Iterator<Item = Command<'a>>,
     ) -> Result<Executable> {
-        let (driver, stream) = (self.driver, self.handle as CUstream);
+        let (driver, stream) = (self.driver, self.raw() as CUstream);
         let mut capture = Capture { stream: self, context, libraries, tail: Vec::new(), functions: Vec::new() };
         let mut template = null_mut();
         // SAFETY: the caller's contract, and the output is writable.
@@ -144,7 +144,7 @@ impl Capture<'_> {
 
     /// `None` if the capture has been broken.
     fn read_tail(&self) -> Result<Option<Vec<CUgraphNode>>> {
-        let (driver, stream) = (self.stream.driver, self.stream.handle as CUstream);
+        let (driver, stream) = (self.stream.driver, self.stream.raw() as CUstream);
         let (mut status, mut nodes, mut count) = (CU_STREAM_CAPTURE_STATUS_NONE, null(), 0);
         // SAFETY: the outputs are writable or may be NULL, and there are `count` nodes until the capture next changes.
         unsafe {
