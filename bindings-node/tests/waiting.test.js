@@ -107,15 +107,16 @@ test('a wait polls for longer only while waits are brief', () =>
       require(process.env.LIB + '/base/slice').sliceLeftUs = () => 1;
       delete require.cache[require.resolve(process.env.LIB + '/addon/poll')];
       const { noteWakeUp, poll } = require(process.env.LIB + '/addon/poll');
-      const kindOfPoll = (sleptMs) => {
+      const isLong = (sleptMs) => {
         const start = now;
         poll(() => void (now += 0.01));
         const polled = now - start;
         now += sleptMs;
         noteWakeUp();
-        return polled > 0.4 ? 'long' : 'short';
+        return polled > 0.4;
       };
-      assert.deepEqual([1, 0.1, 0, 0.1, 1, 1].map(kindOfPoll), ['short', 'short', 'long', 'short', 'long', 'short']);
+      const sleptMs = [...Array(7).fill(0.1), 1, ...Array(20).fill(0.1)];
+      assert.deepEqual(sleptMs.flatMap((ms, index) => (isLong(ms) ? index : [])), [16, 25]);
     },
     { env: { LIB: require('node:path').join(__dirname, '../lib') } },
   ));

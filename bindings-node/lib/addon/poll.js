@@ -10,11 +10,13 @@ const { isAnyCompletionAwaited } = require('./completions');
 const POLL_MS = 0.05;
 /** Beyond this a wake-up adds under a tenth to a wait. */
 const LONG_POLL_MS = 10 * POLL_MS;
+/** A long poll needs so many brief waits first, as on a busy machine it may itself keep the work from ending. */
+const BRIEF_WAITS = 8;
 
 /** When the latest poll that found nothing began. */
 let missedSince = -Infinity;
-/** Whether the wait after that poll ended so soon that a long one would have found it. */
-let areWaitsBrief = false;
+/** How many waits in a row have slept, and ended so soon that a long poll would have done. */
+let briefWaits = 0;
 
 /**
  * Calls `attempt` at least once, and until it gives true or the time for polling is over.
@@ -24,18 +26,19 @@ function poll(attempt) {
   if (attempt()) return true;
   if (isAnyCompletionAwaited()) return false;
   const start = clockMs();
-  const end = start + (areWaitsBrief && sliceLeftUs() > 0 ? LONG_POLL_MS : POLL_MS);
+  const isLong = briefWaits >= BRIEF_WAITS && sliceLeftUs() > 0;
+  const end = start + (isLong ? LONG_POLL_MS : POLL_MS);
   while (clockMs() < end) {
     if (attempt()) return true;
   }
   missedSince = start;
-  areWaitsBrief = false;
+  if (isLong) briefWaits = 0;
   return false;
 }
 
 /** A watch has ended a wait. */
 function noteWakeUp() {
-  areWaitsBrief = clockMs() - missedSince < LONG_POLL_MS;
+  briefWaits = clockMs() - missedSince < LONG_POLL_MS ? briefWaits + 1 : 0;
 }
 
 /** For how many microseconds a call may poll inside the addon. */
