@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use super::job::MAX_INDEXES;
 use crate::model::argument::Role;
 use crate::model::error::{Result, fail};
 use crate::model::formula::{Formula, Variable};
@@ -10,7 +9,7 @@ use crate::model::kernel::Kernel;
 use crate::model::kernel::shape::Shape;
 use crate::pool::data::formulas::Formulas;
 pub use crate::pool::data::formulas::Subject;
-use crate::pool::data::job::Job;
+use crate::pool::data::job::{Job, MAX_INDEXES};
 
 pub(super) fn parse(given: &[(Subject, Cow<'_, str>)]) -> Result<Formulas> {
     let mut formulas = Formulas::new();

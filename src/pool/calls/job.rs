@@ -17,6 +17,7 @@ use crate::model::kernel::element::Element;
 use crate::model::kernel::parameter::Parameter;
 use crate::model::kernel::shape::Shape;
 use crate::pool::data::asset::Recipe;
+pub use crate::pool::data::job::MAX_INDEXES;
 use crate::pool::data::job::{Job, Placeholder, Step, in_step};
 use crate::pool::schedule::Schedule;
 use crate::pool::served::client::{OpenRemote, RemoteJob};
@@ -24,8 +25,6 @@ use crate::pool::state::OpenPool;
 use crate::runtime::ops::{extension, module};
 
 pub const MAX_STEPS: usize = 256;
-/// Of each role, and of scalars.
-pub const MAX_INDEXES: usize = 256;
 /// The parameters of all the steps, which go into a stream's queue as one command.
 const MAX_PARAMETER_BYTES: usize = 64 << 10;
 

@@ -13,6 +13,9 @@ use crate::model::kernel::element::Element;
 use crate::model::kernel::parameter::Access;
 use crate::model::kernel::shape::Shape;
 
+/// Of each role, and of scalars.
+pub const MAX_INDEXES: usize = 256;
+
 /// Aligned, to keep it off the cache line of its `Arc`'s count, which every run changes.
 #[repr(align(64))]
 pub struct Job {

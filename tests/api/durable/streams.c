@@ -10,8 +10,9 @@ TEST(one_keeps_its_label_and_drops_its_work, ANY) {
     get_stuck(&gpu);
     spring(trap);
     const cuhold_health health = health_of(gpu.device);
-    // The kernel that sprang the trap may not be known to have ended, and may have started first.
-    const cuhold_suspect *suspect = &health.suspects[strcmp(health.suspects[0].kernel, "set_flag") == 0];
+    // The work that set and sprang the trap may not be known to have ended, and may have started first.
+    const cuhold_suspect *suspect = health.suspects;
+    while (suspect->stream != gpu.stream.id && suspect + 1 < health.suspects + health.suspect_count) suspect++;
     EQUAL(suspect->stream, gpu.stream.id);
     SAME_TEXT(suspect->label, "requests");
     restart(&gpu);

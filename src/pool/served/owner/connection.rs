@@ -18,7 +18,7 @@ use crate::pool::data::checks::Checked;
 use crate::pool::data::job::Job;
 use crate::pool::data::run::{Loss, Run, Served};
 use crate::pool::data::ticket::Ticket;
-use crate::pool::served::protocol::area::{Answer, MESSAGE_BYTES, Order};
+use crate::pool::served::protocol::area::{Answer, MAX_REQUEST_BYTES, MESSAGE_BYTES, Order};
 use crate::pool::served::protocol::request::{self, Request};
 use crate::pool::state::OpenPool;
 
@@ -112,7 +112,7 @@ impl Connection {
             match slot {
                 _ if request_bytes == 0 => self.cancel(order.slot, pool),
                 Some(_) => return Err(Breach("it gave a slot two runs")),
-                None if request_bytes > request::MAX_BYTES => return Err(Breach("a request is too large")),
+                None if request_bytes > MAX_REQUEST_BYTES => return Err(Breach("a request is too large")),
                 None if !self.client.area.holds_block(order.block, request_bytes.max(MESSAGE_BYTES)) => {
                     return Err(Breach("a request lies outside its memory"));
                 }

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use serde::{Deserialize, Serialize};
 
-use super::{catalog, request};
+use super::catalog;
 use crate::model::allocation::reserve;
 use crate::model::error::{Result, error, fail};
 use crate::os::Descriptor;
@@ -20,6 +20,7 @@ use crate::os::streaming::prefetch;
 
 pub const MAX_RUNS: u32 = 4096;
 pub const MAX_BYTES: u64 = 1 << 36;
+pub const MAX_REQUEST_BYTES: u64 = 256 << 10;
 /// The least size of a block, and so the most that an error's message has.
 pub const MESSAGE_BYTES: u64 = 4096;
 /// A slot's unread orders can be the cancelling of its last run, a new run, and the cancelling of that.
@@ -57,7 +58,7 @@ impl Share {
         let answers = size_of::<Head>() as u64 + 16 * self.orders();
         let catalogs = answers + 8 * u64::from(self.runs);
         let blocks = (catalogs + 2 * catalog::MAX_BYTES).next_multiple_of(MESSAGE_BYTES);
-        [answers, catalogs, blocks, blocks + self.bytes + request::MAX_BYTES + MESSAGE_BYTES * u64::from(self.runs)]
+        [answers, catalogs, blocks, blocks + self.bytes + MAX_REQUEST_BYTES + MESSAGE_BYTES * u64::from(self.runs)]
     }
 }
 

@@ -4,13 +4,11 @@ use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 
-use super::area::MESSAGE_BYTES;
+use super::area::{MAX_REQUEST_BYTES, MESSAGE_BYTES};
 use super::scalars::{self, Part};
 use crate::model::argument::{Argument, Arguments, Role};
 use crate::model::error::{Result, fail};
 use crate::pool::data::layout::{ALIGNMENT, Layout, Sizes};
-
-pub const MAX_BYTES: u64 = 256 << 10;
 
 #[derive(Serialize, Deserialize)]
 pub struct Request<'a> {
@@ -34,8 +32,11 @@ impl<'a> Request<'a> {
         let scalars = scalars::flatten(scalars)?;
         let request = Request { job, stamp, sizes: sizes.map(Cow::Borrowed), grids: grids.into(), scalars };
         let bytes = postcard::to_extend(&request, Vec::with_capacity(ALIGNMENT as usize)).expect("a vector has room");
-        if bytes.len() as u64 > MAX_BYTES {
-            fail!(InvalidArgument, "the run's scalars take more than {MAX_BYTES} bytes; pass the data as an input");
+        if bytes.len() as u64 > MAX_REQUEST_BYTES {
+            fail!(
+                InvalidArgument,
+                "the run's scalars take more than {MAX_REQUEST_BYTES} bytes; pass the data as an input"
+            );
         }
         Ok(bytes)
     }
