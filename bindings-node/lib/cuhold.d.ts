@@ -9,6 +9,7 @@ import type {
   CopyOptions,
   DeviceProperties,
   FillOptions,
+  FormulaStep,
   FunctionStep,
   Health,
   InitOptions,
@@ -415,7 +416,7 @@ export interface Pool extends Handle {
    */
   setGlobal(name: string, data: Bytes, options?: WaitOptions): Promise<void>;
   /** Describes 1 to 256 steps. A run may be started twice, so they must change nothing but its own buffers. */
-  createJob(steps: readonly Step[] | readonly (Step | FunctionStep)[], formulas?: JobFormulas): Job;
+  createJob(steps: readonly Step[] | readonly (FormulaStep | FunctionStep)[], formulas?: JobFormulas): Job;
   /** Waits for the backlog to empty and for outputs being copied. A loop that awaits it never fills the backlog. */
   ready(options?: WaitOptions): Promise<void>;
   /** Gives back the GPU memory that it keeps for later runs, as it does by itself after a few idle seconds. */

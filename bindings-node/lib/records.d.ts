@@ -171,8 +171,12 @@ export interface JobFormulas {
   scratch?: readonly (Formula | number | null)[];
 }
 
-export interface Step extends Omit<Shape, 'grid'> {
+/** A step whose grid may follow from each run. */
+export interface FormulaStep extends Omit<Step, 'grid'> {
   grid: Formula | number | readonly (Formula | number)[];
+}
+
+export interface Step extends Shape {
   /** The name of a kernel that the pool has loaded. */
   kernel: string;
   args?: readonly StepArgument[];

@@ -99,6 +99,8 @@ export interface ConstantPart extends Placeholder {
 export interface Placeholder {
   readonly role: 'input' | 'output' | 'scratch' | 'scalar' | 'constant' | 'object';
   readonly index: number;
+  /** As a formula names it, such as 'scalar(0)'. */
+  toString(): string;
 }
 
 /** One that a graph takes, and so not a pool's constant or object. */

@@ -35,7 +35,7 @@ function readFormulas(given) {
 
 /**
  * Moves the formulas in a step's grid to `formulas`, and gives the grid that is left.
- * @param {api.Step['grid']} grid
+ * @param {api.FormulaStep['grid']} grid
  * @param {number} step
  * @param {Formula[]} formulas
  */

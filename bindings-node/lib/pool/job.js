@@ -129,7 +129,7 @@ function putScalar(value, index, pool) {
 /**
  * @param {Resource} pool
  * @param {PoolQueue} queue
- * @param {readonly (api.Step | api.FunctionStep)[]} steps
+ * @param {readonly (api.FormulaStep | api.FunctionStep)[]} steps
  * @param {api.JobFormulas} formulas
  */
 function createJob(pool, queue, steps, formulas) {
@@ -147,7 +147,7 @@ function createJob(pool, queue, steps, formulas) {
 
 /**
  * Gives the job's C handle, and adds each step's arguments to `args`.
- * @param {readonly (api.Step | api.FunctionStep)[]} steps
+ * @param {readonly (api.FormulaStep | api.FunctionStep)[]} steps
  * @param {Resource} pool
  * @param {unknown[][]} args
  * @param {Formula[]} formulas
@@ -157,7 +157,7 @@ function packJob(steps, pool, args, formulas) {
   try {
     const kernels = Array.from(checkArray(steps, 'the steps'), (step, index) => {
       try {
-        return putStep(/** @type {api.Step | api.FunctionStep} */ (step), pool, args, formulas);
+        return putStep(/** @type {api.FormulaStep | api.FunctionStep} */ (step), pool, args, formulas);
       } catch (error) {
         throw within(`in the step at index ${index}`, error);
       }
@@ -170,7 +170,7 @@ function packJob(steps, pool, args, formulas) {
 
 /**
  * Gives the name of the kernel or function, and adds the step's arguments to `all` and its grid's to `formulas`.
- * @param {api.Step | api.FunctionStep} step
+ * @param {api.FormulaStep | api.FunctionStep} step
  * @param {Resource} pool
  * @param {unknown[][]} all
  * @param {Formula[]} formulas

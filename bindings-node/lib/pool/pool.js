@@ -168,7 +168,7 @@ class Pool extends QueueHandle {
   }
 
   /**
-   * @param {readonly (api.Step | api.FunctionStep)[]} steps
+   * @param {readonly (api.FormulaStep | api.FunctionStep)[]} steps
    * @param {api.JobFormulas} formulas
    */
   createJob(steps, formulas = {}) {

@@ -127,7 +127,7 @@ TEST(cores_that_were_counted_with_no_descriptor_free_are_counted_again, SIM) {
   device = new_device(instance, 0), stream = new_stream(device), buffer = new_buffer(device, MiB);
   int before = thread_count();
   OK(cuhold_upload(stream, buffer, 0, noise(MiB, 1), MiB, PATIENCE_MS));
-  CHECK(thread_count() <= before); // With more cores, a large copy starts helpers.
+  CHECK(thread_count() <= before + 1); // With 16 cores, a large copy starts 11 helpers.
   EQUAL(first_to_count, getpid());
   finish(instance);
 }

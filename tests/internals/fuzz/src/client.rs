@@ -23,7 +23,7 @@ use crate::pool::served::client::flights::Flights;
 use crate::pool::served::owner::entrance::Entrance;
 use crate::pool::served::owner::thread::Thread;
 use crate::pool::served::owner::{Published, Register, Server};
-use crate::pool::served::protocol::area::{Area, Order, Share};
+use crate::pool::served::protocol::area::{Area, MAX_REQUEST_BYTES, Order, Share};
 use crate::pool::served::protocol::catalog::{self, Interface};
 use crate::pool::served::protocol::greeting::Terms;
 use crate::pool::served::protocol::request::{self, Request};
@@ -118,7 +118,7 @@ impl Client {
                 self.area.write(block, &self.latest_request);
                 self.latest_request.len() as u32
             }
-            255 => request::MAX_BYTES as u32 + 1,
+            255 => MAX_REQUEST_BYTES as u32 + 1,
             _ => length.into(),
         };
         self.area.put_order(self.flights.ordered, Order { slot: slot.into(), request_bytes, block });
@@ -184,7 +184,7 @@ fn serve(owner: &mut Thread) {
         assert!(
             connection.bytes <= SHARE.bytes && connection.waiting.len() + connection.admitted == unfinished as usize
         );
-        assert!(connection.slots.iter().flatten().all(|it| u64::from(it.order.request_bytes) <= request::MAX_BYTES));
+        assert!(connection.slots.iter().flatten().all(|it| u64::from(it.order.request_bytes) <= MAX_REQUEST_BYTES));
     }
 }
 
