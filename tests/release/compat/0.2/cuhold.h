@@ -129,15 +129,18 @@
 // Only TVM-FFI functions return one.
 #define CUHOLD_VALUE_LIST 8
 
+// In a recording's flags: each restart makes the graph again. All that it uses must be durable, or else its own.
+#define CUHOLD_RECORD_DURABLE 1
+
 // For a stream or a device: the work submitted so far has finished. For an event: it is reached. For a transfer: a
 // step can advance it. For a ticket: its run has a result. For a function's result: waiting for it would not block.
 #define CUHOLD_WHEN_DONE 1
 
-// For a stream or a pool: at least half of its queue is free, unless more has been submitted since.
+// For a stream or a pool, remote or not: at least half of its queue is free, unless more has been submitted since.
 #define CUHOLD_WHEN_ROOM 2
 
 // For a device: it is lost, or already was. For a pool: a member is next lost. The status is DEVICE_LOST, or CLOSED if
-// shutdown or the pool's end comes first.
+// shutdown or the pool's end comes first. For a remote pool: its owner has gone, and the status is DISCONNECTED.
 #define CUHOLD_WHEN_LOST 3
 
 // For a device, lost or not: the restart under way, or else the next, has ended. The status is that of
@@ -161,6 +164,27 @@
 
 // The device is lost, and the latest restart gave up. If it restarts automatically, it will try again later.
 #define CUHOLD_STATE_FAILED 4
+
+// The scalar with that index. Those that have formulas come last, and a run gives only the others.
+#define CUHOLD_OF_SCALAR 1
+
+// The bytes that the input with that index must have.
+#define CUHOLD_OF_INPUT 2
+
+// The same for an output.
+#define CUHOLD_OF_OUTPUT 3
+
+// The same for a scratch buffer. If they all have formulas, a run may leave them out.
+#define CUHOLD_OF_SCRATCH 4
+
+// The x of the grid of the step with that index, in place of that in its `config`.
+#define CUHOLD_OF_GRID_X 5
+
+// The same for y.
+#define CUHOLD_OF_GRID_Y 6
+
+// The same for z.
+#define CUHOLD_OF_GRID_Z 7
 
 // A device was lost, or could not be restarted.
 #define CUHOLD_LOG_ERROR 1
@@ -302,10 +326,28 @@ typedef struct {
   uint64_t id;
 } cuhold_pinned;
 
-// A copy between ordinary memory and a buffer that the caller advances in steps.
+// A copy between the host's memory and a buffer that the caller advances in steps.
 typedef struct {
   uint64_t id;
 } cuhold_transfer;
+
+// The rows of a pitched copy, which leaves the gaps between them alone. The call's offsets and addresses are those of
+// the first byte. It is ordered as a plain copy is. It clears nothing that is spoilt, and a failure spoils its gaps too.
+typedef struct {
+  size_t struct_size;
+  // The bytes to copy of each row.
+  uint64_t row_bytes;
+  // The rows to copy of each layer.
+  uint64_t rows;
+  // Bytes from the start of one row to that of the next, below 2^31. 0 means `row_bytes`.
+  uint64_t to_pitch;
+  uint64_t from_pitch;
+  // For three dimensions. 0 means 1.
+  uint64_t layers;
+  // Rows from the start of one layer to that of the next. 0 means `rows`.
+  uint64_t to_layer_rows;
+  uint64_t from_layer_rows;
+} cuhold_pitched;
 
 // Something that a library's function has made, and that lives with the library.
 typedef struct {
@@ -476,6 +518,28 @@ typedef struct {
   uint64_t id;
 } cuhold_result;
 
+// A graph may have buffers of its own, which its calls name by cuhold_arg_input, _output and _scratch. Each launch
+// copies its inputs in, zeroes its outputs and scratch, and copies its outputs out. An array may be NULL when its
+// count is 0.
+typedef struct {
+  size_t struct_size;
+  // CUHOLD_RECORD_DURABLE, or 0.
+  uint32_t flags;
+  // Must be 0.
+  uint32_t reserved;
+  const uint64_t *input_bytes;
+  size_t input_count;
+  const uint64_t *output_bytes;
+  size_t output_count;
+  const uint64_t *scratch_bytes;
+  size_t scratch_count;
+} cuhold_record_options;
+
+// Launches, calls, copies and fills that were recorded once, and are launched as one.
+typedef struct {
+  uint64_t id;
+} cuhold_graph;
+
 // Called with OK, or with the status that a wait would have given; cuhold_last_error() then says why.
 typedef void (*cuhold_callback)(void *context, cuhold_status status);
 
@@ -588,6 +652,13 @@ typedef struct {
   uint64_t bytes;
 } cuhold_input;
 
+// Where an input or an output of a run starts, in memory from cuhold_pool_pinned_alloc. All zeros for one that is not
+// pinned.
+typedef struct {
+  cuhold_pinned pinned;
+  uint64_t offset;
+} cuhold_place;
+
 // What one run of a job has of its own. Each count is one more than the highest index that the job's steps name, and
 // an array may be NULL when its count is 0.
 typedef struct {
@@ -604,7 +675,73 @@ typedef struct {
   // Three numbers for each step, in place of any grid. `grid_count` is the number of steps, or 0.
   const uint32_t *grids;
   size_t grid_count;
+  // NULL, or one for each input. For a pinned input, `data` is ignored.
+  const cuhold_place *pinned_inputs;
+  // NULL, or one for each output. The ticket does not keep a pinned output.
+  const cuhold_place *pinned_outputs;
 } cuhold_run;
+
+// Something that a job works out for each run.
+typedef struct {
+  // One of CUHOLD_OF_*.
+  uint32_t of;
+  uint32_t index;
+  // Such as "ceil(scalar(0) / 256)". It may have integers, `scalar(i)`, `input(i)` for an input's size in bytes,
+  // `+`, `-`, `*`, brackets, `ceil(a / b)`, `floor(a / b)`, `min(a, b)` and `max(a, b)`.
+  const char *text;
+} cuhold_formula;
+
+// One of a pool's jobs, as its clients know it.
+typedef struct {
+  // UTF-8, of 1 to 255 bytes.
+  const char *name;
+  cuhold_job job;
+} cuhold_named_job;
+
+// Who may connect to a pool, and what each may take. Zero is the default for each.
+typedef struct {
+  size_t struct_size;
+  // The name or the number of a group whose users may connect too. NULL: only this process's user.
+  const char *group;
+  // At most 4,096. 0: 256.
+  uint32_t max_clients;
+  // Unfinished runs that each client may have, at most 4,096. 0: 64.
+  uint32_t client_runs;
+  // Bytes that those runs may have in all their buffers, at most 64 GiB. 0: 64 MiB.
+  uint64_t client_bytes;
+} cuhold_listen_options;
+
+// A client of a pool's. The library fills it, and may add fields at its end.
+typedef struct {
+  size_t struct_size;
+  // It counts the pool's connections from 1.
+  uint64_t number;
+  // The process that connected, or 0 if that is in another namespace; and its user.
+  uint32_t pid;
+  uint32_t uid;
+  uint64_t connected_ms;
+  // Its runs.
+  uint64_t unfinished;
+  uint64_t succeeded;
+  uint64_t failed;
+  uint64_t cancelled;
+  // How often one of them has lost a member while it ran alone.
+  uint64_t losses;
+  // From each finished run's arrival to its answer: the sum, and the longest.
+  uint64_t waited_us;
+  uint64_t longest_wait_us;
+} cuhold_client_info;
+
+// `client` is valid only during the call.
+typedef void (*cuhold_client_function)(void *context, const cuhold_client_info *client);
+
+// A connection to a pool that another process serves.
+typedef struct {
+  uint64_t id;
+} cuhold_remote;
+
+// `name` is valid only during the call.
+typedef void (*cuhold_name_function)(void *context, const char *name);
 
 // Destroys an adopted object.
 typedef void (*cuhold_destructor)(void *object, cuhold_status state);
@@ -698,6 +835,9 @@ typedef void (*cuhold_handle_function)(void *context, const cuhold_handle_info *
 // A library's function threw, or failed in another way. The device is still usable.
 #define CUHOLD_ERR_FUNCTION 17
 
+// The owner of a served pool is not there, or has gone. Connect again.
+#define CUHOLD_ERR_DISCONNECTED 18
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -723,7 +863,7 @@ uint32_t cuhold_version(void);
 cuhold_status cuhold_version_check(uint32_t header_version);
 
 // OK if a handle of any kind can be used now; otherwise what using it would give, such as CLOSED, STALE, FORKED,
-// DEVICE_LOST or EXITING. Never waits.
+// DEVICE_LOST, DISCONNECTED or EXITING. Never waits.
 cuhold_status cuhold_check(uint64_t id);
 
 // Drops the caller's reference to any handle but an instance. Never blocks.
@@ -859,6 +999,10 @@ cuhold_status cuhold_buffer_alloc(cuhold_device device, uint64_t bytes, cuhold_b
 // cuhold_buffer_alloc without the zeroing: the buffer may hold what an earlier one held.
 cuhold_status cuhold_buffer_alloc_uninit(cuhold_device device, uint64_t bytes, cuhold_buffer *out);
 
+// cuhold_buffer_alloc, or its uninit form if `is_zeroed` is 0, for a host that must not wait. It gives id 0, and OK,
+// unless a buffer of this size has just been closed and can be used again.
+cuhold_status cuhold_buffer_alloc_at_once(cuhold_device device, uint64_t bytes, uint32_t is_zeroed, cuhold_buffer *out);
+
 // The size that the buffer was allocated with. Never waits.
 cuhold_status cuhold_buffer_size(cuhold_buffer buffer, uint64_t *out);
 
@@ -868,13 +1012,21 @@ cuhold_status cuhold_buffer_size(cuhold_buffer buffer, uint64_t *out);
 // This happens by itself to memory that has been unused for two seconds.
 cuhold_status cuhold_device_trim(cuhold_device device);
 
-// Allocates zeroed, page-aligned host memory that the device copies to and from without the CPU. May wait, though not
-// for kernels. Pinning is slow, so keep and reuse it.
+// Allocates zeroed, page-aligned host memory that the device's copies and kernels reach without the CPU. May wait,
+// though not for kernels. Pinning is slow, so keep and reuse it.
 cuhold_status cuhold_pinned_alloc(cuhold_device device, uint64_t bytes, cuhold_pinned *out);
 
 // The pinned buffer's address. Never waits. The memory is the caller's to read and write until the handle is closed
 // or its instance shut down, even if the device is lost. A forked child sees zeros there.
 cuhold_status cuhold_pinned_data(cuhold_pinned pinned, void **out);
+
+// The same address, of memory that now also outlives the handle's close and its instance's shutdown, until
+// cuhold_pinned_release. It is for a host whose garbage collector decides when memory goes. Never waits.
+cuhold_status cuhold_pinned_keep(cuhold_pinned pinned, void **out);
+
+// Undoes one cuhold_pinned_keep, given the address that it gave. The memory goes once its handle, and the work that
+// uses it, have gone too. Never waits.
+cuhold_status cuhold_pinned_release(void *data);
 
 // Copies from ordinary memory into a buffer, in stream order. Returns once it has read all of `from`, which may be
 // before the GPU has it; the caller's memory is never touched afterwards.
@@ -964,6 +1116,26 @@ cuhold_status cuhold_download_begin(cuhold_stream stream,
                                     uint64_t bytes,
                                     cuhold_transfer *out);
 
+// cuhold_upload_pinned as a transfer, which is DONE once the GPU has read the pinned buffer. Closing it before then
+// spoils the buffer, and does not stop the copy. Its steps need no `memory`.
+cuhold_status cuhold_upload_pinned_begin(cuhold_stream stream,
+                                         cuhold_buffer to,
+                                         uint64_t to_offset,
+                                         cuhold_pinned from,
+                                         uint64_t from_offset,
+                                         uint64_t bytes,
+                                         cuhold_transfer *out);
+
+// cuhold_download_pinned as a transfer, which is DONE once the bytes are there. A step fails if `from` is spoilt, and
+// does not report the stream's other failures. Closing it does not stop the copy. Its steps need no `memory`.
+cuhold_status cuhold_download_pinned_begin(cuhold_stream stream,
+                                           cuhold_buffer from,
+                                           uint64_t from_offset,
+                                           cuhold_pinned to,
+                                           uint64_t to_offset,
+                                           uint64_t bytes,
+                                           cuhold_transfer *out);
+
 // Advances a transfer until it is done, it is blocked, or about `slice_us` microseconds have passed, and gives its
 // `CUHOLD_TRANSFER_*` flags. With neither DONE nor BLOCKED, step again when convenient. Never sleeps waiting for the
 // GPU. A step moves at least one piece, of up to 4 MiB, if it can.
@@ -971,6 +1143,60 @@ cuhold_status cuhold_download_begin(cuhold_stream stream,
 // `memory` is the start of the caller's whole range, not of what remains. It may move between steps, and is touched
 // only during the call. One thread steps a transfer at a time.
 cuhold_status cuhold_transfer_step(cuhold_transfer transfer, void *memory, uint32_t slice_us, uint32_t *out);
+
+// Checks the rows, and gives the bytes that they span at each end, from the first to the last. Never waits.
+cuhold_status cuhold_pitched_extents(const cuhold_pitched *pitched, uint64_t *out_to, uint64_t *out_from);
+
+// Gives 1 if a copy of the rows between these offsets in one buffer would write a byte that it also reads, which
+// cuhold_copy_pitched refuses; and otherwise 0. Never waits.
+cuhold_status cuhold_pitched_overlaps(const cuhold_pitched *pitched,
+                                      uint64_t to_offset,
+                                      uint64_t from_offset,
+                                      uint32_t *out);
+
+// cuhold_upload, of rows.
+cuhold_status cuhold_upload_pitched(cuhold_stream stream,
+                                    cuhold_buffer to,
+                                    uint64_t offset,
+                                    const void *from,
+                                    const cuhold_pitched *pitched,
+                                    uint32_t timeout_ms);
+
+// cuhold_download, of rows.
+cuhold_status cuhold_download_pitched(cuhold_stream stream,
+                                      cuhold_buffer from,
+                                      uint64_t offset,
+                                      void *to,
+                                      const cuhold_pitched *pitched,
+                                      uint32_t timeout_ms);
+
+// cuhold_upload_pinned, of rows.
+cuhold_status cuhold_upload_pinned_pitched(cuhold_stream stream,
+                                           cuhold_buffer to,
+                                           uint64_t to_offset,
+                                           cuhold_pinned from,
+                                           uint64_t from_offset,
+                                           const cuhold_pitched *pitched);
+
+// cuhold_download_pinned, of rows.
+cuhold_status cuhold_download_pinned_pitched(cuhold_stream stream,
+                                             cuhold_buffer from,
+                                             uint64_t from_offset,
+                                             cuhold_pinned to,
+                                             uint64_t to_offset,
+                                             const cuhold_pitched *pitched);
+
+// cuhold_copy, of rows. Within one buffer, those that are written may lie in the gaps of those that are read.
+cuhold_status cuhold_copy_pitched(cuhold_stream stream,
+                                  cuhold_buffer to,
+                                  uint64_t to_offset,
+                                  cuhold_buffer from,
+                                  uint64_t from_offset,
+                                  const cuhold_pitched *pitched);
+
+// Has a transfer of any kind copy rows, in place of the size that it was begun with. Call it before the first step.
+// Never waits.
+cuhold_status cuhold_transfer_set_pitched(cuhold_transfer transfer, const cuhold_pitched *pitched);
 
 // Queues the acceptance of a buffer's contents as they are, so that it is no longer spoilt. It is ordered as a fill
 // is, and does nothing to a buffer that is not spoilt.
@@ -1047,16 +1273,6 @@ cuhold_status cuhold_buffer_set_element(cuhold_buffer buffer, uint32_t element);
 // is from cuhold_arg_input, _output, _scratch or _constant. Never waits.
 cuhold_status cuhold_job_check_element(cuhold_job job, cuhold_arg buffer, uint32_t element);
 
-// A buffer, for a pointer parameter.
-cuhold_arg cuhold_arg_buffer(cuhold_buffer buffer);
-
-// A buffer that holds this CUHOLD_ELEMENT_* type, and so is refused for a pointer to another.
-cuhold_arg cuhold_arg_buffer_of(cuhold_buffer buffer, uint32_t element);
-
-// A pointer `offset` bytes into a buffer, at most to its end. The caller sees to its alignment. It suits a pointer to
-// any type, whatever the buffer holds, and an integer of 8 bytes too.
-cuhold_arg cuhold_arg_buffer_at(cuhold_buffer buffer, uint64_t offset);
-
 // A null pointer.
 cuhold_arg cuhold_arg_null(void);
 
@@ -1129,6 +1345,28 @@ cuhold_arg cuhold_arg_constant_at(uint32_t index, uint64_t offset);
 
 // In a job: the run's scalar with this index.
 cuhold_arg cuhold_arg_scalar(uint32_t index);
+
+// A buffer, for a pointer parameter.
+cuhold_arg cuhold_arg_buffer(cuhold_buffer buffer);
+
+// A buffer that holds this CUHOLD_ELEMENT_* type, and so is refused for a pointer to another.
+cuhold_arg cuhold_arg_buffer_of(cuhold_buffer buffer, uint32_t element);
+
+// A pointer `offset` bytes into a buffer, at most to its end. The caller sees to its alignment. It suits a pointer to
+// any type, whatever the buffer holds, and an integer of 8 bytes too.
+cuhold_arg cuhold_arg_buffer_at(cuhold_buffer buffer, uint64_t offset);
+
+// The same for a part of `bytes` bytes. Its size is what a function's span gets, and what a tensor is checked against.
+cuhold_arg cuhold_arg_buffer_part(cuhold_buffer buffer, uint64_t offset, uint64_t bytes);
+
+// A pointer `offset` bytes into a pinned buffer, at most to its end. The kernel or function reads and writes the host's
+// memory itself, across the bus, after earlier copies into it. Leave that memory alone until the stream has passed the
+// launch. If the launch is given a spoilt buffer and may write here, it is a failed command.
+cuhold_arg cuhold_arg_pinned(cuhold_pinned pinned, uint64_t offset);
+
+// The same for a part of `bytes` bytes, as cuhold_arg_buffer_part is. It holds this CUHOLD_ELEMENT_* type, and so is
+// refused for a pointer to another.
+cuhold_arg cuhold_arg_pinned_part(cuhold_pinned pinned, uint64_t offset, uint64_t bytes, uint32_t element);
 
 // A struct by value: a copy of `bytes` bytes, with each of `fields` written over it. A buffer among them is ordered
 // like any argument. `fields` may be NULL when `count` is 0.
@@ -1270,6 +1508,35 @@ cuhold_status cuhold_function_check(cuhold_stream stream,
 // Each wait gives the same handle for an object. If none has given it, closing the result destroys the object.
 cuhold_status cuhold_result_wait(cuhold_result result, uint32_t timeout_ms, cuhold_value *out);
 
+// Gives a recorder, which stands in for a stream. Never waits.
+//
+// cuhold_launch, cuhold_function_launch, cuhold_fill, cuhold_copy and the pinned copies check what they are given, add
+// it to the recorder, and run nothing. Their arguments may be cuhold_arg_scalar. Any other call gives
+// INVALID_ARGUMENT. A call that is refused leaves the recorder as it was. cuhold_close gives the recording up.
+cuhold_status cuhold_record_begin(cuhold_device device,
+                                  const cuhold_record_options *options_or_null,
+                                  cuhold_stream *out);
+
+// Makes a graph of the 1 to 8192 calls that were recorded, which keeps all that they use alive. It closes the
+// recorder, also if it fails. May wait, for a moment when no library's function is running.
+//
+// Each function's host code runs here, and not at a launch, unless it takes a scalar. One that waits for the GPU or
+// allocates gives UNSUPPORTED.
+cuhold_status cuhold_record_end(cuhold_stream recorder, cuhold_graph *out);
+
+// Queues a graph as cuhold_launch queues a kernel. It follows the graph's earlier launches on any stream, and whatever
+// its calls would. hang_timeout_ms applies to all of it.
+//
+// `args` are a buffer or pinned memory for each of its inputs, then the same for each output, then its scalars.
+cuhold_status cuhold_graph_launch(cuhold_stream stream, cuhold_graph graph, const cuhold_arg *args, size_t count);
+
+// Makes the checks of cuhold_graph_launch and queues nothing, for a host that holds launches back. Never waits.
+cuhold_status cuhold_graph_check(cuhold_stream stream, cuhold_graph graph, const cuhold_arg *args, size_t count);
+
+// Gives INVALID_ARGUMENT if the graph passes `buffer` for a pointer to another type than this CUHOLD_ELEMENT_*. A
+// launch checks that for the type given to cuhold_buffer_set_element. Never waits.
+cuhold_status cuhold_graph_check_element(cuhold_graph graph, cuhold_buffer buffer, uint32_t element);
+
 // Calls `callback` once, when the condition `when` holds for the handle `id` or its device is lost. Never waits.
 //
 // The callback runs on a cuhold thread that feeds no stream, with no lock held, perhaps before this call returns. A
@@ -1303,6 +1570,11 @@ cuhold_status cuhold_watch_restored(cuhold_watch watch, const char *failure_or_n
 
 // Says how a device is, lost or not. Never waits, and never calls the driver.
 cuhold_status cuhold_device_health(cuhold_device device, cuhold_health *out);
+
+// A count that grows whenever a restart finds a launch or a copy into a pinned buffer that was unfinished, or whose
+// failure no wait had reported. A wait on the device does not cover those. Transfers, which fail by themselves, do not
+// count. Never waits.
+cuhold_status cuhold_device_dropped_writes(cuhold_device device, uint64_t *out);
 
 // Loses the device now, as a hang would, without waiting for its work. Never waits. On a lost device it does nothing.
 //
@@ -1468,6 +1740,17 @@ cuhold_status cuhold_pool_constant_write(cuhold_pool pool,
                                          uint32_t timeout_ms,
                                          cuhold_ticket *out_or_null);
 
+// Begins a write in parts, for data that is too large to be copied at once. Until cuhold_pool_constant_end_write, the
+// constant's writes all take this call's turn: earlier runs see none of them, and later ones, also those of clients,
+// wait and see them all. Four parts have room even in a full queue. Never waits.
+//
+// The ticket has a result once the write has been ended and every GPU has it. Closing or cancelling it before the end
+// gives the write up. If it had a part by then, or a part fails, the runs that need the constant give STALE.
+cuhold_status cuhold_pool_constant_begin_write(cuhold_pool pool, uint32_t index, cuhold_ticket *out);
+
+// Says that a write in parts has had its last one. Never waits.
+cuhold_status cuhold_pool_constant_end_write(cuhold_pool pool, uint32_t index);
+
 // What cuhold_kernel_parameter says, for a kernel that the pool has loaded. Never waits.
 cuhold_status cuhold_pool_parameter(cuhold_pool pool,
                                     const char *kernel,
@@ -1480,14 +1763,34 @@ cuhold_status cuhold_pool_parameter(cuhold_pool pool,
 // A run may be started more than once, on any member, so its steps must change nothing but its own buffers.
 cuhold_status cuhold_job_create(cuhold_pool pool, const cuhold_step *steps, size_t count, cuhold_job *out);
 
+// Allocates zeroed, page-aligned host memory that the pool's runs read and write without the CPU: see cuhold_place.
+// cuhold_pinned_data gives its address. It outlives any loss, and after its close it is freed when the runs that use
+// it have ended. A member pins it when a run first needs it there, which is slow, so keep and reuse it.
+cuhold_status cuhold_pool_pinned_alloc(cuhold_pool pool, uint64_t bytes, cuhold_pinned *out);
+
 // Queues a run, with a copy of all that `run` points to. Waits only if the pool's queue is full; a watch for
 // CUHOLD_WHEN_ROOM on the pool says when to try again. Runs may finish in any order.
+//
+// Pinned inputs and outputs are not copied. Leave them alone until cuhold_ticket_wait gives the run's status. A pinned
+// output that overlaps anything of this run's, or of an unfinished one's, is refused. The call also waits while a
+// cancelled run is still writing there.
 //
 // The run gets exactly one result or one error. If its device is lost it runs again, and it fails with DEVICE_LOST
 // only if it is found to be the cause, or the pool has no member left. hang_timeout_ms applies to the whole run.
 cuhold_status cuhold_job_submit(cuhold_job job, const cuhold_run *run, uint32_t timeout_ms, cuhold_ticket *out);
 
+// cuhold_job_submit for an event loop, which must not make a long copy in one step. An ordinary input whose `data` is
+// NULL is left for cuhold_ticket_write. The run takes its place among runs, writes and variables when it is whole.
+//
+// On a served pool, a ticket with large outputs counts against the client's share until it is closed.
+cuhold_status cuhold_job_begin(cuhold_job job, const cuhold_run *run, uint32_t timeout_ms, cuhold_ticket *out);
+
+// Copies the next `bytes` bytes of an input that cuhold_job_begin left out. The last of all queue the run.
+// Never waits.
+cuhold_status cuhold_ticket_write(cuhold_ticket ticket, uint32_t index, const void *from, uint64_t bytes);
+
 // Waits for a run, and gives its status: the same each time, once it has one. TIMEOUT only means that it has none yet.
+// For a run with pinned memory, the thread's cancel flag gives that too, and not CANCELLED.
 cuhold_status cuhold_ticket_wait(cuhold_ticket ticket, uint32_t timeout_ms);
 
 // Copies `bytes` bytes from `offset` in an output, which the ticket keeps until it is closed. Never waits: unless the
@@ -1496,7 +1799,67 @@ cuhold_status cuhold_ticket_read(cuhold_ticket ticket, uint32_t index, uint64_t 
 
 // Gives a run the status CANCELLED, unless it has one already. Never waits. A run that is in flight goes on, but its
 // outputs are dropped and it is not run again. Closing the ticket cancels it too, and so does shutdown.
+//
+// If its pinned outputs are already crossing the bus, it gets that status when they have. So wait for the ticket
+// before you touch them.
 cuhold_status cuhold_ticket_cancel(cuhold_ticket ticket);
+
+// cuhold_job_create, for a job whose grids, sizes or scalars follow from the rest of each run. A run of it cannot give
+// grids, and is refused if a size differs from its formula's. `formulas` may be NULL when `formula_count` is 0.
+cuhold_status cuhold_job_create_with_formulas(cuhold_pool pool,
+                                              const cuhold_step *steps,
+                                              size_t count,
+                                              const cuhold_formula *formulas,
+                                              size_t formula_count,
+                                              cuhold_job *out);
+
+// Publishes up to 256 of the pool's jobs, and lets other processes run them: by cuhold_connect, at a Unix socket that
+// it makes at `path`; and children that are forked from now on by cuhold_pool_connect, for which `path` may be NULL.
+//
+// It replaces a socket at which nothing listens, and refuses any other file. Closing the pool's handle, or a shutdown,
+// removes the socket and disconnects the clients. A published job stays so if its own handle is closed.
+//
+// It waits for the members to make the streams and the memory that small runs need. Without a hang_timeout_ms, a
+// client's run that is on the GPU for 10 seconds is taken to have hung.
+cuhold_status cuhold_pool_listen(cuhold_pool pool,
+                                 const char *path_or_null,
+                                 const cuhold_named_job *jobs,
+                                 size_t count,
+                                 const cuhold_listen_options *options_or_null);
+
+// Removes the socket and disconnects the clients, as closing the pool would. The pool stays usable, and may listen
+// again. It does nothing to one that does not listen. Never waits.
+cuhold_status cuhold_pool_stop_listening(cuhold_pool pool);
+
+// Replaces all the jobs that a listening pool has published. Never waits.
+//
+// A client's job follows its name, so its later runs go to the new job. They give STALE if that takes other types of
+// inputs or outputs, and INVALID_ARGUMENT if the name has gone.
+cuhold_status cuhold_pool_publish(cuhold_pool pool, const cuhold_named_job *jobs, size_t count);
+
+// Calls `function` for each of the pool's clients, oldest first, on the caller's thread. The list is made first, so
+// the function may make any call. Never waits.
+cuhold_status cuhold_pool_list_clients(cuhold_pool pool, cuhold_client_function function, void *context);
+
+// Connects to the pool that listens at `path`. It gives DISCONNECTED if none does. The client never loads the driver,
+// and has no thread until it makes a watch. A child that it forks gets FORKED from its handles, and connects afresh.
+//
+// The connection lasts until it, its jobs and their tickets are closed. If the owner goes first, every unfinished run
+// and later call gives DISCONNECTED, and a watch for CUHOLD_WHEN_LOST fires. Results that had come stay readable.
+cuhold_status cuhold_connect(cuhold_instance instance, const char *path, uint32_t timeout_ms, cuhold_remote *out);
+
+// The same with no path, in the pool's own process or in any that was forked from it, however indirectly, while it was
+// listening. Such a process may have changed its user, but must not have closed the descriptors that it inherited.
+cuhold_status cuhold_pool_connect(cuhold_instance instance, cuhold_pool pool, uint32_t timeout_ms, cuhold_remote *out);
+
+// Gives the job that the owner has published under this name, for cuhold_job_submit. Never waits.
+//
+// It is the owner that checks a run, so a mistake in its counts, grids or scalars comes from its ticket. A submit
+// waits while the client's share of the pool is full; a watch for CUHOLD_WHEN_ROOM on `remote` says when to try again.
+cuhold_status cuhold_remote_job(cuhold_remote remote, const char *name, cuhold_job *out);
+
+// Calls `function` with the name of each job that is published now, in order, on the caller's thread. Never waits.
+cuhold_status cuhold_remote_list_jobs(cuhold_remote remote, cuhold_name_function function, void *context);
 
 // Puts an object of the host's into the teardown order. Never waits. If it fails, the caller keeps the object.
 //
@@ -1593,7 +1956,10 @@ cuhold_status cuhold_handle_list(cuhold_instance instance, cuhold_handle_functio
 #define CUHOLD_KERNEL_INFO_INIT CUHOLD_INIT_(cuhold_kernel_info)
 #define CUHOLD_POOL_OPTIONS_INIT CUHOLD_INIT_(cuhold_pool_options)
 #define CUHOLD_POOL_INFO_INIT CUHOLD_INIT_(cuhold_pool_info)
+#define CUHOLD_LISTEN_OPTIONS_INIT CUHOLD_INIT_(cuhold_listen_options)
 #define CUHOLD_RUN_INIT CUHOLD_INIT_(cuhold_run)
+#define CUHOLD_PITCHED_INIT CUHOLD_INIT_(cuhold_pitched)
+#define CUHOLD_RECORD_OPTIONS_INIT CUHOLD_INIT_(cuhold_record_options)
 #define CUHOLD_TENSOR_INIT CUHOLD_INIT_(cuhold_tensor)
 #define CUHOLD_COMPILE_OPTIONS_INIT CUHOLD_INIT_(cuhold_compile_options)
 #define CUHOLD_HEALTH_INIT CUHOLD_INIT_(cuhold_health)

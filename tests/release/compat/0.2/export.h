@@ -41,6 +41,9 @@
 
 /* In a function's flags: it issues its work to the call's stream. Without this, it uses CUDA's default stream. */
 #define CUHOLD_EXPORT_TAKES_STREAM 1
+/* With that one: all it does is issue work to the stream, and the same arguments give the same work. So a pool may
+ * capture one call as a CUDA graph, and launch that in place of later calls. */
+#define CUHOLD_EXPORT_MAY_CAPTURE 2
 
 /* What a call returns, if not 0. The caller gets FUNCTION, INVALID_ARGUMENT, OUT_OF_MEMORY or UNSUPPORTED. */
 #define CUHOLD_EXPORT_FAILED 1
