@@ -1,8 +1,7 @@
 'use strict';
 
-const assert = require('node:assert/strict');
 const { test } = require('node:test');
-const { assertReleased, inChild, setUp } = require('./support');
+const { assertReleased, inChild } = require('./support');
 
 /** A simulated GPU's memory is the host's, and has to be zeroed by it. */
 const env = { CUHOLD_SIM_MEMORY: `${128 << 20}` };

@@ -1,3 +1,4 @@
+/* eslint no-unused-vars: off -- The samples use them. */
 import { init, input, output } from 'cuhold';
 
 const cuda = init();
