@@ -65,10 +65,11 @@ test-release: release
 
 soak: $(SOAKS)
 
-lint: node_modules $(CBINDGEN) $(BINDGEN)
+lint: node_modules $(CBINDGEN) $(BINDGEN) build/python-lint/installed
 	$(CARGO) fmt --all --check && $(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(GENERATE_HEADER) | diff -u include/cuhold.h - && node bindings-node/generate.js --check abi types
 	npm run --silent lint
+	build/python-lint/bin/ruff check --quiet . && PYTHONPATH=build/python-lint python3 -m mypy --no-error-summary
 
 bench: build programs
 	node benches/run.js
@@ -118,6 +119,10 @@ build/bindgen/bin/bindgen:
 build/libclang/installed:
 	rm -rf $(@D) && python3 -m pip install --quiet --disable-pip-version-check --no-deps --target $(@D) \
 		libclang==18.1.1 && touch $@
+
+build/python-lint/installed:
+	rm -rf $(@D) && python3 -m pip install --quiet --disable-pip-version-check --target $(@D) \
+		ruff==0.17.8 mypy==2.5.0 && touch $@
 
 node_modules: package-lock.json
 	npm ci --ignore-scripts && touch $@
