@@ -6,9 +6,9 @@ const path = require('node:path');
 const { input, output, scalar, scratch } = require('../../..');
 const { prepare, step } = require('../../blas');
 
-/** @import { FunctionStep, Placeholder, Pool, Step } from '../../..' */
+/** @import { FormulaStep, FunctionStep, Placeholder, Pool } from '../../..' */
 /** @import { Model } from './model.js' */
-/** @typedef {Step | FunctionStep} AnyStep */
+/** @typedef {FormulaStep | FunctionStep} AnyStep */
 
 const MAX_TEXTS = 64;
 /** Up to this many tokens, a kernel of our own multiplies more quickly than cuBLAS. */
