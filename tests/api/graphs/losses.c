@@ -52,3 +52,14 @@ TEST(a_function_that_crashes_or_hangs_as_it_is_captured_is_named, ANY) {
   recover(&b.gpu);
   close_bench(&b);
 }
+
+TEST(a_fault_in_process_leaves_no_thread_if_no_library_was_loaded, SIM | IN_PROCESS) {
+  const int threads = thread_count();
+  rig gpu = open_rig();
+  const cuhold_graph graph = new_adder(&gpu, new_int(&gpu, 0));
+  OK(cuhold_graph_launch(gpu.stream, graph, ARGS(INT(1))));
+  OK(cuhold_stream_wait(gpu.stream, PATIENCE_MS));
+  fault(&gpu);
+  finish(gpu.instance);
+  EVENTUALLY(thread_count() == threads);
+}

@@ -39,6 +39,8 @@ pub struct Chores {
     desk: Arc<Desk>,
     /// The library thread and, for a watchdog, the observer. They start when they are first needed.
     threads: Vec<Thread>,
+    /// A library's code may have run. Graphs start these threads without any.
+    has_loaded: bool,
 }
 
 #[derive(Default)]
@@ -52,6 +54,10 @@ struct Desk {
 impl Chores {
     pub fn add(&mut self, request: Received, chore: Chore) {
         self.waiting.push_back((request, chore));
+    }
+
+    pub fn has_loaded(&self) -> bool {
+        self.has_loaded
     }
 
     pub fn is_under_way(&self) -> bool {
@@ -115,6 +121,7 @@ impl Chores {
         if shared.is_watched && self.threads.len() == 1 {
             self.threads.push(observer::start(shared)?);
         }
+        self.has_loaded = true;
         Ok(())
     }
 
@@ -126,8 +133,8 @@ impl Chores {
         Ok(())
     }
 
-    /// Ends its threads, once the feeders have been told to stop. After a fault the library thread stays asleep, since
-    /// ending would run the destructors of libraries' thread-locals.
+    /// Ends its threads, once the feeders have been told to stop. The library thread stays asleep if the destructors
+    /// of libraries' thread-locals may not run.
     pub fn end(&mut self, shared: &Shared, may_run_libraries: bool) {
         shared.channel.observer.ring();
         self.threads.drain(1.min(self.threads.len())..).for_each(Thread::join);

@@ -43,9 +43,9 @@ impl Service {
         }
     }
 
-    /// Not once their CUDA calls can only fail, as many a destructor then ends the process.
+    /// Not once their CUDA calls can only fail, as many a destructor then ends the process; unless there are none.
     pub(super) fn may_run_libraries(&self) -> bool {
-        engine::fault().is_none() && self.shared.context.verify().is_ok()
+        !self.chores.has_loaded() || (engine::fault().is_none() && self.shared.context.verify().is_ok())
     }
 
     pub(super) fn advance_chores(&mut self) -> Result<()> {
