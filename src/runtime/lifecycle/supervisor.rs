@@ -23,7 +23,7 @@ use crate::runtime::link::Link;
 use crate::runtime::link::phase::{Phase, Role};
 
 /// A standby starts this much later, so that making its context does not slow the first work after an open or restart.
-const STANDBY_DELAY: Duration = Duration::from_millis(150);
+const STANDBY_DELAY: Duration = Duration::from_millis(30);
 
 /// Called under the lock, with the link's key, each time that the supervisor finds it lost.
 pub type OnLoss = fn(&'static Instance, &mut State, u64);
