@@ -311,7 +311,7 @@ export interface DeviceMemory {
   /** Repeats a value: 0, a scalar such as `f32(1)`, or 1, 2, 4 or 8 bytes. */
   fill(value: 0 | Scalar | Bytes, options?: FillOptions): void;
   /** Copies from a buffer of the same GPU. The two ranges must not overlap. */
-  copyFrom(source: DeviceBuffer | BufferPart, options?: CopyOptions & PitchedOptions): void;
+  copyFrom(source: DeviceBuffer | BufferPart, options?: CopyOptions | (CopyOptions & PitchedOptions)): void;
   /** Copies from a buffer of any GPU or instance, through host memory, in the order of a stream at each end. */
   copyAcross(source: DeviceBuffer | BufferPart, options?: CopyAcrossOptions): Promise<void>;
 }
@@ -334,7 +334,7 @@ export interface Kernel extends Handle, MaybeDurable {
   /** How many blocks the whole GPU runs at once, as `grid`; and their size, which it suggests unless it is given. */
   occupancy(options?: OccupancyOptions): Promise<{ grid: number; block: number }>;
   /** Checks the launch and queues it. */
-  launch(options: LaunchOptions, ...args: (Argument | GraphPlaceholder)[]): void;
+  launch(options: LaunchOptions, ...args: Argument[] | (Argument | GraphPlaceholder)[]): void;
 }
 
 export interface Library extends Handle, MaybeDurable {

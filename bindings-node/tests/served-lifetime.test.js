@@ -71,7 +71,7 @@ test('a client never loads the driver, is collected, and when idle lets its proc
   const { pool, socket } = await served(t);
   const child = inProcess(
     t,
-    async ({ assert, cuhold, echo, once, until }) => {
+    async ({ assert, cuhold, echo, until }) => {
       process.env.CUHOLD_DRIVER = '/absent/libcuda.so';
       const cuda = cuhold.init();
       await (async () => {
@@ -80,7 +80,7 @@ test('a client never loads the driver, is collected, and when idle lets its proc
       })();
       await until(() => (globalThis.gc(), cuda.handles().length === 0), 'the connection is collected');
       const remote = (globalThis.kept = await cuda.connect(process.argv[1]));
-      once(remote, 'lost');
+      remote.once('lost', () => {});
       assert.equal(await echo(remote, 2), 2);
       assert.doesNotMatch(require('node:fs').readFileSync('/proc/self/maps', 'utf8'), /libcuda|libcuhold_sim/);
       process.exitCode = 7;

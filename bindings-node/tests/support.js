@@ -3,7 +3,7 @@
 
 const assert = require('node:assert/strict');
 const { execFileSync, spawn } = require('node:child_process');
-const { once } = require('node:events');
+const events = require('node:events');
 const fs = require('node:fs');
 const os = require('node:os');
 const path = require('node:path');
@@ -28,6 +28,12 @@ const LARGE = 80 << 20;
 const PTX = fs.readFileSync(path.join(ROOT, 'tests/harness/kernels/kernels.ptx'), 'utf8');
 const SAMPLE = path.join(ROOT, 'build/tests/so/libsample.so');
 const KERNELS = ['nothing', 'add', 'scale', 'echo', 'reverse', 'narrow', 'spin', 'await_flag', 'set_flag', 'poke'];
+
+/** The next such event. Listening to a device does not keep the event loop alive, so this does. */
+function once(emitter, name) {
+  const alive = setTimeout(() => {}, 60_000);
+  return events.once(emitter, name).finally(() => clearTimeout(alive));
+}
 
 /** An instance, its first GPU, and the test kernels by name. */
 async function open(options) {
