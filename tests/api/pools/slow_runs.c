@@ -15,7 +15,6 @@ TEST(runs_of_new_sizes_pass_it, ALONE) {
     cuhold_ticket tickets[AT_ONCE];
     for (int i = 0; i < AT_ONCE; i++) OK(cuhold_job_submit(count, RUN(OUTPUT(bytes)), PATIENCE_MS, &tickets[i]));
     for (int i = 0; i < AT_ONCE; i++) EQUAL(word_of(tickets[i]), 1);
-    if (simulated && bytes > 420000) break;
   }
   check_still_running(blocker);
   unblock(&f, blocker);
