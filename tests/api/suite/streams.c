@@ -83,7 +83,8 @@ TEST(threads_that_share_a_stream_lose_no_launch, ANY) {
   finish(q.gpu.instance);
 }
 
-TEST(streams_past_the_limit_are_refused_until_one_closes, ANY) {
+// While other processes make contexts, the driver can take half a minute to release one that has had so many streams.
+TEST(streams_past_the_limit_are_refused_until_one_closes, ALONE) {
   enum { LIMIT = 4096 };
   rig gpu = open_rig();
   cuhold_stream extra;
