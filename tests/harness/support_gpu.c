@@ -167,6 +167,8 @@ hold hold_stream(const rig *gpu, cuhold_stream stream) {
 
 void release(hold held) {
   int32_t flags[2];
+  // Two streams that get work at the same instant can get one hardware queue, and the other may wait for the hold.
+  if (!simulated) sleep_ms(5);
   OK(launch(held.releaser, held.gpu->set_flag, 1, ARGS(cuhold_arg_buffer(held.flags))));
   OK(cuhold_event_wait(held.ended, PATIENCE_MS));
   OK(cuhold_download(held.releaser, held.flags, 0, flags, sizeof flags, PATIENCE_MS));
