@@ -1049,6 +1049,7 @@ cuhold_status cuhold_init(const cuhold_options *options_or_null, cuhold_instance
 // Drops all of an instance's references. Its handles are dead at once. The work already submitted finishes; then each
 // thing is destroyed before what it needs and otherwise newest first, each context is released, and the threads stop.
 // Modules, pinned buffers and arrays are passed over until the GPU is idle, since destroying one would stall its work.
+// A buffer that another library has as a tensor is passed over until that is deleted.
 //
 // OK: teardown is complete, and no callback is running or will run, so the caller may be unloaded. Shutting down
 // again gives OK too. It waits for threads that have entered a device to leave and, in-process, for a moment when no
@@ -2196,8 +2197,9 @@ cuhold_status cuhold_buffer_from_dlpack(cuhold_stream stream,
 // latest copy into the buffer. A spoilt buffer gives its error.
 //
 // The memory stays until the tensor's deleter has been called, from any thread, and `raw_stream` has finished the work
-// that it had then. A shutdown waits for that. If the stream is being captured then, the memory stays until the
-// shutdown. A durable buffer is read-only, which only a versioned tensor can say.
+// that it had then. A shutdown waits for that, and may meanwhile run a destructor that destroys the stream. If the
+// stream is being captured then, the memory stays until the shutdown. A durable buffer is read-only, which only a
+// versioned tensor can say.
 cuhold_status cuhold_buffer_to_dlpack(cuhold_stream stream,
                                       const cuhold_tensor *tensor,
                                       uint32_t form,

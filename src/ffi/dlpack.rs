@@ -168,8 +168,9 @@ unsafe extern "C" fn delete(given: *mut c_void) {
 /// latest copy into the buffer. A spoilt buffer gives its error.
 ///
 /// The memory stays until the tensor's deleter has been called, from any thread, and `raw_stream` has finished the work
-/// that it had then. A shutdown waits for that. If the stream is being captured then, the memory stays until the
-/// shutdown. A durable buffer is read-only, which only a versioned tensor can say.
+/// that it had then. A shutdown waits for that, and may meanwhile run a destructor that destroys the stream. If the
+/// stream is being captured then, the memory stays until the shutdown. A durable buffer is read-only, which only a
+/// versioned tensor can say.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn cuhold_buffer_to_dlpack(
     stream: cuhold_stream,

@@ -218,8 +218,9 @@ pub enum Resource {
     View(u64),
     /// Memory that is not from our heap, by the link's number for it: another library's, or a bridge to another executor.
     Foreign(u32),
-    /// Another library's use of a buffer. It is destroyed only once this stamp in that library's stream has passed.
-    Loan(u64),
+    /// Another library's use of a buffer. It is destroyed only once this stamp in that library's stream has passed or,
+    /// with none, all the context's work so far has finished.
+    Loan(Option<u64>),
     Buffer {
         address: u64,
         bytes: u64,

@@ -96,7 +96,7 @@ fn wait<'a>(instance: &'a Instance, mut state: Locked<'a>, deadline: &Deadline, 
                 false => "work, callbacks, entered threads and the driver to finish",
             };
             give_up(state);
-            return Err(deadline.missed(&format!("{what} ({} things remain)", report.remaining)));
+            return Err(deadline.missed(&format!("{what} (things left: {})", report.remaining)));
         }
         drop(state);
         // Only exit ends the wait here. A missed deadline is for the next turn to notice, under the lock.

@@ -2,12 +2,12 @@
 //!
 //! 1. Its work finishes, and entered threads leave.
 //! 2. What was closed earlier is destroyed, and then what was left open, newest first. A buffer that another
-//!    library has is passed over until it comes back.
+//!    library has stays until it comes back, and that library's work on it has finished.
 //! 3. The executor destroys its own objects, and releases the context.
 
 use crate::executor::Intent;
-use crate::model::work::request::Request;
-use crate::runtime::handles::object::Object;
+use crate::model::work::request::{Request, Resource};
+use crate::runtime::handles::object::{Object, Unneeded};
 use crate::runtime::link::Link;
 
 /// For a link that has opened and is closing. Takes the steps that can be taken now, and gives `true` once the executor
@@ -43,15 +43,35 @@ pub fn advance(link: &mut Link) -> bool {
 /// The service thread destroys our resources, the library thread a library's objects, and a guest thread the adopted
 /// ones. Each is given one only when the others have finished, so that the order holds between them too.
 fn destroy_leftovers(link: &mut Link) {
-    let is_lent = |link: &Link, object: &Object| matches!(object, Object::Buffer(buffer) if link.guest.lent.contains_key(&buffer.resource()));
+    if link.objects.closed == 0 && !link.guest.unstamped.is_empty() {
+        let buffers = std::mem::take(&mut link.guest.unstamped);
+        link.free_after(Unneeded::Holder(Resource::Loan(None), buffers), &[]);
+    }
     while link.guest.closed == 0
         && link.objects.closed == 0
-        && let Some(at) = link.leftovers.iter().position(|object| !is_lent(link, object))
+        && let Some(at) = next_leftover(link)
         && (link.requests.is_idle()
             || !matches!(link.leftovers[at], Object::Adopted(_) | Object::Made(_) | Object::Result(_)))
     {
         if let Some(unneeded) = link.leftovers.remove(at).and_then(Object::into_unneeded) {
+            link.guest.may_lack_streams |= !matches!(unneeded, Unneeded::Resource(_));
             link.free_after(unneeded, &[]);
         }
     }
+}
+
+/// A lent buffer is passed over, since it may take an older object's destructor to end the loan. But nothing goes past
+/// one that is itself borrowed, whose memory an older object may own.
+fn next_leftover(link: &Link) -> Option<usize> {
+    for (at, object) in link.leftovers.iter().enumerate() {
+        match object {
+            Object::Buffer(buffer) if link.guest.lent.contains_key(&buffer.resource()) => {
+                if buffer.foreign != 0 {
+                    return None;
+                }
+            }
+            _ => return Some(at),
+        }
+    }
+    None
 }

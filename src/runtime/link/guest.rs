@@ -55,6 +55,10 @@ pub struct Guest {
     pub entered: usize,
     /// How many tensors other libraries have of each buffer, by the owner of its memory.
     pub lent: FxHashMap<Resource, usize>,
+    /// The buffers whose loans have ended with no stamp. They stay until the teardown.
+    pub unstamped: Vec<u64>,
+    /// The teardown has begun on what may own another library's streams, such as adopted objects.
+    pub may_lack_streams: bool,
     /// A thread has entered, and may have left kernels of its own running.
     pub may_have_own_work: bool,
     /// Destructors that have run, and those that were passed over; shutdown starts the counts again.

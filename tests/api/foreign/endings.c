@@ -1,6 +1,8 @@
 // Exchanged memory is kept for as long as any work can use it, also when that work is hard to see.
 #include "tensors.h"
 
+enum { RELAXED = 2 };
+
 TEST(a_launch_with_a_borrowed_address_as_a_number_holds_the_release_back, IN_PROCESS) {
   neighbour n = open_neighbour();
   visit released = {0};
@@ -59,7 +61,6 @@ TEST(a_loan_that_ends_after_an_abort_still_waits_for_its_users_stream, SIM | IN_
 }
 
 TEST(a_tensor_deleted_during_a_capture_stays_for_the_graph_and_its_stream_may_go, IN_PROCESS) {
-  enum { RELAXED = 2 };
   neighbour n = open_neighbour();
   cuhold_buffer buffer = new_six_ints(&n.gpu);
   void *brief, *tensor, *graph, *executable;
@@ -98,4 +99,85 @@ TEST(a_shutdown_ends_when_an_older_release_is_what_deletes_a_newer_tensor, IN_PR
   given = give(&n, INTS(BUFFER(new_six_ints(&n.gpu))));
   close_neighbour(&n);
   EQUAL(released.runs, 1);
+}
+
+// The other library's copy from the tensor is stuck behind its kernel when it begins a capture and deletes the tensor.
+static void delete_in_a_capture(const neighbour *n, cuhold_buffer buffer) {
+  DLManagedTensorVersioned *given = give(n, INTS(BUFFER(buffer)));
+  keep_busy(n, n->stream);
+  EQUAL(DRIVER(cuMemcpyDtoDAsync_v2, n->memory, given->dl_tensor.data, sizeof(int32_t), n->stream), 0);
+  EQUAL(DRIVER(cuStreamBeginCapture_v2, n->stream, RELAXED), 0);
+  given->deleter(given);
+}
+
+static cuhold_buffer new_durable_sevens(const rig *gpu) {
+  cuhold_buffer buffer = new_durable(gpu, 6 * sizeof(int32_t));
+  OK(cuhold_fill(gpu->stream, buffer, 0, 6 * sizeof(int32_t), &(int32_t){7}, sizeof(int32_t)));
+  return buffer;
+}
+
+TEST(a_shutdown_waits_for_the_work_before_a_capture_in_which_a_tensor_was_deleted, IN_PROCESS) {
+  neighbour n = open_neighbour();
+  void *graph;
+  delete_in_a_capture(&n, new_durable_sevens(&n.gpu));
+  EQUAL(DRIVER(cuStreamEndCapture, n.stream, &graph), 0);
+  EQUAL(DRIVER(cuGraphDestroy, graph), 0);
+  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_shutdown(n.gpu.instance, 4 * MOMENT_MS));
+  let_go(&n);
+  EQUAL(their_read(n.stream, n.memory), 7);
+  close_neighbour(&n);
+}
+
+TEST(a_shutdown_during_that_capture_spoils_it_and_still_waits, SIM | IN_PROCESS) {
+  enum { CUDA_ERROR_STREAM_CAPTURE_INVALIDATED = 901 };
+  neighbour n = open_neighbour();
+  void *graph;
+  delete_in_a_capture(&n, new_durable_sevens(&n.gpu));
+  const int64_t waits = sim_count("calls:cuCtxSynchronize");
+  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_shutdown(n.gpu.instance, 4 * MOMENT_MS));
+  EVENTUALLY(sim_count("calls:cuCtxSynchronize") > waits + 1);
+  EQUAL(DRIVER(cuStreamEndCapture, n.stream, &graph), CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
+  let_go(&n);
+  EQUAL(their_read(n.stream, n.memory), 7);
+  close_neighbour(&n);
+}
+
+TEST(a_watchdog_does_not_judge_the_wait_for_a_tensors_user, SIM | IN_PROCESS) {
+  neighbour n = open_neighbour_of(OPEN_DURABLE(.mode = CUHOLD_MODE_IN_PROCESS, .hang_timeout_ms = 20 * MOMENT_MS));
+  void *graph;
+  delete_in_a_capture(&n, new_durable_sevens(&n.gpu));
+  EQUAL(DRIVER(cuStreamEndCapture, n.stream, &graph), 0);
+  EQUAL(DRIVER(cuGraphDestroy, graph), 0);
+  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_shutdown(n.gpu.instance, 50 * MOMENT_MS));
+  let_go(&n);
+  close_neighbour(&n);
+}
+
+static void destroy_stream(void *raw_stream) { EQUAL(DRIVER(cuStreamDestroy_v2, raw_stream), 0); }
+
+TEST(a_shutdown_may_destroy_an_adopted_stream_before_a_tensor_on_it_is_deleted, IN_PROCESS) {
+  neighbour n = open_neighbour();
+  void *tensor;
+  visit holder = {.then = delete_tensor, .context = &tensor}, stream = {.then = destroy_stream};
+  cuhold_adopted adopted;
+  EQUAL(DRIVER(cuStreamCreate, &stream.context, 1), 0);
+  OK(cuhold_adopt(n.gpu.device, destructor_visit, &holder, NULL, 0, &adopted));
+  OK(cuhold_adopt(n.gpu.device, destructor_visit, &stream, NULL, 0, &adopted));
+  cuhold_buffer buffer = new_six_ints(&n.gpu);
+  OK(cuhold_buffer_to_dlpack(n.gpu.stream, INTS(BUFFER(buffer)), VERSIONED, stream.context, PATIENCE_MS, &tensor));
+  close_neighbour(&n);
+  EQUAL(holder.runs, 1);
+  CHECK(stream.turn < holder.turn);
+}
+
+TEST(a_borrowed_buffer_that_is_lent_on_holds_back_older_objects_which_may_own_its_memory, IN_PROCESS) {
+  neighbour n = open_neighbour();
+  visit owner = {0};
+  cuhold_adopted adopted;
+  OK(cuhold_adopt(n.gpu.device, destructor_visit, &owner, NULL, 0, &adopted));
+  DLManagedTensorVersioned *given = give(&n, INTS(BUFFER(borrow(&n, NULL))));
+  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_shutdown(n.gpu.instance, 4 * MOMENT_MS), "DLPack");
+  EQUAL(owner.starts, 0);
+  given->deleter(given);
+  close_neighbour(&n);
 }

@@ -24,6 +24,7 @@ typedef struct {
 
 // Beside a durable rig in this process.
 neighbour open_neighbour(void);
+neighbour open_neighbour_of(rig gpu);
 // Shuts cuhold down first, and checks that the neighbour's things are intact and that nothing has leaked.
 void close_neighbour(const neighbour *n);
 

@@ -6,8 +6,10 @@ static void run(void *function, void *raw_stream, void **arguments) {
   EQUAL(DRIVER(cuLaunchKernel, function, 1, 1, 1, 1, 1, 1, 0, raw_stream, arguments, NULL), 0);
 }
 
-neighbour open_neighbour(void) {
-  neighbour n = {.gpu = OPEN_DURABLE(.mode = CUHOLD_MODE_AUTO)};
+neighbour open_neighbour(void) { return open_neighbour_of(OPEN_DURABLE(.mode = CUHOLD_MODE_AUTO)); }
+
+neighbour open_neighbour_of(rig gpu) {
+  neighbour n = {.gpu = gpu};
   EQUAL(DRIVER(cuCtxSetCurrent, retain_context(0)), 0);
   EQUAL(DRIVER(cuModuleLoadData, &n.module, read_file(KERNELS).data), 0);
   EQUAL(DRIVER(cuModuleGetFunction, &n.add, n.module, "add"), 0);

@@ -150,7 +150,8 @@ impl Service {
                 Resource::Foreign(number) => self.bridges.destroy(number),
                 Resource::Slab(address) => slabs.destroy(&mut self.memory, address, is_alive),
                 _ if !is_alive => Ok(()),
-                Resource::Stamp(number) | Resource::Loan(number) => stamps.destroy(context, number),
+                Resource::Stamp(number) | Resource::Loan(Some(number)) => stamps.destroy(context, number),
+                Resource::Loan(None) => Ok(()),
                 Resource::Module(module) => {
                     slabs.forget_variables(module);
                     let replays = feeds.lock().values().map(|feed| feed.stream.drop_graphs()).fold(Ok(()), Result::and);

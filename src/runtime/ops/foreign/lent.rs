@@ -10,6 +10,7 @@ use crate::model::work::request::Resource;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::handles::object::Unneeded;
 use crate::runtime::instance::entered::Entered;
+use crate::runtime::link::Link;
 use crate::runtime::ops::view::{address_of, place_of};
 
 /// Until this is dropped, the buffer's memory outlives its handle, a restart and a shutdown.
@@ -28,7 +29,7 @@ pub struct Lent {
 /// Has the foreign stream `user` follow ours.
 ///
 /// # Safety
-/// That stream is alive until the loan has been dropped.
+/// That stream is alive until the loan has been dropped, unless it is a teardown that destroys it.
 pub unsafe fn lend(stream: u64, tensor: &Tensor, user: usize, timeout_ms: u32) -> Result<Lent> {
     let (deadline, visit) = (Deadline::new(timeout_ms)?, Visit::begin(stream)?);
     let (level, id) = (visit.level, place_of(tensor)?.id);
@@ -64,15 +65,22 @@ impl Drop for Lent {
         if generation != gate::generation() || gate::is_exiting() {
             return;
         }
-        let channel = instance.lock().link(link).channel.clone();
-        // SAFETY: `lend`'s contract.
-        let has_stamp = unsafe { Local::record_last_use(&channel, stamp, user) };
+        let mut state = instance.lock();
+        let Link { channel, guest, .. } = state.link(link);
+        let (channel, has_stream) = (channel.clone(), !guest.may_lack_streams);
+        guest.entered += usize::from(has_stream);
+        drop(state);
+        // SAFETY: `lend`'s contract; and no teardown has destroyed the stream, or will while this thread is entered.
+        let has_stamp = has_stream && unsafe { Local::record_last_use(&channel, stamp, user) };
         let mut state = instance.lock();
         let link = state.link(link);
-        // Otherwise the stream is being captured, into a graph that may use the buffer for as long as the link lasts.
         if has_stamp {
-            link.free_after(Unneeded::Holder(Resource::Loan(stamp), vec![buffer]), &[]);
+            link.free_after(Unneeded::Holder(Resource::Loan(Some(stamp)), vec![buffer]), &[]);
+        } else {
+            // The stream may be being captured, into a graph that can use the buffer for as long as the link lasts.
+            link.guest.unstamped.push(buffer);
         }
+        link.guest.entered -= usize::from(has_stream);
         link.guest.end_loan(owner);
         link.channel.progress.ring();
     }
