@@ -244,6 +244,18 @@ function commonTests() {
     });
   }
 
+  test('it says so of an array that was closed after the launch too', async (t) => {
+    const { gpu } = await isolated(t, { autoRestart: true });
+    const [values, module] = await Promise.all([pinnedInts(gpu, 40), gpu.load(PTX)]);
+    module.kernel('spin').launch(ONE, SPIN_NS);
+    module.kernel('add').launch(ONE, values, 2, 1);
+    values.close();
+    await sleep(1);
+    await abortAndAwaitRestart(gpu);
+    await assert.rejects(gpu.wait(), failure('STALE', /write to pinned memory was dropped/));
+    assert.equal(values[0], 40);
+  });
+
   test('a wait after a restart says nothing of a launch that had finished, or of a loss that is known', async (t) => {
     const { gpu } = await isolated(t, { autoRestart: true });
     const module = await gpu.load(PTX, { durable: true });

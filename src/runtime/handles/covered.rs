@@ -21,6 +21,8 @@ pub struct FailureLog {
     pub joined: u64,
     /// The position of its latest event.
     pub latest_event: u64,
+    /// How far the stream had come when it went. That is short of its end only after a loss.
+    pub ended_at: Option<u64>,
 }
 
 /// The work in one stream that a wait covers.

@@ -6,6 +6,7 @@ pub mod graph;
 pub mod ids;
 pub mod made;
 pub mod object;
+pub mod order;
 pub mod pinned;
 pub mod place;
 pub mod recipes;

@@ -222,6 +222,19 @@ impl Object {
         }
     }
 
+    /// The handles whose things must outlive its own.
+    pub fn needs(&self) -> Vec<u64> {
+        let of_made = |made: &Made| made.needs.iter().map(|&(id, _)| id).collect();
+        match self {
+            Self::Adopted(adopted) => adopted.needs.clone(),
+            Self::Made(made) => of_made(made),
+            Self::Result(result) => result.made.as_deref().map_or(Vec::new(), of_made),
+            Self::Graph(graph) => graph.held().collect(),
+            Self::View(view) => vec![view.buffer],
+            _ => Vec::new(),
+        }
+    }
+
     /// Drops this reference. Gives what is to be destroyed, if it was the last.
     #[inline(always)]
     pub fn into_unneeded(self) -> Option<Unneeded> {

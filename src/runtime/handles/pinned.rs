@@ -30,7 +30,7 @@ pub struct Written {
 }
 
 /// The host reads pinned memory without a call. This is what tells it of a write that has failed.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Teller {
     Wait,
     Transfer,

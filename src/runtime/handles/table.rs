@@ -7,10 +7,11 @@ use rustc_hash::FxHashMap;
 
 use super::ids::{Ids, missing};
 use super::object::Object;
+use super::order::dependents_first;
 use super::recipes::Recipes;
 use super::slab::Slabs;
 use crate::model::error::{Result, fail};
-use crate::model::id::{self, IdHasher};
+use crate::model::id::IdHasher;
 use crate::os::bell::Bell;
 
 /// The link of what belongs to no device.
@@ -140,21 +141,27 @@ impl Table {
         self.entries.iter().map(|(&id, entry)| (id, entry))
     }
 
+    /// Those that are closed, and still needed.
+    pub fn closed(&self) -> impl Iterator<Item = &Entry> {
+        self.needed.values().filter_map(|(_, entry)| entry.as_ref())
+    }
+
     pub fn has_device(&self, link: u64) -> bool {
         self.entries.values().any(|entry| entry.link == link && matches!(entry.object, Object::Device))
     }
 
-    /// Empties the table, newest first. A handle is newer than those that it needs, so dependents come first.
+    /// Empties the table, in the order to destroy things.
     pub fn drain(&mut self) -> impl Iterator<Item = Entry> + use<> {
         let mut entries = std::mem::take(&mut self.entries);
         entries.extend(self.needed.drain().filter_map(|(id, (_, entry))| Some((id, entry?))));
         // The entries are large, and so stay where they are while their ids are sorted.
-        newest_first(entries.keys().map(|&id| (id, id)).collect()).filter_map(move |id| entries.remove(&id))
+        let ids = dependents_first(entries.keys().map(|&id| (id, id)).collect(), |id| entries[id].object.needs());
+        ids.into_iter().filter_map(move |id| entries.remove(&id))
     }
 
-    /// Moves the devices of the link `old` to `new`, and gives the objects that the restart has emptied, newest first.
+    /// Moves the devices of the link `old` to `new`, and gives the objects that the restart has emptied, in that order.
     /// Adopted objects stay, because the host may use their other parts until it closes them.
-    pub fn make_stale(&mut self, old: u64, new: u64) -> impl Iterator<Item = Object> + use<> {
+    pub fn make_stale(&mut self, old: u64, new: u64) -> Vec<Object> {
         let closed = self.needed.iter_mut().filter_map(|(id, (_, entry))| Some((id, entry.as_mut()?)));
         let mut emptied = Vec::new();
         for (&id, entry) in self.entries.iter_mut().chain(closed).filter(|(_, entry)| entry.link == old) {
@@ -169,11 +176,6 @@ impl Table {
             };
             emptied.push((id, std::mem::replace(&mut entry.object, Object::Stale { _memory })));
         }
-        newest_first(emptied)
+        dependents_first(emptied, Object::needs)
     }
-}
-
-pub fn newest_first<T>(mut items: Vec<(u64, T)>) -> impl Iterator<Item = T> {
-    items.sort_unstable_by_key(|&(id, _)| std::cmp::Reverse(id::serial(id)));
-    items.into_iter().map(|(_, item)| item)
 }

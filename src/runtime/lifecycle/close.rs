@@ -7,7 +7,8 @@ use crate::model::id::Kind;
 use crate::model::work::request::Resource;
 use crate::runtime::handles::ids::never_issued;
 use crate::runtime::handles::object::{Adopted, Awaited, Buffer, Object, Unneeded};
-use crate::runtime::handles::table::{Entry, newest_first};
+use crate::runtime::handles::order::newest_first;
+use crate::runtime::handles::table::Entry;
 use crate::runtime::instance::Instance;
 use crate::runtime::instance::state::State;
 use crate::runtime::link::Link;
@@ -56,7 +57,7 @@ fn cancel_watch(instance: &Instance, state: &mut State, id: u64, link: u64, awai
 }
 
 /// Destroys what a closed handle stood for, once the work so far that could use it has finished.
-pub fn discard(state: &mut State, id: u64, Entry { link, object, .. }: Entry) {
+pub fn discard(state: &mut State, id: u64, Entry { link, mut object, .. }: Entry) {
     let Some(link) = state.links.get_mut(&link) else { return };
     let marks = match object {
         Object::Transfer => {
@@ -101,9 +102,11 @@ pub fn discard(state: &mut State, id: u64, Entry { link, object, .. }: Entry) {
             marks.extend(link.failure_marks(buffer.resource()));
             marks
         }
-        Object::Buffer(_) | Object::Pinned(_) | Object::Module(_) | Object::Kernel(..) | Object::Adopted(_) => {
+        Object::Pinned(ref mut pinned) => {
+            link.keep_writes(std::mem::take(&mut pinned.written));
             link.mark_all()
         }
+        Object::Buffer(_) | Object::Module(_) | Object::Kernel(..) | Object::Adopted(_) => link.mark_all(),
     };
     link.requests.collect();
     if let Some(unneeded) = object.into_unneeded() {

@@ -42,6 +42,7 @@ use self::watches::Watches;
 use super::callback;
 use super::handles::covered::Covered;
 use super::handles::object::{Adopted, Object};
+use super::handles::pinned::Written;
 use crate::executor::{Channel, LANES};
 use crate::model::device::DeviceInfo;
 use crate::model::error::{Result, error};
@@ -76,6 +77,8 @@ pub struct Link {
     next_foreign: u32,
     /// In a teardown: what the host left open, in the order to destroy it.
     pub leftovers: VecDeque<Object>,
+    /// Writes to pinned memory that is closed, which the host may have kept, and read.
+    pub closed_writes: Vec<Written>,
     /// The link that it replaced, whose executor may still hold memory.
     pub predecessor: Weak<Channel>,
     pub supervisor: Option<Thread>,
@@ -142,6 +145,7 @@ impl Link {
             foreign: FxHashMap::default(),
             next_foreign: 0,
             leftovers: VecDeque::new(),
+            closed_writes: Vec::new(),
             predecessor: Weak::new(),
             supervisor: None,
             streams: FxHashMap::default(),

@@ -1,5 +1,7 @@
 //! Reporting the commands that have failed. The first wait that covers one reports it.
 
+use std::cmp::Reverse;
+
 use rustc_hash::FxHashMap;
 
 use super::Link;
@@ -8,6 +10,7 @@ use super::wait::Poll;
 use crate::model::error::{Result, lost};
 use crate::model::work::command::{Command, Mark};
 use crate::runtime::handles::covered::Covered;
+use crate::runtime::handles::pinned::{Teller, Written};
 
 /// So many destroyed streams keep their failures for waits on the device, which report one each.
 const KEPT_STREAMS: usize = 16;
@@ -113,6 +116,7 @@ impl Link {
     /// For a stream that is being destroyed. Keeps any failure of its own for a wait on the device.
     pub(super) fn close_log(&mut self, number: u64, stream: &Stream) {
         self.settle_joins();
+        stream.log.lock().ended_at = Some(stream.writer.queue.done.get());
         if stream.writer.queue.failures.latest() == 0 {
             stream.log.lock().queue = None;
         }
@@ -124,9 +128,23 @@ impl Link {
         }
     }
 
-    /// Whether the work has finished, and a wait has reported every failure in it.
-    pub fn is_reported(&self, work: &Covered) -> bool {
-        self.has_finished(work.mark) && !work.has_unreported()
+    /// Like `has_finished`, but also right for a stream that was destroyed after a loss.
+    pub fn has_run(&self, work: &Covered) -> bool {
+        self.has_finished(work.mark) && work.log.lock().ended_at.is_none_or(|end| end >= work.mark.position)
+    }
+
+    /// Whether a write to pinned memory has finished, and the host has heard of any failure in it.
+    pub fn is_settled(&self, written: &Written) -> bool {
+        written.teller == Teller::Told || self.has_run(&written.work) && !written.work.has_unreported()
+    }
+
+    /// Takes over the writes of a pinned buffer that is closed. A stream's latest stands for its earlier ones.
+    pub fn keep_writes(&mut self, mut writes: Vec<Written>) {
+        writes.append(&mut self.closed_writes);
+        writes.retain(|it| !self.is_settled(it));
+        writes.sort_unstable_by_key(|it| (it.work.mark.stream, it.teller, Reverse(it.work.mark.position)));
+        writes.dedup_by_key(|it| (it.work.mark.stream, it.teller));
+        self.closed_writes = writes;
     }
 
     /// Loses the device if the stream's progress cannot be true.

@@ -10,18 +10,12 @@ use crate::runtime::handles::object::Object;
 use crate::runtime::handles::pinned::{Pinned, Teller, Written};
 use crate::runtime::handles::table::Table;
 use crate::runtime::instance::scope::Scope;
-use crate::runtime::link::Link;
 use crate::runtime::link::wait::Poll;
 
 /// One that the caller has checked. It may be closed, if a graph or an object needs it.
 fn find(table: &mut Table, id: u64) -> Result<&mut Pinned> {
     let Object::Pinned(pinned) = &mut table.get_needed(id)?.object else { unreachable!("its link is alive") };
     Ok(pinned)
-}
-
-/// Whether the write has finished, and the host has heard of any failure in it.
-fn is_settled(link: &Link, written: &Written) -> bool {
-    written.teller == Teller::Told || link.is_reported(&written.work)
 }
 
 /// Has the stream follow the copies into a range, which is not empty, before a command that uses it.
@@ -32,7 +26,7 @@ pub fn make_way(scope: &mut Scope<'_>, stream: u64, id: u64, range: Range<u64>) 
     let (link, is_open) = (&*scope.link, scope.table.look(id).is_ok());
     let Pinned { address, bytes, ref written, ref copies, .. } = *find(scope.table, id)?;
     let after = Vec::from_iter(copies.overlapping(range).map(|(_, &end)| end));
-    let accepts = link.channel.has_spoilt() && is_open && written.iter().all(|it| is_settled(link, it));
+    let accepts = link.channel.has_spoilt() && is_open && written.iter().all(|it| link.is_settled(it));
     Ok(scope.link.push(stream, &after, accepts.then_some(Command::Accept { to: address, bytes })))
 }
 
@@ -51,7 +45,7 @@ pub fn note_copy(scope: &mut Scope<'_>, stream: u64, id: u64, range: Range<u64>,
 /// For code that may write to it, which has just been queued.
 pub fn note_write(scope: &mut Scope<'_>, stream: u64, id: u64, teller: Teller) -> Result<()> {
     let mut written = std::mem::take(&mut find(scope.table, id)?.written);
-    written.retain(|it| (it.work.mark.stream, it.teller) != (stream, teller) && !is_settled(scope.link, it));
+    written.retain(|it| (it.work.mark.stream, it.teller) != (stream, teller) && !scope.link.is_settled(it));
     written.push(Written { work: scope.link.cover(stream), teller });
     find(scope.table, id)?.written = written;
     Ok(())

@@ -64,6 +64,21 @@ TEST(a_shutdown_after_a_restart_destroys_them_before_their_needs, ANY) {
   SAME_TEXT(log_of(&n, worker), "+a+b+c-c-b-a");
 }
 
+// What is closed keeps the id of its twin, which is newer than that of the object that needs it.
+TEST(so_does_one_after_their_needs_were_closed, ANY) {
+  rig gpu = OPEN_DURABLE();
+  nursery n = open_nursery(&gpu, NODES(1));
+  cuhold_buffer buffers[] = {new_int(&gpu, 1), new_int(&gpu, 20)};
+  cuhold_object a = new_root(&n, buffers[0], "a"), b = new_child(&n, a, buffers[1], "b");
+  new_child(&n, b, buffers[1], "c");
+  const uint64_t closed[] = {a.id, b.id, buffers[1].id};
+  for (size_t i = 0; i < COUNT(closed); i++) OK(cuhold_close(closed[i]));
+  survive(&gpu, FAULTED);
+  const pid_t worker = worker_of(gpu.device);
+  close_durable(&gpu);
+  SAME_TEXT(log_of(&n, worker), "+a+b+c-c-b-a");
+}
+
 TEST(one_that_needs_anything_fleeting_is_refused, ANY) {
   const cuhold_status INVALID = CUHOLD_ERR_INVALID_ARGUMENT;
   rig gpu = OPEN_DURABLE();

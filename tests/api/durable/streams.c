@@ -49,6 +49,67 @@ static void drop_download(const rig *gpu, cuhold_buffer buffer) {
   IS_STALE(pinned);
 }
 
+// The host can still read memory that it has kept.
+static void check_write_to_closed_pinned_memory(bool is_by_a_graph) {
+  rig gpu = OPEN_DURABLE();
+  cuhold_pinned pinned = new_pinned(gpu.device, 4);
+  cuhold_stream recorder;
+  cuhold_graph graph;
+  uint64_t dropped;
+  const cuhold_arg args[] = {cuhold_arg_pinned(pinned, 0), cuhold_arg_i32(7), cuhold_arg_i32(1)};
+  if (is_by_a_graph) {
+    OK(cuhold_record_begin(gpu.device, NULL, &recorder));
+    OK(launch(recorder, gpu.add, 1, args, COUNT(args)));
+    OK(cuhold_record_end(recorder, &graph));
+  }
+  hold trap = set_trap(&gpu);
+  if (is_by_a_graph) OK(cuhold_graph_launch(gpu.stream, graph, NULL, 0));
+  else OK(launch(gpu.stream, gpu.add, 1, args, COUNT(args)));
+  OK(cuhold_close(pinned.id));
+  spring(trap);
+  restart(&gpu);
+  FAILS(CUHOLD_ERR_STALE, cuhold_stream_wait(gpu.stream, PATIENCE_MS), "pinned", "dropped");
+  OK(cuhold_device_dropped_writes(gpu.device, &dropped));
+  EQUAL(dropped, 1);
+  close_durable(&gpu);
+}
+
+TEST(a_dropped_write_to_pinned_memory_that_is_closed_is_reported, ANY) { check_write_to_closed_pinned_memory(false); }
+
+TEST(so_is_one_by_a_graph_that_holds_that_memory, ANY) { check_write_to_closed_pinned_memory(true); }
+
+TEST(so_is_one_on_a_stream_that_is_closed, ANY) {
+  rig gpu = OPEN_DURABLE();
+  cuhold_buffer buffer = new_buffer(gpu.device, 4);
+  cuhold_pinned pinned = new_pinned(gpu.device, 4);
+  cuhold_stream brief = new_stream(gpu.device);
+  uint64_t dropped;
+  hold trap = set_trap(&gpu);
+  // The download follows this, and so is held up too.
+  OK(cuhold_fill(gpu.stream, buffer, 0, 4, "", 1));
+  OK(cuhold_download_pinned(brief, buffer, 0, pinned, 0, 4));
+  spring(trap);
+  OK(cuhold_close(brief.id));
+  restart(&gpu);
+  OK(cuhold_device_dropped_writes(gpu.device, &dropped));
+  EQUAL(dropped, 1);
+  close_durable(&gpu);
+}
+
+TEST(a_finished_write_to_pinned_memory_that_is_closed_is_not, ANY) {
+  rig gpu = OPEN_DURABLE();
+  cuhold_buffer buffer = new_int(&gpu, 7);
+  cuhold_pinned pinned = new_pinned(gpu.device, 4);
+  hold held = hold_stream(&gpu, gpu.stream);
+  OK(cuhold_download_pinned(gpu.stream, buffer, 0, pinned, 0, 4));
+  OK(cuhold_close(pinned.id));
+  release(held);
+  OK(cuhold_stream_wait(gpu.stream, PATIENCE_MS));
+  survive(&gpu, FAULTED);
+  OK(cuhold_stream_wait(gpu.stream, PATIENCE_MS));
+  close_durable(&gpu);
+}
+
 TEST(a_dropped_copy_to_pinned_memory_is_reported_by_one_wait, ANY) {
   rig gpu = OPEN_DURABLE();
   cuhold_stream other;

@@ -64,7 +64,7 @@ static pid_t trace_a_thread_of(pid_t process) {
   return thread;
 }
 
-TEST(a_standby_waits_for_the_death_of_a_worker_that_may_still_write_to_pinned_memory, SIM) {
+static void check_standby_waits_for_a_writer(bool is_closed) {
   become_subreaper();
   rig gpu = OPEN_ISOLATED(.flags = CUHOLD_STANDBY);
   cuhold_buffer buffer = new_buffer(gpu.device, 4);
@@ -72,6 +72,7 @@ TEST(a_standby_waits_for_the_death_of_a_worker_that_may_still_write_to_pinned_me
   standby_of(gpu.device);
   get_stuck(&gpu);
   OK(cuhold_download_pinned(gpu.stream, buffer, 0, pinned, 0, 4));
+  if (is_closed) OK(cuhold_close(pinned.id));
   pid_t thread = trace_a_thread_of(worker_of(gpu.device));
   OK(cuhold_device_abort(gpu.device));
   FAILS(CUHOLD_ERR_TIMEOUT, cuhold_device_restart(gpu.device, 5 * MOMENT_MS));
@@ -79,6 +80,12 @@ TEST(a_standby_waits_for_the_death_of_a_worker_that_may_still_write_to_pinned_me
   recover(&gpu);
   finish(gpu.instance);
 }
+
+TEST(a_standby_waits_for_the_death_of_a_worker_that_may_still_write_to_pinned_memory, SIM) {
+  check_standby_waits_for_a_writer(false);
+}
+
+TEST(it_does_so_for_pinned_memory_that_is_closed_too, SIM) { check_standby_waits_for_a_writer(true); }
 
 TEST(in_auto_mode_a_standby_takes_over_from_the_host_process, ANY) {
   rig gpu = OPEN(.mode = CUHOLD_MODE_AUTO, .flags = CUHOLD_STANDBY);

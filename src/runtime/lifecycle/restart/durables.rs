@@ -10,9 +10,8 @@ use crate::model::loss::has_stopped_work;
 use crate::os::clock::Time;
 use crate::runtime::handles::graph::Need;
 use crate::runtime::handles::object::{Buffer, Object};
-use crate::runtime::handles::pinned::Teller;
+use crate::runtime::handles::pinned::{Teller, Written};
 use crate::runtime::handles::recipes::{Kept, Recipe};
-use crate::runtime::handles::table::Entry;
 use crate::runtime::instance::state::State;
 use crate::runtime::lifecycle::{close, twins};
 
@@ -60,26 +59,27 @@ impl Restart {
     }
 }
 
+/// A link's latest writes to pinned memory, whether that is open or closed.
+fn pinned_writes(state: &State, key: u64) -> impl Iterator<Item = &Written> {
+    let entries = state.table.iter().map(|(_, entry)| entry).chain(state.table.closed());
+    let writes = entries.filter(move |entry| entry.link == key).flat_map(|entry| match &entry.object {
+        Object::Pinned(pinned) => &pinned.written[..],
+        _ => &[],
+    });
+    writes.chain(&state.links[&key].closed_writes)
+}
+
 /// Whether a lost link's work may yet write to pinned memory, which is the host's to use again after the restart.
 fn may_write_pinned(state: &State, lost: u64) -> bool {
     let link = &state.links[&lost];
-    let is_being_written = |entry: &Entry| match &entry.object {
-        Object::Pinned(pinned) => pinned.written.iter().any(|it| !link.has_finished(it.work.mark)),
-        _ => false,
-    };
     !link.channel.check().is_err_and(|loss| has_stopped_work(&loss.message))
-        && state.table.iter().any(|(_, entry)| entry.link == lost && is_being_written(entry))
+        && pinned_writes(state, lost).any(|it| !link.has_run(&it.work))
 }
 
 /// The numbers of a lost link's streams that have a write to pinned memory which no wait can now report on.
 fn streams_that_dropped_writes(state: &State, lost: u64) -> Vec<u64> {
-    let link = &state.links[&lost];
-    let writes =
-        state.table.iter().filter(|(_, entry)| entry.link == lost).flat_map(|(_, entry)| match &entry.object {
-            Object::Pinned(pinned) => &pinned.written[..],
-            _ => &[],
-        });
-    writes.filter(|it| it.teller == Teller::Wait && !link.is_reported(&it.work)).map(|it| it.work.mark.stream).collect()
+    let is_dropped = |it: &&Written| it.teller == Teller::Wait && !state.links[&lost].is_settled(it);
+    pinned_writes(state, lost).filter(is_dropped).map(|it| it.work.mark.stream).collect()
 }
 
 /// Copies what twins are to take over, from the handles of a link that is lost.
