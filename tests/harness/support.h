@@ -121,6 +121,10 @@ void check_contents(cuhold_stream stream, cuhold_buffer buffer, uint64_t offset,
 // Runs a kernel from kernels/mean.cu, and checks its result.
 void check_mean(cuhold_device device, cuhold_stream stream, cuhold_kernel mean);
 
+cuhold_graph record_copy(cuhold_device device, cuhold_buffer to, cuhold_buffer from, uint64_t bytes);
+// One over all the ints of a buffer.
+cuhold_texture new_line_texture(cuhold_buffer buffer);
+
 // A kernel that blocks its stream until it is released by a launch on another.
 typedef struct {
   const rig *gpu;

@@ -156,6 +156,22 @@ void check_contents(cuhold_stream stream, cuhold_buffer buffer, uint64_t offset,
   free(downloaded);
 }
 
+cuhold_graph record_copy(cuhold_device device, cuhold_buffer to, cuhold_buffer from, uint64_t bytes) {
+  cuhold_stream recorder;
+  cuhold_graph graph;
+  OK(cuhold_record_begin(device, NULL, &recorder));
+  OK(cuhold_copy(recorder, to, 0, from, 0, bytes));
+  OK(cuhold_record_end(recorder, &graph));
+  return graph;
+}
+
+cuhold_texture new_line_texture(cuhold_buffer buffer) {
+  const cuhold_texture_options options = {.struct_size = sizeof options, .element = "i32"};
+  cuhold_texture texture;
+  OK(cuhold_texture_create(buffer, &options, &texture));
+  return texture;
+}
+
 uint64_t hold_limit_ns(void) { return (simulated ? PATIENCE_MS : 3000) * 1000000ull; }
 
 hold hold_stream(const rig *gpu, cuhold_stream stream) {

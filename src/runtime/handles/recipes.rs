@@ -105,8 +105,12 @@ impl Recipes {
         self.all.get_mut(self.numbers.get(&id)?)
     }
 
+    /// Those that it may read as it is made: of the buffers that it needs, and of those under its views.
     pub fn contents_needed_by(&self, recipe: &Recipe) -> impl Iterator<Item = &Contents> {
-        recipe.needs.iter().filter(|_| recipe.reads_needs).filter_map(|need| self.all.get(need)?.contents.as_deref())
+        let needs = recipe.needs.iter().filter(|_| recipe.reads_needs).filter_map(|need| self.all.get(need));
+        let holders =
+            needs.filter_map(|need| if need.reads_needs { Some(need) } else { self.all.get(need.needs.first()?) });
+        holders.filter_map(|holder| holder.contents.as_deref())
     }
 
     /// The variables' values and kernels' preferences of the module that has this number.

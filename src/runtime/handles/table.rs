@@ -30,13 +30,22 @@ const _: () = assert!(size_of::<Entry>() <= 120);
 /// A host that leaks handles is told so before they have taken the machine's memory.
 const MAX_HANDLES: usize = 1 << 22;
 
+/// Of a handle that graphs, views or objects, adopted or a library's, need.
+#[derive(Default)]
+struct Needed {
+    count: usize,
+    /// How many let the host reach it other than through an object: open views, and any graph that was given it.
+    windows: usize,
+    /// Once it has been closed.
+    entry: Option<Entry>,
+}
+
 pub struct Table {
     pub ids: &'static Ids,
     entries: HashMap<u64, Entry, BuildHasherDefault<IdHasher>>,
     /// Apart from the entries, because few handles have one.
     pub labels: FxHashMap<u64, Box<str>>,
-    /// How many graphs and objects, adopted or a library's, need each handle, and its entry if it has been closed.
-    needed: FxHashMap<u64, (usize, Option<Entry>)>,
+    needed: FxHashMap<u64, Needed>,
     pub recipes: Recipes,
     pub slabs: Slabs,
 }
@@ -85,12 +94,12 @@ impl Table {
 
     /// Like `look`, but it also finds what has been closed, and is still needed.
     pub fn look_at_needed(&self, id: u64) -> Result<&Entry> {
-        let entry = self.entries.get(&id).or_else(|| self.needed.get(&id)?.1.as_ref());
+        let entry = self.entries.get(&id).or_else(|| self.needed.get(&id)?.entry.as_ref());
         entry.ok_or_else(|| missing(self.ids, id))
     }
 
     pub fn get_needed(&mut self, id: u64) -> Result<&mut Entry> {
-        let entry = self.entries.get_mut(&id).or_else(|| self.needed.get_mut(&id)?.1.as_mut());
+        let entry = self.entries.get_mut(&id).or_else(|| self.needed.get_mut(&id)?.entry.as_mut());
         entry.ok_or_else(|| missing(self.ids, id))
     }
 
@@ -102,8 +111,11 @@ impl Table {
             self.labels.remove(&id);
         }
         self.recipes.close(id);
-        if let Some((_, closed)) = self.needed.get_mut(&id) {
-            *closed = Some(entry);
+        if let Object::View(view) = &entry.object {
+            self.needed.entry(view.buffer).and_modify(|needed| needed.windows -= 1);
+        }
+        if let Some(needed) = self.needed.get_mut(&id) {
+            needed.entry = Some(entry);
             return Ok(None);
         }
         Ok(Some(entry))
@@ -111,21 +123,36 @@ impl Table {
 
     /// Notes that one more object needs the handle.
     pub fn need(&mut self, id: u64) {
-        self.needed.entry(id).or_default().0 += 1;
+        self.needed.entry(id).or_default().count += 1;
+    }
+
+    /// Notes that the host can reach a buffer through a new view of it, or through a graph that is given either.
+    pub fn add_window(&mut self, id: u64) {
+        let buffer = match self.look(id) {
+            Ok(Entry { object: Object::View(view), .. }) => view.buffer,
+            _ => id,
+        };
+        self.needed.entry(buffer).and_modify(|needed| needed.windows += 1);
+    }
+
+    /// Whether the host can use it other than through an object.
+    pub fn is_within_reach(&self, id: u64) -> bool {
+        self.entries.contains_key(&id) || self.needed.get(&id).is_some_and(|needed| needed.windows > 0)
     }
 
     /// Gives the entry, if it was closed and this was the last need of it.
     pub fn unneed(&mut self, id: u64) -> Option<Entry> {
-        let (count, _) = self.needed.get_mut(&id)?;
-        *count -= 1;
-        if *count == 0 { self.needed.remove(&id)?.1 } else { None }
+        let needed = self.needed.get_mut(&id)?;
+        needed.count -= 1;
+        if needed.count == 0 { self.needed.remove(&id)?.entry } else { None }
     }
 
     /// Gives the entry of the handle `twin` to the handle `id`, whose own is stale.
     pub fn replace(&mut self, id: u64, twin: u64) -> Result<&mut Entry> {
         let entry = self.entries.remove(&twin).ok_or_else(|| missing(self.ids, twin))?;
-        if let Some((count, _)) = self.needed.remove(&twin) {
-            self.needed.entry(id).or_default().0 += count;
+        if let Some(Needed { count, windows, .. }) = self.needed.remove(&twin) {
+            let needed = self.needed.entry(id).or_default();
+            (needed.count, needed.windows) = (needed.count + count, windows);
         }
         self.get(id).map(|stale| {
             *stale = entry;
@@ -141,9 +168,10 @@ impl Table {
         self.entries.iter().map(|(&id, entry)| (id, entry))
     }
 
-    /// Those that are closed, and still needed.
-    pub fn closed(&self) -> impl Iterator<Item = &Entry> {
-        self.needed.values().filter_map(|(_, entry)| entry.as_ref())
+    /// A link's objects, with those that are closed and still needed.
+    pub fn all_on(&self, link: u64) -> impl Iterator<Item = &Object> {
+        let closed = self.needed.values().filter_map(|needed| needed.entry.as_ref());
+        self.entries.values().chain(closed).filter(move |entry| entry.link == link).map(|entry| &entry.object)
     }
 
     pub fn has_device(&self, link: u64) -> bool {
@@ -153,7 +181,7 @@ impl Table {
     /// Empties the table, in the order to destroy things.
     pub fn drain(&mut self) -> impl Iterator<Item = Entry> + use<> {
         let mut entries = std::mem::take(&mut self.entries);
-        entries.extend(self.needed.drain().filter_map(|(id, (_, entry))| Some((id, entry?))));
+        entries.extend(self.needed.drain().filter_map(|(id, needed)| Some((id, needed.entry?))));
         // The entries are large, and so stay where they are while their ids are sorted.
         let ids = dependents_first(entries.keys().map(|&id| (id, id)).collect(), |id| entries[id].object.needs());
         ids.into_iter().filter_map(move |id| entries.remove(&id))
@@ -162,7 +190,7 @@ impl Table {
     /// Moves the devices of the link `old` to `new`, and gives the objects that the restart has emptied, in that order.
     /// Adopted objects stay, because the host may use their other parts until it closes them.
     pub fn make_stale(&mut self, old: u64, new: u64) -> Vec<Object> {
-        let closed = self.needed.iter_mut().filter_map(|(id, (_, entry))| Some((id, entry.as_mut()?)));
+        let closed = self.needed.iter_mut().filter_map(|(id, needed)| Some((id, needed.entry.as_mut()?)));
         let mut emptied = Vec::new();
         for (&id, entry) in self.entries.iter_mut().chain(closed).filter(|(_, entry)| entry.link == old) {
             let _memory = match &entry.object {

@@ -11,7 +11,6 @@ use crate::os::clock::Time;
 use crate::os::thread;
 use crate::runtime::callback::{self, Callback, Stop};
 use crate::runtime::handles::object::{Adopted, Object};
-use crate::runtime::handles::table::Entry;
 use crate::runtime::instance::Instance;
 use crate::runtime::instance::state::State;
 use crate::runtime::link::Link;
@@ -130,9 +129,9 @@ fn finish(done: Done, state: &mut State, key: u64) {
 
 /// The addresses that a stream call could have written if it named no buffer.
 fn exposed(state: &State, link: u64) -> Vec<u64> {
-    let address = |(_, entry): (u64, &Entry)| match &entry.object {
-        Object::Buffer(buffer) if entry.link == link && buffer.uses.is_exposed() => Some(buffer.address),
+    let address = |object: &Object| match object {
+        Object::Buffer(buffer) if buffer.uses.is_exposed() => Some(buffer.address),
         _ => None,
     };
-    state.table.iter().filter_map(address).collect()
+    state.table.all_on(link).filter_map(address).collect()
 }

@@ -73,12 +73,12 @@ impl Transfer {
         }
         let Target { stream, address, module } = self.target;
         let extent = self.rows.extent(self.rows.to);
-        if let Ok(Entry { object: Object::Buffer(buffer), .. }) = table.look(self.place.id)
+        if let Ok(Entry { object: Object::Buffer(buffer), .. }) = table.look_at_needed(self.place.id)
             && !link.channel.is_lost()
         {
             buffer.doubt(self.place.offset, extent);
         }
-        let (written, owner) = match (table.look(self.place.id), module.and_then(|module| module.upgrade())) {
+        let (written, owner) = match (table.look_at_needed(self.place.id), module.and_then(|module| module.upgrade())) {
             (Ok(Entry { object: Object::Buffer(buffer), .. }), _) => (buffer.written(), buffer.resource()),
             (_, Some(module)) => (module.written(), Resource::Module(module.handle)),
             _ => return,

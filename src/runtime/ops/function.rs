@@ -202,7 +202,8 @@ fn queue(scope: &mut Scope<'_>, stream: u64, call: &Call, manner: Manner, result
                 after.extend(buffer.written().filter(|mark| mark.stream != stream));
                 owners.extend(scope.link.has_failed().then(|| buffer.resource()));
                 if place >= call.named.len() && buffer.bytes > 0 {
-                    add_pointer(buffer.address, if is_open(id) { access } else { access.min(inside_objects) });
+                    let is_inside = !scope.table.is_within_reach(id);
+                    add_pointer(buffer.address, if is_inside { access.min(inside_objects) } else { access });
                 }
             }
             Object::Made(made) => {

@@ -265,6 +265,7 @@ fn add_needs(scope: &mut Scope<'_>, id: u64, needs: Vec<Need>) -> Result<Vec<usi
         }
         script.needs.push(need);
         scope.table.need(handle);
+        scope.table.add_window(handle);
         scope.table.recipes.add_need(id, handle);
         Ok(index)
     };

@@ -25,23 +25,31 @@ TEST(accepting_an_object_keeps_the_buffers_that_it_needs, ANY) {
   close_durable(&gpu);
 }
 
-TEST(a_close_waits_for_work_that_has_an_address_from_before_a_restart, ANY) {
+static void check_close_waits_for_an_old_address(bool is_kept_by_a_texture) {
   rig gpu = OPEN_DURABLE();
   cuhold_kernel follow = new_kernel(new_durable_module(&gpu, OWN_KERNELS), "follow");
   cuhold_buffer table = new_durable(&gpu, 8), buffer = new_int(&gpu, 7);
   const uint64_t address = address_of(&gpu, buffer);
   OK(cuhold_upload(gpu.stream, table, 0, &address, sizeof address, PATIENCE_MS));
+  const uint64_t keeper = is_kept_by_a_texture ? new_line_texture(buffer).id : buffer.id;
+  if (is_kept_by_a_texture) OK(cuhold_close(buffer.id));
   survive(&gpu, ABORTED);
   cuhold_buffer out = new_buffer(gpu.device, 4);
   hold held = hold_stream(&gpu, gpu.stream);
   OK(launch(gpu.stream, follow, 1, ARGS(BUFFER(table), BUFFER(out))));
-  OK(cuhold_close(buffer.id));
+  OK(cuhold_close(keeper));
   sleep_ms(MOMENT_MS);
   EQUAL(health_of(gpu.device).durable_bytes, sizeof address + 4);
   release(held);
   EQUAL(first_int(gpu.stream, out), 7);
   close_durable(&gpu);
 }
+
+TEST(a_close_waits_for_work_that_has_an_address_from_before_a_restart, ANY) {
+  check_close_waits_for_an_old_address(false);
+}
+
+TEST(so_does_that_of_a_texture_which_has_kept_the_buffer, ANY) { check_close_waits_for_an_old_address(true); }
 
 TEST(a_position_from_before_a_restart_is_stale, ANY) {
   rig gpu = OPEN_DURABLE();

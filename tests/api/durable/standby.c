@@ -71,6 +71,21 @@ TEST(it_makes_an_object_again_after_its_buffer_is_written, ANY) {
   close_durable(&gpu);
 }
 
+TEST(it_does_so_for_an_object_that_has_only_a_texture_over_the_buffer, ANY) {
+  rig gpu = OPEN_DURABLE(WITH_STANDBY);
+  nursery n = open_nursery(&gpu, NODES(1));
+  cuhold_buffer buffer = new_int(&gpu, 1);
+  const cuhold_arg args[] = {cuhold_arg_texture(new_line_texture(buffer)), cuhold_arg_u64(address_of(&gpu, buffer)),
+                             TEXT(n.folder)};
+  cuhold_object viewer;
+  OK(cuhold_function_call_durable(gpu.stream, function_of(&n, "make_viewer"), args, COUNT(args), PATIENCE_MS, &viewer));
+  SAME_TEXT(log_of(&n, standby_of(gpu.device)), "+v");
+  put_int(&gpu, buffer, 2);
+  survive(&gpu, FAULTED);
+  EQUAL(ASK(n, "sum", viewer), 2);
+  close_durable(&gpu);
+}
+
 TEST(it_lets_go_of_what_is_closed, ANY) {
   rig gpu = OPEN_DURABLE(WITH_STANDBY);
   nursery n = open_nursery(&gpu, NODES(1));

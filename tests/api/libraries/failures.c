@@ -104,3 +104,30 @@ TEST(a_failed_call_spoils_only_those_of_an_objects_buffers_that_the_host_can_rea
   EQUAL(call(&b, "weight", ARGS(OBJECT(model))).integer, 3);
   close_bench(&b);
 }
+
+TEST(it_spoils_a_closed_one_that_a_graph_reads, ANY) {
+  bench b = open_bench(NULL);
+  cuhold_buffer weights = new_int(&b, 3), copy = new_int(&b, 0);
+  cuhold_object model = call(&b, "make_writer", ARGS(BUFFER(weights))).object;
+  cuhold_graph graph = record_copy(b.gpu.device, copy, weights, 4);
+  OK(cuhold_close(weights.id));
+  FAILS(CUHOLD_ERR_FUNCTION, CALL(b, "fail_with", ARGS(OBJECT(model))), "half done");
+  OK(cuhold_graph_launch(b.gpu.stream, graph, NULL, 0));
+  FAILS(CUHOLD_ERR_FUNCTION, READ(b, copy), "spoilt", "half done");
+  close_bench(&b);
+}
+
+TEST(it_spoils_a_closed_one_for_as_long_as_a_texture_over_that_is_open, ANY) {
+  bench b = open_bench(NULL);
+  cuhold_buffer weights = new_int(&b, 3);
+  cuhold_object model = call(&b, "make_writer", ARGS(BUFFER(weights))).object;
+  cuhold_texture texture = new_line_texture(weights);
+  OK(cuhold_close(weights.id));
+  FAILS(CUHOLD_ERR_FUNCTION, CALL(b, "fail_with", ARGS(OBJECT(model))), "half done");
+  FAILS(CUHOLD_ERR_FUNCTION, CALL(b, "weight", ARGS(OBJECT(model))), "spoilt", "half done");
+  OK(cuhold_object_accept(b.gpu.stream, model));
+  OK(cuhold_close(texture.id));
+  FAILS(CUHOLD_ERR_FUNCTION, CALL(b, "fail_with", ARGS(OBJECT(model))), "half done");
+  EQUAL(call(&b, "weight", ARGS(OBJECT(model))).integer, 3);
+  close_bench(&b);
+}

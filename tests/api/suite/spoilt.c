@@ -212,6 +212,19 @@ TEST(an_abandoned_upload_to_a_variable_spoils_what_its_modules_kernels_write, AL
   finish(b.gpu.instance);
 }
 
+TEST(an_abandoned_upload_spoils_a_closed_buffer_that_a_graph_reads, ALONE) {
+  bench b = open_bench();
+  cuhold_buffer buffer = new_int(&b), copy = new_int(&b);
+  cuhold_graph graph = record_copy(b.gpu.device, copy, buffer, 4);
+  cuhold_transfer transfer;
+  OK(cuhold_upload_begin(b.first, buffer, 0, 4, &transfer));
+  OK(cuhold_close(buffer.id));
+  OK(cuhold_close(transfer.id));
+  OK(cuhold_graph_launch(b.second, graph, NULL, 0));
+  SPOILT(CUHOLD_ERR_CANCELLED, b.second, copy, "abandoned");
+  finish(b.gpu.instance);
+}
+
 TEST(an_upload_that_times_out_spoils_its_buffer_until_it_is_made_again, ALONE) {
   enum { BYTES = 80 * MiB };
   bench b = open_bench();
@@ -315,6 +328,19 @@ TEST(a_stream_call_spoils_its_buffers_if_it_fails_or_one_of_them_is_spoilt, IN_P
   queue_visit(b.first, &failing);
   SPOILT(CUHOLD_ERR_DRIVER, b.first, exposed, "returned 77");
   EQUAL(first_int(b.first, apart), 0);
+  finish(b.gpu.instance);
+}
+
+TEST(one_that_names_no_buffer_spoils_a_closed_one_that_a_graph_reads, IN_PROCESS | ALONE) {
+  bench b = open_bench();
+  cuhold_buffer exposed = new_int(&b), copy = new_int(&b);
+  cuhold_graph graph = record_copy(b.gpu.device, copy, exposed, 4);
+  visit failing = {.code = 77};
+  pointer_of(exposed);
+  OK(cuhold_close(exposed.id));
+  queue_visit(b.first, &failing);
+  OK(cuhold_graph_launch(b.first, graph, NULL, 0));
+  SPOILT(CUHOLD_ERR_DRIVER, b.first, copy, "returned 77");
   finish(b.gpu.instance);
 }
 

@@ -12,6 +12,7 @@ use crate::runtime::handles::graph::Need;
 use crate::runtime::handles::object::{Buffer, Object};
 use crate::runtime::handles::pinned::{Teller, Written};
 use crate::runtime::handles::recipes::{Kept, Recipe};
+use crate::runtime::handles::table::Entry;
 use crate::runtime::instance::state::State;
 use crate::runtime::lifecycle::{close, twins};
 
@@ -61,8 +62,7 @@ impl Restart {
 
 /// A link's latest writes to pinned memory, whether that is open or closed.
 fn pinned_writes(state: &State, key: u64) -> impl Iterator<Item = &Written> {
-    let entries = state.table.iter().map(|(_, entry)| entry).chain(state.table.closed());
-    let writes = entries.filter(move |entry| entry.link == key).flat_map(|entry| match &entry.object {
+    let writes = state.table.all_on(key).flat_map(|object| match object {
         Object::Pinned(pinned) => &pinned.written[..],
         _ => &[],
     });
@@ -129,6 +129,10 @@ pub(super) fn bring_on_twins(state: &mut State, key: u64) {
             rename_needs(&mut entry.object, &renamed);
         }
         let Some(&Recipe { handle: id @ 1.., kept, .. }) = state.table.recipes.all.get(&number) else {
+            // Nothing says who had a closed buffer's address.
+            if let Ok(Entry { object: Object::Buffer(buffer), .. }) = state.table.look(twin) {
+                buffer.uses.expose();
+            }
             spare.push(twin);
             continue;
         };
