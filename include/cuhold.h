@@ -1049,7 +1049,8 @@ cuhold_status cuhold_init(const cuhold_options *options_or_null, cuhold_instance
 // Drops all of an instance's references. Its handles are dead at once. The work already submitted finishes; then each
 // thing is destroyed before what it needs and otherwise newest first, each context is released, and the threads stop.
 // Modules, pinned buffers and arrays are passed over until the GPU is idle, since destroying one would stall its work.
-// A buffer that another library has as a tensor is passed over until that is deleted.
+// A buffer that another library has as a tensor is passed over until that is deleted. If it is itself borrowed, with
+// no release, then all that is older waits too.
 //
 // OK: teardown is complete, and no callback is running or will run, so the caller may be unloaded. Shutting down
 // again gives OK too. It waits for threads that have entered a device to leave and, in-process, for a moment when no

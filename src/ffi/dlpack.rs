@@ -14,7 +14,7 @@ use crate::model::error::{Result, error, fail};
 use crate::model::kernel::element::Element;
 use crate::model::kernel::parameter::Access;
 use crate::model::tensor::{DataType, Layout, MAX_RANK};
-use crate::runtime::ops::foreign::{self, Lent, Loan};
+use crate::runtime::ops::foreign::{self, Destructor, Lent, Loan};
 
 /// A DLManagedTensorVersioned of DLPack 1, which Python keeps in a capsule named "dltensor_versioned".
 pub const CUHOLD_DLPACK_VERSIONED: u32 = 0;
@@ -128,10 +128,11 @@ pub unsafe extern "C" fn cuhold_buffer_from_dlpack(
             let Layout { shape, strides, .. } = &layout;
             error!(InvalidArgument, "the tensor of shape {shape:?} has strides {strides:?}; make it contiguous first")
         })?;
-        let release = Box::new(move |_| {
-            let Some(delete) = deleter else { return };
-            // SAFETY: the host gave the tensor to be deleted once, from another thread.
-            callback::call(|| unsafe { delete(pointer(managed)) });
+        let release = deleter.map(|delete| -> Destructor {
+            Box::new(move |_| {
+                // SAFETY: the host gave the tensor to be deleted once, from another thread.
+                callback::call(|| unsafe { delete(pointer(managed)) });
+            })
         });
         let address = tensor.data.wrapping_add(tensor.byte_offset);
         let loan = Loan { address, bytes, element, after: stream_at(raw_stream), release };

@@ -11,7 +11,7 @@ use super::status::cuhold_status;
 use crate::model::error::{Result, fail};
 use crate::model::foreign::Foreign;
 use crate::model::kernel::element::Element;
-use crate::runtime::ops::foreign::{self, Loan};
+use crate::runtime::ops::foreign::{self, Destructor, Loan};
 
 pub(super) fn stream_at(raw_stream: *mut c_void) -> Foreign {
     Foreign::Stream(raw_stream.expose_provenance())
@@ -97,11 +97,12 @@ pub unsafe extern "C" fn cuhold_buffer_borrow(
         // SAFETY: NULL or valid, as the header requires.
         let out = unsafe { output(out, "out") }?;
         let owner = owner.expose_provenance();
-        let release = Box::new(move |state| {
-            let Some(release) = release_or_null else { return };
-            let state = status_of("cuhold_buffer_borrow", state);
-            // SAFETY: the host gave this function and owner to be called once, from another thread.
-            callback::call(|| unsafe { release(pointer(owner), state) });
+        let release = release_or_null.map(|release| -> Destructor {
+            Box::new(move |state| {
+                let state = status_of("cuhold_buffer_borrow", state);
+                // SAFETY: the host gave this function and owner to be called once, from another thread.
+                callback::call(|| unsafe { release(pointer(owner), state) });
+            })
         });
         let loan = Loan { address, bytes, element: Element::Any, after: stream_at(raw_stream), release };
         // SAFETY: the raw stream is alive, as the header requires.

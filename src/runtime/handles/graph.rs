@@ -98,6 +98,8 @@ pub struct Interface {
 pub struct Graph {
     pub number: u64,
     pub needs: Arc<[Need]>,
+    /// So many of those, the first, are its script's. The rest are what its objects and views need.
+    pub given: usize,
     /// Handles that it only keeps alive: its own buffers, and the stream that its functions were captured on.
     pub kept: Vec<u64>,
     pub interface: Interface,

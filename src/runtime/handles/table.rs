@@ -34,7 +34,7 @@ const MAX_HANDLES: usize = 1 << 22;
 #[derive(Default)]
 struct Needed {
     count: usize,
-    /// How many let the host reach it other than through an object: open views, and any graph that was given it.
+    /// How many let the host reach it other than through an object: open views, recorders and graphs.
     windows: usize,
     /// Once it has been closed.
     entry: Option<Entry>,
@@ -111,8 +111,8 @@ impl Table {
             self.labels.remove(&id);
         }
         self.recipes.close(id);
-        if let Object::View(view) = &entry.object {
-            self.needed.entry(view.buffer).and_modify(|needed| needed.windows -= 1);
+        if let Object::View(_) | Object::Recorder(_) | Object::Graph(_) = entry.object {
+            self.remove_windows(&entry.object);
         }
         if let Some(needed) = self.needed.get_mut(&id) {
             needed.entry = Some(entry);
@@ -126,13 +126,29 @@ impl Table {
         self.needed.entry(id).or_default().count += 1;
     }
 
-    /// Notes that the host can reach a buffer through a new view of it, or through a graph that is given either.
-    pub fn add_window(&mut self, id: u64) {
-        let buffer = match self.look(id) {
+    /// Notes that a view, a recorder or a graph has been given a handle, which it needs.
+    pub fn add_window(&mut self, given: u64) {
+        self.needed.entry(self.memory_of(given)).and_modify(|needed| needed.windows += 1);
+    }
+
+    #[inline(never)]
+    fn remove_windows(&mut self, closed: &Object) {
+        let given = match closed {
+            Object::Recorder(recorder) => Vec::from_iter(recorder.known.keys().copied()),
+            Object::Graph(graph) => Vec::from_iter(graph.needs[..graph.given].iter().map(|need| need.id)),
+            view => view.needs(),
+        };
+        for id in given {
+            self.needed.entry(self.memory_of(id)).and_modify(|needed| needed.windows -= 1);
+        }
+    }
+
+    /// The handle itself or, for a view, its buffer.
+    fn memory_of(&self, id: u64) -> u64 {
+        match self.look_at_needed(id) {
             Ok(Entry { object: Object::View(view), .. }) => view.buffer,
             _ => id,
-        };
-        self.needed.entry(buffer).and_modify(|needed| needed.windows += 1);
+        }
     }
 
     /// Whether the host can use it other than through an object.
@@ -169,9 +185,9 @@ impl Table {
     }
 
     /// A link's objects, with those that are closed and still needed.
-    pub fn all_on(&self, link: u64) -> impl Iterator<Item = &Object> {
-        let closed = self.needed.values().filter_map(|needed| needed.entry.as_ref());
-        self.entries.values().chain(closed).filter(move |entry| entry.link == link).map(|entry| &entry.object)
+    pub fn all_on(&self, link: u64) -> impl Iterator<Item = (u64, &Object)> {
+        let closed = self.needed.iter().filter_map(|(&id, needed)| Some((id, needed.entry.as_ref()?)));
+        self.iter().chain(closed).filter(move |(_, entry)| entry.link == link).map(|(id, entry)| (id, &entry.object))
     }
 
     pub fn has_device(&self, link: u64) -> bool {

@@ -101,7 +101,7 @@ fn finish(done: Done, state: &mut State, key: u64) {
     match done {
         Done::Call { mark, queue, mut addresses, failure } => {
             if addresses.is_empty() && (failure.is_some() || state.link(key).channel.has_spoilt()) {
-                addresses = exposed(state, key);
+                addresses = exposed(state, key, failure.is_some());
             }
             let link = state.link(key);
             Local::end_call(&link.channel, &queue, mark, &addresses, failure.as_ref());
@@ -127,10 +127,13 @@ fn finish(done: Done, state: &mut State, key: u64) {
     }
 }
 
-/// The addresses that a stream call could have written if it named no buffer.
-fn exposed(state: &State, link: u64) -> Vec<u64> {
-    let address = |object: &Object| match object {
-        Object::Buffer(buffer) if buffer.uses.is_exposed() => Some(buffer.address),
+/// The addresses that a stream call could have used if it named no buffer. The host cannot cure one that is out of its
+/// reach, so that takes a call's own failure, and passes none on to the next.
+fn exposed(state: &State, link: u64, has_failed: bool) -> Vec<u64> {
+    let address = |(id, object): (u64, &Object)| match object {
+        Object::Buffer(buffer) if buffer.uses.is_exposed() && (has_failed || state.table.is_within_reach(id)) => {
+            Some(buffer.address)
+        }
         _ => None,
     };
     state.table.all_on(link).filter_map(address).collect()

@@ -56,6 +56,7 @@ fn begin(state: &mut State) {
         link.requests.destroyed = Tally::default();
         link.guest.destroyed = 0;
         link.guest.abandoned = 0;
+        link.guest.may_lack_streams = link.guest.adopted > 0;
         for never_to_come in [Awaited::Loss, Awaited::Restoring, Awaited::RestartEnd] {
             link.watches.fire(never_to_come, &Err(shut_down()));
         }

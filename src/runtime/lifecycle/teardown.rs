@@ -54,19 +54,18 @@ fn destroy_leftovers(link: &mut Link) {
             || !matches!(link.leftovers[at], Object::Adopted(_) | Object::Made(_) | Object::Result(_)))
     {
         if let Some(unneeded) = link.leftovers.remove(at).and_then(Object::into_unneeded) {
-            link.guest.may_lack_streams |= !matches!(unneeded, Unneeded::Resource(_));
             link.free_after(unneeded, &[]);
         }
     }
 }
 
 /// A lent buffer is passed over, since it may take an older object's destructor to end the loan. But nothing goes past
-/// one that is itself borrowed, whose memory an older object may own.
+/// one that is borrowed with no release, whose memory an older object may own.
 fn next_leftover(link: &Link) -> Option<usize> {
     for (at, object) in link.leftovers.iter().enumerate() {
         match object {
             Object::Buffer(buffer) if link.guest.lent.contains_key(&buffer.resource()) => {
-                if buffer.foreign != 0 {
+                if let Some(None) = link.foreign.get(&buffer.foreign) {
                     return None;
                 }
             }

@@ -72,7 +72,7 @@ pub struct Link {
     pub transfers: FxHashMap<u64, Transfer>,
     pub watches: Watches,
     pub guest: Guest,
-    /// Its foreign memory by number, with what gives that back if it is borrowed; and the next number to try.
+    /// Its foreign memory by number, with any release that gives that back; and the next number to try.
     pub foreign: FxHashMap<u32, Option<Adopted>>,
     next_foreign: u32,
     /// In a teardown: what the host left open, in the order to destroy it.

@@ -141,7 +141,12 @@ impl Link {
     /// Takes over the writes of a pinned buffer that is closed. A stream's latest stands for its earlier ones.
     pub fn keep_writes(&mut self, mut writes: Vec<Written>) {
         writes.append(&mut self.closed_writes);
-        writes.retain(|it| !self.is_settled(it));
+        // No wait will report on a stream that has gone, unless it is among the few that are kept.
+        let is_forgotten = |work: &Covered| {
+            let stream = work.mark.stream;
+            !self.streams.contains_key(&stream) && self.unreported.iter().all(|kept| kept.mark.stream != stream)
+        };
+        writes.retain(|it| !(self.is_settled(it) || self.has_run(&it.work) && is_forgotten(&it.work)));
         writes.sort_unstable_by_key(|it| (it.work.mark.stream, it.teller, Reverse(it.work.mark.position)));
         writes.dedup_by_key(|it| (it.work.mark.stream, it.teller));
         self.closed_writes = writes;

@@ -16,7 +16,8 @@ use crate::model::work::command::{Command, Mark};
 use crate::model::work::request::Resource;
 use crate::os::thread;
 use crate::runtime::deadline::Deadline;
-use crate::runtime::handles::object::{Adopted, Buffer, Destructor, Object};
+pub use crate::runtime::handles::object::Destructor;
+use crate::runtime::handles::object::{Adopted, Buffer, Object};
 use crate::runtime::instance::Instance;
 use crate::runtime::instance::entered::Entered;
 use crate::runtime::instance::scope::Scope;
@@ -125,7 +126,7 @@ pub struct Loan {
     /// What may still be writing it.
     pub after: Foreign,
     /// It is called once if the borrowing succeeds, and otherwise never.
-    pub release: Destructor,
+    pub release: Option<Destructor>,
 }
 
 /// # Safety
@@ -142,10 +143,12 @@ pub unsafe fn borrow(stream: u64, Loan { address, bytes, element, after, release
     let written = unsafe { visit.follow(after) }?;
     let mut state = visit.level.instance.lock();
     let mut scope = state.link_scope(visit.level.link)?;
-    guest_thread::start(visit.level.instance, scope.link, None)?;
+    if release.is_some() {
+        guest_thread::start(visit.level.instance, scope.link, None)?;
+    }
     let id = scope.insert(Object::Buffer(Buffer::new(address, bytes, None)))?;
-    let number = scope.link.add_foreign(Some(Adopted { destructor: release, needs: Vec::new() }));
-    scope.link.guest.adopted += 1;
+    scope.link.guest.adopted += u64::from(release.is_some());
+    let number = scope.link.add_foreign(release.map(|destructor| Adopted { destructor, needs: Vec::new() }));
     visit.local.add_memory(number, address..end);
     let buffer = scope.buffer(id)?;
     buffer.set_written(written);

@@ -195,6 +195,7 @@ fn queue(scope: &mut Scope<'_>, stream: u64, call: &Call, manner: Manner, result
     // Whoever waits for a result is told of its failure. That spoils no object, nor what only an object can reach.
     let inside_objects = if manner.has_result() { Access::Read } else { Access::Write };
     let is_open = |id| scope.table.look(id).is_ok();
+    let is_within_reach = |id| scope.table.is_within_reach(id);
     let mut changes_objects = false;
     for (place, (id, access)) in used().enumerate() {
         match &scope.table.look_at_needed(id)?.object {
@@ -202,8 +203,7 @@ fn queue(scope: &mut Scope<'_>, stream: u64, call: &Call, manner: Manner, result
                 after.extend(buffer.written().filter(|mark| mark.stream != stream));
                 owners.extend(scope.link.has_failed().then(|| buffer.resource()));
                 if place >= call.named.len() && buffer.bytes > 0 {
-                    let is_inside = !scope.table.is_within_reach(id);
-                    add_pointer(buffer.address, if is_inside { access.min(inside_objects) } else { access });
+                    add_pointer(buffer.address, if is_within_reach(id) { access } else { access.min(inside_objects) });
                 }
             }
             Object::Made(made) => {
@@ -215,7 +215,7 @@ fn queue(scope: &mut Scope<'_>, stream: u64, call: &Call, manner: Manner, result
                 }
             }
             Object::Pinned(pinned) => {
-                if let Some(address) = pinned.for_kernels.filter(|_| place >= call.named.len() && is_open(id)) {
+                if let Some(address) = pinned.for_kernels.filter(|_| place >= call.named.len() && is_within_reach(id)) {
                     add_pointer(address, access);
                 }
             }

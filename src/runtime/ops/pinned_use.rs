@@ -20,13 +20,13 @@ fn find(table: &mut Table, id: u64) -> Result<&mut Pinned> {
 
 /// Has the stream follow the copies into a range, which is not empty, before a command that uses it.
 ///
-/// A spoilt pinned buffer that is open is also cleared, once the host has heard of every failure in it. The host may
-/// since have overwritten it, which we cannot see.
+/// A spoilt pinned buffer that is open, or given to a graph, is also cleared once the host has heard of every failure
+/// in it. The host may since have overwritten it, which we cannot see.
 pub fn make_way(scope: &mut Scope<'_>, stream: u64, id: u64, range: Range<u64>) -> Result<Poll<()>> {
-    let (link, is_open) = (&*scope.link, scope.table.look(id).is_ok());
+    let (link, is_within_reach) = (&*scope.link, scope.table.is_within_reach(id));
     let Pinned { address, bytes, ref written, ref copies, .. } = *find(scope.table, id)?;
     let after = Vec::from_iter(copies.overlapping(range).map(|(_, &end)| end));
-    let accepts = link.channel.has_spoilt() && is_open && written.iter().all(|it| link.is_settled(it));
+    let accepts = link.channel.has_spoilt() && is_within_reach && written.iter().all(|it| link.is_settled(it));
     Ok(scope.link.push(stream, &after, accepts.then_some(Command::Accept { to: address, bytes })))
 }
 

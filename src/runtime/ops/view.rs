@@ -132,7 +132,7 @@ fn make(place: Place, kind: Kind, description: &[u8]) -> Result<u64> {
         let id =
             scope.insert(Object::View(Box::new(View { kind, number, buffer: place.id, words: vec![0; words] })))?;
         scope.table.need(place.id);
-        scope.table.add_window(id);
+        scope.table.add_window(place.id);
         Ok((id, Request::MakeView { number, address, words }))
     })?;
     let made = RoundTrip { instance, id, deadline, what: "the driver to answer", region }.ask(

@@ -181,3 +181,34 @@ TEST(a_borrowed_buffer_that_is_lent_on_holds_back_older_objects_which_may_own_it
   given->deleter(given);
   close_neighbour(&n);
 }
+
+TEST(one_with_a_release_does_not_since_they_may_be_what_deletes_its_tensor, IN_PROCESS) {
+  neighbour n = open_neighbour();
+  DLManagedTensorVersioned *given;
+  visit holder = {.then = delete_tensor, .context = &given}, released = {0};
+  cuhold_adopted adopted;
+  OK(cuhold_adopt(n.gpu.device, destructor_visit, &holder, NULL, 0, &adopted));
+  given = give(&n, INTS(BUFFER(borrow(&n, &released))));
+  close_neighbour(&n);
+  EQUAL(holder.runs, 1);
+  CHECK(holder.turn < released.turn);
+}
+
+TEST(a_loan_that_ends_after_a_restart_leaves_a_capture_alone, SIM | IN_PROCESS) {
+  neighbour n = open_neighbour();
+  visit released = {0};
+  void *other, *graph;
+  borrow(&n, &released);
+  DLManagedTensorVersioned *given = give(&n, INTS(BUFFER(new_six_ints(&n.gpu))));
+  lose(&n.gpu, ABORTED);
+  restart(&n.gpu);
+  EVENTUALLY(released.runs == 1);
+  EQUAL(DRIVER(cuStreamCreate, &other, 1), 0);
+  EQUAL(DRIVER(cuStreamBeginCapture_v2, other, RELAXED), 0);
+  given->deleter(given);
+  sleep_ms(4 * MOMENT_MS);
+  EQUAL(DRIVER(cuStreamEndCapture, other, &graph), 0);
+  EQUAL(DRIVER(cuGraphDestroy, graph), 0);
+  EQUAL(DRIVER(cuStreamDestroy_v2, other), 0);
+  close_neighbour(&n);
+}

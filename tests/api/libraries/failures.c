@@ -105,7 +105,7 @@ TEST(a_failed_call_spoils_only_those_of_an_objects_buffers_that_the_host_can_rea
   close_bench(&b);
 }
 
-TEST(it_spoils_a_closed_one_that_a_graph_reads, ANY) {
+TEST(it_spoils_a_closed_one_for_as_long_as_a_graph_that_reads_that_is_open, ANY) {
   bench b = open_bench(NULL);
   cuhold_buffer weights = new_int(&b, 3), copy = new_int(&b, 0);
   cuhold_object model = call(&b, "make_writer", ARGS(BUFFER(weights))).object;
@@ -114,6 +114,10 @@ TEST(it_spoils_a_closed_one_that_a_graph_reads, ANY) {
   FAILS(CUHOLD_ERR_FUNCTION, CALL(b, "fail_with", ARGS(OBJECT(model))), "half done");
   OK(cuhold_graph_launch(b.gpu.stream, graph, NULL, 0));
   FAILS(CUHOLD_ERR_FUNCTION, READ(b, copy), "spoilt", "half done");
+  OK(cuhold_object_accept(b.gpu.stream, model));
+  OK(cuhold_close(graph.id));
+  FAILS(CUHOLD_ERR_FUNCTION, CALL(b, "fail_with", ARGS(OBJECT(model))), "half done");
+  EQUAL(call(&b, "weight", ARGS(OBJECT(model))).integer, 3);
   close_bench(&b);
 }
 
@@ -129,5 +133,26 @@ TEST(it_spoils_a_closed_one_for_as_long_as_a_texture_over_that_is_open, ANY) {
   OK(cuhold_close(texture.id));
   FAILS(CUHOLD_ERR_FUNCTION, CALL(b, "fail_with", ARGS(OBJECT(model))), "half done");
   EQUAL(call(&b, "weight", ARGS(OBJECT(model))).integer, 3);
+  close_bench(&b);
+}
+
+TEST(a_failed_launch_spoils_closed_pinned_memory_that_a_graph_reads, ANY) {
+  bench b = open_bench(NULL);
+  cuhold_pinned pinned = new_pinned(b.gpu.device, 4);
+  cuhold_buffer copy = new_int(&b, 0);
+  cuhold_object model = call(&b, "make_writer", ARGS(cuhold_arg_pinned(pinned, 0))).object;
+  cuhold_stream recorder;
+  cuhold_graph graph;
+  OK(cuhold_record_begin(b.gpu.device, NULL, &recorder));
+  OK(cuhold_upload_pinned(recorder, copy, 0, pinned, 0, 4));
+  OK(cuhold_record_end(recorder, &graph));
+  OK(cuhold_close(pinned.id));
+  OK(LAUNCH(b, "fail_with", ARGS(OBJECT(model))));
+  OK(cuhold_graph_launch(b.gpu.stream, graph, NULL, 0));
+  FAILS(CUHOLD_ERR_FUNCTION, cuhold_stream_wait(b.gpu.stream, PATIENCE_MS), "half done");
+  FAILS(CUHOLD_ERR_FUNCTION, READ(b, copy), "spoilt", "half done");
+  // As if it were open, it is cleared once a wait has told of the failure.
+  OK(cuhold_graph_launch(b.gpu.stream, graph, NULL, 0));
+  OK(READ(b, copy));
   close_bench(&b);
 }

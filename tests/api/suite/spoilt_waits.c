@@ -105,3 +105,42 @@ TEST(a_failure_of_the_hosts_reaches_work_that_has_only_the_address, IN_PROCESS) 
   EQUAL(first_int(gpu.stream, computed), 1);
   finish(gpu.instance);
 }
+
+TEST(a_closed_buffer_that_only_an_adopted_object_has_does_not_spoil_every_later_stream_call, IN_PROCESS) {
+  rig gpu = open_rig();
+  cuhold_buffer inner = new_buffer(gpu.device, 4), exposed = new_buffer(gpu.device, 4);
+  visit owner = {0}, failing = {.code = 77}, sound = {0};
+  cuhold_adopted adopted;
+  pointer_of(inner);
+  pointer_of(exposed);
+  OK(cuhold_adopt(gpu.device, destructor_visit, &owner, &inner.id, 1, &adopted));
+  OK(cuhold_close(inner.id));
+  queue_visit(gpu.stream, &failing);
+  FAILS(BAD, cuhold_stream_wait(gpu.stream, PATIENCE_MS), "returned 77");
+  OK(cuhold_buffer_accept(gpu.stream, exposed));
+  queue_visit(gpu.stream, &sound);
+  EQUAL(first_int(gpu.stream, exposed), 0);
+  finish(gpu.instance);
+}
+
+// A device keeps the failures of only a few streams that have gone.
+TEST(a_failed_write_to_closed_pinned_memory_is_forgotten_with_its_streams_failure, SIM) {
+  rig gpu = open_rig();
+  cuhold_buffer spoilt = new_spoilt(&gpu);
+  uint64_t dropped;
+  for (int i = 0; i < 40; i++) {
+    cuhold_stream brief = new_stream(gpu.device);
+    cuhold_pinned pinned = new_pinned(gpu.device, 4);
+    OK(cuhold_download_pinned(brief, spoilt, 0, pinned, 0, 4));
+    OK(cuhold_close(pinned.id));
+    OK(cuhold_close(brief.id));
+  }
+  EVENTUALLY(memory_of(gpu.device).pinned_bytes == 0);
+  EVENTUALLY(cuhold_device_wait(gpu.device, PATIENCE_MS) == CUHOLD_OK);
+  OK(cuhold_close(new_pinned(gpu.device, 4).id));
+  OK(cuhold_device_abort(gpu.device));
+  OK(cuhold_device_restart(gpu.device, PATIENCE_MS));
+  OK(cuhold_device_dropped_writes(gpu.device, &dropped));
+  EQUAL(dropped, 0);
+  finish(gpu.instance);
+}

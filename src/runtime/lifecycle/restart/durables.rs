@@ -62,7 +62,7 @@ impl Restart {
 
 /// A link's latest writes to pinned memory, whether that is open or closed.
 fn pinned_writes(state: &State, key: u64) -> impl Iterator<Item = &Written> {
-    let writes = state.table.all_on(key).flat_map(|object| match object {
+    let writes = state.table.all_on(key).flat_map(|(_, object)| match object {
         Object::Pinned(pinned) => &pinned.written[..],
         _ => &[],
     });

@@ -29,7 +29,7 @@ pub struct Lent {
 /// Has the foreign stream `user` follow ours.
 ///
 /// # Safety
-/// That stream is alive until the loan has been dropped, unless it is a teardown that destroys it.
+/// That stream is alive until the loan has been dropped, unless a destructor of its link destroys it in a shutdown.
 pub unsafe fn lend(stream: u64, tensor: &Tensor, user: usize, timeout_ms: u32) -> Result<Lent> {
     let (deadline, visit) = (Deadline::new(timeout_ms)?, Visit::begin(stream)?);
     let (level, id) = (visit.level, place_of(tensor)?.id);
@@ -70,7 +70,7 @@ impl Drop for Lent {
         let (channel, has_stream) = (channel.clone(), !guest.may_lack_streams);
         guest.entered += usize::from(has_stream);
         drop(state);
-        // SAFETY: `lend`'s contract; and no teardown has destroyed the stream, or will while this thread is entered.
+        // SAFETY: `lend`'s contract; and no shutdown has destroyed the stream, or will while this thread is entered.
         let has_stamp = has_stream && unsafe { Local::record_last_use(&channel, stamp, user) };
         let mut state = instance.lock();
         let link = state.link(link);

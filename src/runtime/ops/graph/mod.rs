@@ -106,10 +106,11 @@ fn make(device: u64, script: &Script, ids: &[u64]) -> Result<u64> {
         let kept = own.0.iter().copied().filter(|&id| id != stream || has_functions).collect();
         let (number, interface) = (scope.table.ids.serial()?, script.interface.clone());
         let (needs, latest, uses) = (needs.into(), Mark::START.into(), Uses::default());
-        let graph = Box::new(Graph { number, needs, kept, interface, addresses, latest, uses });
+        let graph = Box::new(Graph { number, needs, given: ids.len(), kept, interface, addresses, latest, uses });
         let held = Vec::from_iter(graph.held());
         let id = scope.insert(Object::Graph(graph))?;
         held.into_iter().for_each(|id| scope.table.need(id));
+        ids.iter().for_each(|&id| scope.table.add_window(id));
         let mut bytes = Vec::new();
         append(&mut bytes, &steps);
         scope.link.channel.names.lock().graphs.insert(number, NamedGraph { name: format!("{id:#x}"), steps });
