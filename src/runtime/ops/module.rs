@@ -110,7 +110,15 @@ pub fn find<'a>(kernels: impl Iterator<Item = (u32, &'a Kernel)>, name: &str) ->
     // An instantiation's text is a second name for a kernel.
     let mut seen = BTreeSet::new();
     found.retain(|&(_, (number, kernel))| seen.insert((number, kernel.function)));
-    if found.len() > 1 { Err(names::ambiguous(first.noun(), name, &found)) } else { Ok(Some((latest, first))) }
+    if found.len() > 1 {
+        return Err(names::ambiguous(first.noun(), name, &found));
+    }
+    // A later module may have the same instance of a template, listed by another text.
+    let is_its_name =
+        |(_, (number, kernel)): &&(&str, (u32, &Kernel))| (*number, kernel.function) == (latest, first.function);
+    let own_names = Vec::from_iter(all.iter().filter(is_its_name).map(|&(name, _)| name));
+    let mut later = all.iter().take_while(|(_, (number, _))| *number != latest);
+    Ok(Some(later.find(|(name, _)| own_names.contains(name)).map_or((latest, first), |&(_, same)| same)))
 }
 
 /// Lists kernels or functions, starting with those whose names are like the one asked for.

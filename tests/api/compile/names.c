@@ -125,3 +125,18 @@ TEST(a_pools_latest_module_wins_however_an_earlier_one_spells_the_name, ANY) {
   EQUAL(pool_result(pool, "k"), 1);
   finish(instance);
 }
+
+TEST(or_lists_the_same_instance_of_a_template, ANY) {
+  const char *listed[] = {"step<float>", "step<float, 4>"};
+  cuhold_instance instance = (new_cache(), new_instance());
+  cuhold_compile_options options = {.struct_size = sizeof options};
+  cuhold_pool pool;
+  OK(cuhold_pool_create(instance, NULL, &pool));
+  for (int i = 0; i < 2; i++) {
+    const char *source = text("template <class T, int N = 4> __global__ void step(int *out) { *out = %d; }", i + 1);
+    LIST(options, instantiation, listed[i]);
+    OK(cuhold_pool_compile(pool, SOURCE(source), &options));
+    EQUAL(pool_result(pool, "step<float>"), i + 1);
+  }
+  finish(instance);
+}
