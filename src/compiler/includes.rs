@@ -18,6 +18,8 @@ use crate::os::file::{Stamp, name_from};
 const CLOCK_MACROS: [&str; 3] = ["__TIME__", "__DATE__", "__TIMESTAMP__"];
 /// These could hide a directive. NVRTC takes the first two for spaces, and up to C++14 the others for `#` and `\`.
 const ODDITIES: [&str; 4] = ["\0", "\x0b", "??=", "??/"];
+/// These of CUDA's folders name headers through macros, but only their own. Other libraries' may lie beside them.
+const CCCL: [&str; 4] = ["cuda", "cub", "nv", "thrust"];
 
 #[derive(Serialize, Deserialize)]
 pub struct Dependency {
@@ -30,6 +32,8 @@ struct Contents {
     stamp: Stamp,
     is_settled: bool,
     hash: [u8; 32],
+    /// Its real folder, if the file was reached by several paths. What it includes was looked for beside only one.
+    shared_folder: Option<OsString>,
 }
 
 /// Reading a pipe or a device could take for ever.
@@ -37,9 +41,15 @@ fn read(path: &OsStr) -> Option<Vec<u8>> {
     Path::new(path).is_file().then(|| fs::read(path).ok())?
 }
 
+fn real_folder(path: &Path) -> PathBuf {
+    Path::new(".").join(parent(path)).canonicalize().unwrap_or_default()
+}
+
 impl Dependency {
     pub fn is_unchanged(&self) -> bool {
+        let has_moved = |then: &OsString| real_folder(Path::new(&self.path)) != *then;
         match (&self.file, Stamp::of(&self.path)) {
+            (Some(then), _) if then.shared_folder.as_ref().is_some_and(has_moved) => false,
             (Some(then), Some(now)) if then.is_settled && then.stamp == now => true,
             (Some(then), Some(_)) => read(&self.path).is_some_and(|text| Sha256::digest(text)[..] == then.hash),
             (then, now) => then.is_none() && now.is_none(),
@@ -50,11 +60,10 @@ impl Dependency {
 #[derive(Default)]
 pub struct Survey {
     folders: Vec<PathBuf>,
-    /// CUDA's own headers use macros in `__has_include`, but include nothing through them.
     trusted: Vec<PathBuf>,
     probed: BTreeMap<OsString, Option<Contents>>,
-    /// By real folder and name, so that a cycle through `..` ends.
-    followed: BTreeSet<PathBuf>,
+    /// By real folder and name, so that a cycle through `..` ends: the path by which each was scanned.
+    followed: BTreeMap<PathBuf, OsString>,
     unread: Vec<PathBuf>,
     /// cuhold's own headers that have been scanned.
     standard: BTreeSet<String>,
@@ -66,7 +75,8 @@ pub struct Survey {
 impl Survey {
     /// `options` are all those that NVRTC is given.
     pub fn take(program: &Program, options: &[CString], cuda_folders: &[OsString]) -> Self {
-        let trusted = cuda_folders.iter().filter_map(|folder| fs::canonicalize(folder).ok()).collect();
+        let of_cccl = cuda_folders.iter().flat_map(|folder| CCCL.map(|part| Path::new(folder).join(part)));
+        let trusted = of_cccl.filter_map(|folder| folder.canonicalize().ok()).collect();
         let folders = values(options, "-I", "--include-path").map(PathBuf::from).collect();
         let mut survey = Self { folders, trusted, ..Self::default() };
         let folder_of = |name: &CString| parent(Path::new(name_from(name.as_bytes()))).to_owned();
@@ -117,11 +127,18 @@ impl Survey {
             self.probed.insert(path.into(), None);
             return;
         };
-        self.probed.insert(path.into(), Some(Contents { stamp, is_settled, hash: Sha256::digest(&text).into() }));
-        let real = Path::new(".").join(parent(path)).canonicalize().unwrap_or_default();
-        if self.followed.insert(real.join(path.file_name().unwrap_or_default())) {
+        let hash = Sha256::digest(&text).into();
+        self.probed.insert(path.into(), Some(Contents { stamp, is_settled, hash, shared_folder: None }));
+        let real = real_folder(path);
+        let first = self.followed.entry(real.join(path.file_name().unwrap_or_default())).or_insert(path.into());
+        if first == path {
             let text = saved::plain(&text).unwrap_or(text.as_slice().into());
-            self.scan(&text, parent(path), self.trusted.iter().any(|folder| real.starts_with(folder)));
+            return self.scan(&text, parent(path), self.trusted.iter().any(|folder| real.starts_with(folder)));
+        }
+        for path in [first, path.as_os_str()] {
+            if let Some(Some(contents)) = self.probed.get_mut(path) {
+                contents.shared_folder = Some(real.clone().into());
+            }
         }
     }
 
@@ -188,6 +205,8 @@ pub fn mentions(text: &[u8]) -> impl Iterator<Item = Mention<'_>> {
         Some(match after {
             [b'"', rest @ ..] => Mention::Quoted(&rest[..until(rest, b'"')?]),
             [b'<', rest @ ..] => Mention::Angled(&rest[..until(rest, b'>')?]),
+            // Prose, as in glibc's limits.h. As a directive it would not compile.
+            [b'\'', ..] => return None,
             _ => Mention::Computed,
         })
     })
@@ -216,7 +235,8 @@ mod tests {
     fn every_spelling_of_an_include_is_found_and_prose_is_not() {
         let text = join_lines(
             b"#include<a>\n /* x */ # /* y */ include /* z */ \"b\"\n%:include_next <c>\n#inc\\\r\nlude \\\n<d>\n\
-            #if defined(__has_include) && __has_include ( \"e\" )\n// #include this\nint include;\n#include NAME\n",
+            #if defined(__has_include) && __has_include ( \"e\" )\n// #include this\nint include;\n#include NAME\n\
+            /*\n#include's */",
         );
         let found: Vec<_> = mentions(&text).collect();
         assert_eq!(found, [Angled(b"a"), Quoted(b"b"), Angled(b"c"), Angled(b"d"), Quoted(b"e"), Computed]);

@@ -91,6 +91,19 @@ TEST(a_source_whose_inputs_cannot_be_known_is_not_kept, ANY) {
   EQUAL(entries(cache).gl_pathc, 0);
 }
 
+TEST(a_folder_that_had_two_names_is_not_taken_for_one_when_they_differ, ANY) {
+  const char *folders[] = {scratch_folder(), scratch_folder()}, *source = "#include \"body.h\"\n" STORE_VALUE;
+  cuhold_compile_options options = for_ptx();
+  new_cache();
+  LIST(options, include_path, folders[0]);
+  for (int i = 0; i < 2; i++) {
+    put(folders[i], "body.h", "#include \"value.h\"\n");
+    put(folders[i], "value.h", text("#define VALUE %d\n", i + 1));
+    EQUAL(chdir(folders[i]), 0);
+    EQUAL(compiled_value(source, &options), i + 1);
+  }
+}
+
 TEST(a_damaged_entry_is_compiled_again, ANY) {
   cuhold_compile_options options = for_ptx();
   const char *cache = new_cache();

@@ -73,6 +73,18 @@ const COMMANDS = [
     /^cuhold: .*libcudadevrt\.a is not beside NVRTC.*`cuhold setup --nvjitlink`/,
   ],
   [
+    'a_library_that_shares_cudas_folder_is_not_trusted_with_a_header_that_a_macro_names',
+    `test -d "$CUHOLD_NVRTC" || skip 'needs the NVRTC of the tests'
+    mkdir lib include; cp -l "$CUHOLD_NVRTC"/libnvrtc*.so.* lib 2>/dev/null || cp "$CUHOLD_NVRTC"/libnvrtc*.so.* lib
+    touch include/cuda_fp16.h; echo '#include CONFIG' >include/other.h; echo '#include <other.h>' >b.cu
+    for value in 41 42; do
+      echo "__device__ int x = $value;" >mine.h
+      CUHOLD_NVRTC=$here/lib $cuhold compile b.cu -a compute_80 -I . '-DCONFIG=<mine.h>' -o-
+    done`,
+    0,
+    /x = 41;[^]*x = 42;/,
+  ],
+  [
     'the_compiler_and_the_linker_leave_no_files',
     `mkdir home; echo '#include <cuda_fp16.h>' >b.cu; echo '__global__ void k() {}' >>b.cu
     HOME=$here/home TMPDIR=$here/home $cuhold compile b.cu sample.cu --no-cache -a sm_90 -- -dlto -pch --pch-dir home
