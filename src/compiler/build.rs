@@ -1,5 +1,7 @@
 //! The steps from sources and other inputs to one image: a compile for each source, and a link if one is needed.
 
+use std::ffi::CString;
+
 use super::ask::Asker;
 use super::input::{Compiled, Input, Kind};
 use super::link::Link;
@@ -68,9 +70,19 @@ impl Steps<'_> {
             });
         }
         let Object { architecture, .. } = object;
-        let options = self.options.linker.clone();
+        let mut options = self.options.linker.clone();
+        options.extend(self.floats_for(&parts[usize::from(program.source.text.is_empty())..])?);
         let is_simulated = self.target.is_simulated();
         self.ask(Request::Link(Link { tools, architecture, is_simulated, options, inputs: parts }))
+    }
+
+    /// The linker's options for floats, given the parts that have code.
+    fn floats_for(&self, parts: &[Compiled]) -> Result<Vec<CString>> {
+        let mut noted = Vec::new();
+        for part in parts.iter().filter(|part| part.kind == Kind::Lto) {
+            noted.extend(Note::split(&part.bytes)?.1.object.map(|object| (&*part.name, object.floats)));
+        }
+        self.options.floats.for_link(&noted)
     }
 
     /// Whether sources are to be LTO-IR. The optimiser drops the functions that only other kinds of code call.

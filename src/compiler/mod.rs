@@ -5,6 +5,7 @@ mod build;
 mod cache;
 mod dwarf;
 mod entries;
+mod floats;
 mod includes;
 mod input;
 mod link;

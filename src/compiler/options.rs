@@ -2,6 +2,7 @@
 
 use std::ffi::CString;
 
+use super::floats::Floats;
 use crate::model::error::{Result, fail};
 
 /// The options whose value may be the next element, among those that are read here.
@@ -12,19 +13,13 @@ const WITH_VALUES: [&str; 17] = [
     "fmad", "ftz", "prec-div", "prec-sqrt",
 ];
 
-/// How floats are computed, which in a link is the linker's to decide: NVRTC's name for each option, the linker's, and
-/// its value under `--use_fast_math`.
-const ARITHMETIC: [(&str, &str, bool); 4] =
-    [("fmad", "fma", true), ("ftz", "ftz", true), ("prec-div", "prec-div", false), ("prec-sqrt", "prec-sqrt", false)];
-
 #[derive(Debug, Default)]
 pub struct Options {
     pub nvrtc: Vec<CString>,
     pub linker: Vec<CString>,
     pub is_relocatable: bool,
     pub is_lto: bool,
-    is_fast: bool,
-    arithmetic: [Option<bool>; ARITHMETIC.len()],
+    pub floats: Floats,
 }
 
 impl Options {
@@ -40,10 +35,6 @@ impl Options {
             if sorted.take(name, value.trim(), &text)? {
                 sorted.nvrtc.extend([option].into_iter().chain(next).cloned());
             }
-        }
-        for ((_, name, fast), given) in ARITHMETIC.into_iter().zip(sorted.arithmetic) {
-            let option = given.or(sorted.is_fast.then_some(fast)).map(|is_on| format!("-{name}={}", u8::from(is_on)));
-            sorted.linker.extend(option.map(|option| CString::new(option).expect("it has no NUL")));
         }
         Ok(sorted)
     }
@@ -77,11 +68,7 @@ impl Options {
                     "lineinfo" | "generate-line-info" => for_linker("-lineinfo"),
                     "maxrregcount" => for_linker(&format!("-maxrregcount={value}")),
                     "Xptxas" | "ptxas-options" => for_linker(&format!("-Xptxas={value}")),
-                    "use_fast_math" => self.is_fast = true,
-                    _ => {}
-                }
-                if let Some(at) = ARITHMETIC.iter().position(|known| known.0 == name) {
-                    self.arithmetic[at] = Some(matches!(value, "true" | "1"));
+                    _ => self.floats.take(name, value),
                 }
                 return Ok(true);
             }

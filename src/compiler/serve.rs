@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::includes::Survey;
 use super::link::Link;
 use super::nvrtc::{Nvrtc, Output};
+use super::options::Options;
 use super::search::Installation;
 use super::types::Types;
 use super::{Answer, Outcome, Program, Target, log, overlay, standard, undefined};
@@ -126,10 +127,11 @@ impl Compile {
             text += &format!("cuhold: the source's types could not be read ({why}), so arguments get fewer checks\n");
             Declared::default()
         });
+        let floats = Options::sort(&self.program.options)?.floats.to_note();
         let image = self.is_object(&output, is_relocatable(&options)).map(|is_object| {
             let Output { ptx, cubin, lto, names, .. } = output;
             let mut note = Note::new(if cubin.is_empty() { Vec::new() } else { entries }, names, declared);
-            note.object = is_object.then_some(Object { architecture, nvrtc: nvrtc.version / 1000 });
+            note.object = is_object.then_some(Object { architecture, nvrtc: nvrtc.version / 1000, floats });
             note.append_to([lto, cubin].into_iter().find(|code| !code.is_empty()).unwrap_or(ptx))
         });
         Ok(Answer { outcome: Outcome { image, log: text }, dependencies })

@@ -36,6 +36,9 @@ pub struct Object {
     pub architecture: String,
     /// The major version of what compiled it.
     pub nvrtc: u32,
+    /// The options for floats that it was compiled with, which LTO-IR does not keep.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub floats: BTreeMap<String, bool>,
 }
 
 /// What the source says of the kernels' parameters.

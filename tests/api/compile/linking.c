@@ -73,6 +73,23 @@ TEST(a_link_keeps_the_options_for_floats, ANY) {
   check_has(compiled(source, &options), "fma.rn.ftz.f32", "div.rn.ftz.f32");
 }
 
+TEST(an_object_keeps_its_own_unless_the_link_says_otherwise_or_inputs_disagree, ANY) {
+  const char *source = "__global__ void mix(float *x) { x[0] = x[1] * x[2] + x[3], x[4] /= x[5]; }";
+  new_cache();
+  cuhold_compile_options making = with_architecture("compute_80"), options = making;
+  making.flags = CUHOLD_NO_LINK;
+  LIST(making, option, "-dlto", "--fmad=false", "--ftz=true");
+  const blob code = compiled(source, &making);
+  const cuhold_link_input object = {"mix.o", code.data, code.bytes};
+  INPUTS(options, object);
+  check_has(compiled("", &options), "mul.rn.ftz.f32", "div.rn.ftz.f32");
+
+  cuhold_image image;
+  FAILS(CUHOLD_ERR_COMPILE, cuhold_compile(new_instance(), SOURCE(CALLEE), &options, &image), "mix.o", "--fmad");
+  LIST(options, option, "--fmad=true", "--ftz=true");
+  check_has(compiled(CALLEE, &options), "fma.rn.ftz.f32", "div.rn.ftz.f32");
+}
+
 TEST(ptx_and_cubins_are_linked_into_a_cubin, ANY) {
   new_cache();
   rig gpu = open_rig();
