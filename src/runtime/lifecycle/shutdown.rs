@@ -51,12 +51,13 @@ fn begin(state: &mut State) {
     for listener in &state.listeners {
         listener.inbox.close();
     }
+    let has_destructors = state.links.values().any(|link| link.guest.adopted > 0);
     for link in state.links.values_mut() {
         link.requests.collect();
         link.requests.destroyed = Tally::default();
         link.guest.destroyed = 0;
         link.guest.abandoned = 0;
-        link.guest.may_lack_streams = link.guest.adopted > 0;
+        link.guest.may_lack_streams = has_destructors;
         for never_to_come in [Awaited::Loss, Awaited::Restoring, Awaited::RestartEnd] {
             link.watches.fire(never_to_come, &Err(shut_down()));
         }

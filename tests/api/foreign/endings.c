@@ -155,20 +155,27 @@ TEST(a_watchdog_does_not_judge_the_wait_for_a_tensors_user, SIM | IN_PROCESS) {
 
 static void destroy_stream(void *raw_stream) { EQUAL(DRIVER(cuStreamDestroy_v2, raw_stream), 0); }
 
-TEST(a_shutdown_may_destroy_an_adopted_stream_before_a_tensor_on_it_is_deleted, IN_PROCESS) {
-  neighbour n = open_neighbour();
+static void check_shutdown_destroys_a_tensors_stream(bool restarts) {
+  neighbour n = open_neighbour_of(OPEN_DURABLE(.mode = CUHOLD_MODE_IN_PROCESS));
   void *tensor;
   visit holder = {.then = delete_tensor, .context = &tensor}, stream = {.then = destroy_stream};
   cuhold_adopted adopted;
   EQUAL(DRIVER(cuStreamCreate, &stream.context, 1), 0);
   OK(cuhold_adopt(n.gpu.device, destructor_visit, &holder, NULL, 0, &adopted));
   OK(cuhold_adopt(n.gpu.device, destructor_visit, &stream, NULL, 0, &adopted));
+  if (restarts) survive(&n.gpu, ABORTED);
   cuhold_buffer buffer = new_six_ints(&n.gpu);
   OK(cuhold_buffer_to_dlpack(n.gpu.stream, INTS(BUFFER(buffer)), VERSIONED, stream.context, PATIENCE_MS, &tensor));
   close_neighbour(&n);
   EQUAL(holder.runs, 1);
   CHECK(stream.turn < holder.turn);
 }
+
+TEST(a_shutdown_may_destroy_an_adopted_stream_before_a_tensor_on_it_is_deleted, IN_PROCESS) {
+  check_shutdown_destroys_a_tensors_stream(false);
+}
+
+TEST(even_one_that_was_adopted_before_a_restart, SIM | IN_PROCESS) { check_shutdown_destroys_a_tensors_stream(true); }
 
 TEST(a_borrowed_buffer_that_is_lent_on_holds_back_older_objects_which_may_own_its_memory, IN_PROCESS) {
   neighbour n = open_neighbour();

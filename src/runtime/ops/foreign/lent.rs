@@ -29,7 +29,7 @@ pub struct Lent {
 /// Has the foreign stream `user` follow ours.
 ///
 /// # Safety
-/// That stream is alive until the loan has been dropped, unless a destructor of its link destroys it in a shutdown.
+/// That stream is alive until the loan has been dropped, unless a destructor destroys it in the instance's shutdown.
 pub unsafe fn lend(stream: u64, tensor: &Tensor, user: usize, timeout_ms: u32) -> Result<Lent> {
     let (deadline, visit) = (Deadline::new(timeout_ms)?, Visit::begin(stream)?);
     let (level, id) = (visit.level, place_of(tensor)?.id);
