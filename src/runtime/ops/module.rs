@@ -113,12 +113,11 @@ pub fn find<'a>(kernels: impl Iterator<Item = (u32, &'a Kernel)>, name: &str) ->
     if found.len() > 1 {
         return Err(names::ambiguous(first.noun(), name, &found));
     }
-    // A later module may have the same instance of a template, listed by another text.
-    let is_its_name =
-        |(_, (number, kernel)): &&(&str, (u32, &Kernel))| (*number, kernel.function) == (latest, first.function);
-    let own_names = Vec::from_iter(all.iter().filter(is_its_name).map(|&(name, _)| name));
+    // A later module may have the same instance of a template, listed by another text. Only its symbol can tell.
+    let mut own = all.iter().filter(|(_, (number, kernel))| (*number, kernel.function) == (latest, first.function));
+    let mangled = own.find_map(|&(name, _)| name.starts_with("_Z").then_some(name));
     let mut later = all.iter().take_while(|(_, (number, _))| *number != latest);
-    Ok(Some(later.find(|(name, _)| own_names.contains(name)).map_or((latest, first), |&(_, same)| same)))
+    Ok(Some(later.find(|&&(name, _)| Some(name) == mangled).map_or((latest, first), |&(_, same)| same)))
 }
 
 /// Lists kernels or functions, starting with those whose names are like the one asked for.

@@ -140,3 +140,19 @@ TEST(or_lists_the_same_instance_of_a_template, ANY) {
   }
   finish(instance);
 }
+
+TEST(but_not_if_the_same_text_means_another_instance, ANY) {
+  const char *source = "template <class T> __global__ void size(int *out) { *out = sizeof(T); }";
+  cuhold_instance instance = (new_cache(), new_instance());
+  cuhold_compile_options options = {.struct_size = sizeof options};
+  cuhold_pool pool;
+  OK(cuhold_pool_create(instance, NULL, &pool));
+  LIST(options, instantiation, "size<REAL>");
+  LIST(options, option, "-DREAL=float");
+  OK(cuhold_pool_compile(pool, SOURCE(source), &options));
+  LIST(options, option, "-DREAL=double");
+  OK(cuhold_pool_compile(pool, SOURCE(source), &options));
+  EQUAL(pool_result(pool, "size<float>"), 4);
+  EQUAL(pool_result(pool, "size<REAL>"), 8);
+  finish(instance);
+}
