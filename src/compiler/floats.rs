@@ -35,6 +35,13 @@ impl Floats {
         }
     }
 
+    /// The same for an option of the linker's, which refuses to be given one twice. Says whether it was taken.
+    pub fn take_linkers(&mut self, option: &str) -> bool {
+        let Some((name, value @ ("0" | "1"))) = option.trim_start_matches('-').split_once('=') else { return false };
+        let at = SETTINGS.iter().position(|setting| setting.linker == name);
+        at.inspect(|&at| self.given[at] = Some(value == "1")).is_some()
+    }
+
     fn each(&self) -> impl Iterator<Item = (&'static Setting, Option<bool>)> {
         let or_fast = |(setting, given): (&'static Setting, Option<bool>)| {
             (setting, given.or(self.is_fast.then_some(setting.with_fast_math)))

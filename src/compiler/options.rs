@@ -58,7 +58,11 @@ impl Options {
             }
             ("rdc" | "relocatable-device-code", "false") | ("dw" | "device-w", _) => self.is_relocatable = false,
             ("dlto" | "dlink-time-opt", _) => self.is_lto = true,
-            ("Xnvlink" | "nvlink-options", _) => for_linker(value),
+            ("Xnvlink" | "nvlink-options", _) => {
+                if !self.floats.take_linkers(value) {
+                    for_linker(value);
+                }
+            }
             // A precompiled header serves only the process that made it, and a helper that is killed would leave it.
             ("pch" | "gen-opt-lto", _) => {}
             _ if name.contains("pch") && WITH_VALUES.contains(&name) => {}

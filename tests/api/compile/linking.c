@@ -88,6 +88,8 @@ TEST(an_object_keeps_its_own_unless_the_link_says_otherwise_or_inputs_disagree, 
   FAILS(CUHOLD_ERR_COMPILE, cuhold_compile(new_instance(), SOURCE(CALLEE), &options, &image), "mix.o", "--fmad");
   LIST(options, option, "--fmad=true", "--ftz=true");
   check_has(compiled(CALLEE, &options), "fma.rn.ftz.f32", "div.rn.ftz.f32");
+  LIST(options, option, "-Xnvlink=-fma=1", "-Xnvlink=-ftz=0");
+  check_has(compiled(CALLEE, &options), "fma.rn.f32", "div.rn.f32");
 }
 
 TEST(ptx_and_cubins_are_linked_into_a_cubin, ANY) {
