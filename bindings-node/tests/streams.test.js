@@ -15,6 +15,7 @@ __device__ unsigned state;
 struct Pair { unsigned *to; const unsigned *from; };
 extern "C" __global__ void mix(unsigned *to, const unsigned *from) { *to = 3 * *to + *from + 1; }
 extern "C" __global__ void mix_pair(Pair pair) { *pair.to = 3 * *pair.to + *pair.from + 1; }
+extern "C" __global__ void idle() {}
 extern "C" __global__ void stir() { state = 5 * state + 1; }`;
 
 const first = async (buffer, options) => (await buffer.read(Uint32Array, { byteLength: 4, ...options }))[0];
@@ -154,6 +155,30 @@ test("a module's variables are ordered with the launches of its kernels", async 
   await stillWaiting(stream);
   await release();
   assert.equal(await read, 6);
+});
+
+test("a variable follows its module's launches on each open's default stream, placed or backlogged", async (t) => {
+  const fixture = await setUp(t);
+  const [module, twin] = await Promise.all([fixture.gpu.compile(SOURCE), fixture.cuda.open(0)]);
+  const [stir, idle] = [module.kernel('stir'), module.kernel('idle')];
+  const [state, stream] = await Promise.all([module.global('state'), twin.createStream()]);
+  const graph = await twin.record(() => stir.launch(ONE));
+  for (const isBacklogged of [false, true]) {
+    for (const options of [{}, { stream }]) {
+      await state.write(Uint32Array.of(0));
+      await fixture.gpu.wait();
+      const release = await block(fixture, twin.defaultStream);
+      if (isBacklogged) flood(fixture, twin.defaultStream);
+      graph.launch();
+      // This puts the next launch in a backlog too, but in one that does not wait for the graph.
+      if (isBacklogged) (await fixture.gpu.alloc(1 << 20)).write(new Uint8Array(1 << 20));
+      idle.launch(ONE);
+      const read = first(state, options);
+      await stillWaiting(options.stream ?? fixture.gpu.defaultStream);
+      await release();
+      assert.equal(await read, 1);
+    }
+  }
 });
 
 test('the order is kept after a restart', async (t) => {

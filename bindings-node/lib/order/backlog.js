@@ -183,9 +183,11 @@ class BacklogEntry {
     for (const { stream, isNamed, resources, destination, alsoWritten } of this.#works) {
       for (const resource of resources) {
         const { usage } = resource;
-        if (!isNamed || resource === destination || alsoWritten?.includes(resource)) usage.lastEntry = this;
+        const isWritten = resource === destination || alsoWritten?.includes(resource);
+        if (usage.isExclusive && (!isNamed || isWritten)) usage.lastEntry = this;
         if (isNamed) (usage.namedEntries ??= new Map()).set(stream, this);
         else if (usage.isExclusive) usage.namedEntries = undefined;
+        else (usage.unnamedEntries ??= new Map()).set(stream, this);
       }
     }
   }
@@ -200,6 +202,7 @@ class BacklogEntry {
       for (const { usage } of resources) {
         if (usage.lastEntry === this) usage.lastEntry = undefined;
         if (usage.namedEntries?.get(stream) === this) usage.namedEntries.delete(stream);
+        if (usage.unnamedEntries?.get(stream) === this) usage.unnamedEntries.delete(stream);
       }
     }
   }

@@ -39,11 +39,15 @@ class Usage {
   unnamed = undefined;
   /** @type {Map<Resource, Span> | undefined} Since then, the latest on each stream by a call that named it. */
   named = undefined;
+  /** @type {Map<Resource, Span> | undefined} If not exclusive: the unnamed uses that another stream's has replaced. */
+  unnamedElsewhere = undefined;
   pruneAt = MANY_STREAMS;
   /** @type {BacklogEntry | undefined} The backlogged call that every later one must follow. */
   lastEntry = undefined;
   /** @type {Map<Resource, BacklogEntry> | undefined} The latest backlogged call that names each stream. */
   namedEntries = undefined;
+  /** @type {Map<Resource, BacklogEntry> | undefined} If not exclusive: the latest unnamed one on each stream. */
+  unnamedEntries = undefined;
   /** @type {Usage | undefined} Links a module's variables with its launches. Each kind of use follows the other. */
   sameMemory = undefined;
 
@@ -98,16 +102,39 @@ function followSpan(stream, span) {
 function noteNamedUse(usage, stream, span) {
   const named = (usage.named ??= new Map());
   named.set(stream, span);
-  if (named.size < usage.pruneAt) return;
-  for (const [other, { end, isGone }] of named) {
+  if (named.size >= usage.pruneAt) prune(usage, named);
+}
+
+/**
+ * For uses that do not follow each other, so that one stands only for the earlier ones on its own stream. Each `open`
+ * of a GPU has a default stream.
+ * @param {Usage} usage
+ * @param {Span} span
+ */
+function noteSharedUse(usage, span) {
+  const earlier = usage.unnamed;
+  usage.unnamed = span;
+  if (earlier === undefined || earlier.stream === span.stream) return;
+  const elsewhere = (usage.unnamedElsewhere ??= new Map());
+  elsewhere.delete(span.stream);
+  elsewhere.set(earlier.stream, earlier);
+  if (elsewhere.size >= usage.pruneAt) prune(usage, elsewhere);
+}
+
+/**
+ * @param {Usage} usage
+ * @param {Map<Resource, Span>} spans One of its maps.
+ */
+function prune(usage, spans) {
+  for (const [other, { end, isGone }] of spans) {
     // The call has been placed, so this must not throw. If the device is lost, the next call will say so.
     try {
-      if (isGone || (end !== undefined && native.hasReached(end.id, end.position))) named.delete(other);
+      if (isGone || (end !== undefined && native.hasReached(end.id, end.position))) spans.delete(other);
     } catch {
       return;
     }
   }
-  usage.pruneAt = Math.max(2 * named.size, MANY_STREAMS);
+  usage.pruneAt = Math.max(2 * (usage.named?.size ?? 0), 2 * (usage.unnamedElsewhere?.size ?? 0), MANY_STREAMS);
 }
 
-module.exports = { Span, Usage, endSpan, followSpan, noteNamedUse, usagesOfModule };
+module.exports = { Span, Usage, endSpan, followSpan, noteNamedUse, noteSharedUse, usagesOfModule };

@@ -5,7 +5,7 @@
 // each other, as each call is placed. `backlog.js` has the calls placed in that order.
 
 const { checkNotBehind } = require('./behind');
-const { Span, endSpan, followSpan, noteNamedUse } = require('./usage');
+const { Span, endSpan, followSpan, noteNamedUse, noteSharedUse } = require('./usage');
 
 /** @import { Resource } from '../state/resource' */
 /** @import { Usage } from './usage' */
@@ -54,6 +54,7 @@ class Work {
     const earlier = [];
     for (const other of [usage.isExclusive ? usage : undefined, usage.sameMemory]) {
       if (other?.lastEntry !== undefined) earlier.push(other.lastEntry);
+      if (other?.unnamedEntries !== undefined) earlier.push(...other.unnamedEntries.values());
       if (other?.namedEntries !== undefined && !this.isNamed) earlier.push(...other.namedEntries.values());
     }
     return earlier;
@@ -74,8 +75,11 @@ class Work {
   }
 
   /** @param {Usage} usage */
-  #followUses({ unnamed, named }) {
+  #followUses({ unnamed, unnamedElsewhere, named }) {
     if (unnamed !== undefined && !followSpan(this.stream, unnamed)) return false;
+    if (unnamedElsewhere !== undefined) {
+      for (const span of unnamedElsewhere.values()) if (!followSpan(this.stream, span)) return false;
+    }
     if (named === undefined || this.isNamed) return true;
     for (const span of named.values()) if (!followSpan(this.stream, span)) return false;
     return true;
@@ -110,8 +114,8 @@ class Work {
         if (usage.unnamed !== span) span.buffers++;
         usage.unnamed = span;
         usage.named = undefined;
-      } else {
-        usage.unnamed = span;
+      } else if (usage.unnamed !== span) {
+        noteSharedUse(usage, span);
       }
     }
     if (!this.isLaunch) endSpan(stream);
