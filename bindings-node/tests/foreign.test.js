@@ -213,3 +213,40 @@ test("a Worker's owners are finalized only after its work, even work that outlas
   });
   assert.equal(stdout, 'finalized with 42\nfinalized with 42\nfinished\n');
 });
+
+test('a Worker that ends deletes the tensors that it took, even after work that outlasts the usual wait', async (t) => {
+  const { gpu } = await setUp(t, IN_PROCESS);
+  const taker = async ({ IN_PROCESS, ONE, open, workerData: [given, versioned] }) => {
+    const { gpu, spin, add } = await open(IN_PROCESS);
+    const taken = await gpu.fromDLPack(given, { versioned, foreignStream: 0n });
+    spin.launch(ONE, 1500e6);
+    add.launch(ONE, taken, 1, 1);
+    if (versioned) taken.close();
+  };
+  for (const versioned of [true, false]) {
+    const buffer = await gpu.alloc(4);
+    const given = await gpu.toDLPack(tensor(buffer, 'i32', [1]), { versioned, foreignStream: 0n });
+    buffer.close();
+    await support.once(support.inWorker(taker, [given, versioned]), 'exit');
+    await until(() => gpu.health().bufferBytes === 0, 'the deleter has freed the buffer');
+  }
+});
+
+test('a Worker whose tensors were deleted or refused does not wait for its kernel', SIMULATED_ONLY, async () => {
+  const result = await inChild(async ({ inWorker, once }) => {
+    const worker = inWorker(async ({ IN_PROCESS, ONE, SPIN_NS, assert, cuhold, failure, open, until }) => {
+      const { gpu, spin } = await open(IN_PROCESS);
+      const [buffer, stream, options] = [await gpu.alloc(4), await gpu.createStream(), { foreignStream: 0n }];
+      const readOnly = await gpu.toDLPack(cuhold.tensor(await gpu.alloc(4, { durable: true }), 'i32', [1]), options);
+      await assert.rejects(gpu.fromDLPack(readOnly, options), failure('INVALID_ARGUMENT', /read-only/));
+      const before = gpu.health().bufferBytes;
+      (await gpu.fromDLPack(await gpu.toDLPack(cuhold.tensor(buffer, 'i32', [1]), options), options)).close();
+      buffer.close();
+      await until(() => gpu.health().bufferBytes < before, 'the deleter has freed the buffer');
+      require('node:fs').writeSync(1, `${Date.now()}\n`);
+      spin.launch({ ...ONE, stream }, SPIN_NS);
+    });
+    await once(worker, 'exit');
+  });
+  support.assertEndedBeforeKernel(result);
+});

@@ -262,6 +262,13 @@ export interface Suspect {
   kernel?: string
   runningMs: number
 }
+export interface Taking {
+  tensor: Id
+  form: number
+  rawStream: Id
+  returnId: number
+  isFinalizedEarly: boolean
+}
 export interface TensorMapOptions {
   boxShape: Array<number>
   steps: Array<number>
@@ -334,7 +341,7 @@ export function findGlobal(queue: number, callId: number, module: Id, name: stri
 export function findKernel(module: Id, name: string): Id
 export function follow(stream: Id, other: Id, position: number): boolean
 export function followForeign(queue: number, callId: number, stream: Id, foreign: Foreign): void
-export function fromDlpack(queue: number, callId: number, stream: Id, tensor: Id, form: number, rawStream: Id): void
+export function fromDlpack(queue: number, callId: number, stream: Id, taking: Taking): void
 export function functionParameterName(callee: Id, index: number): string
 export function hasReached(stream: Id, position: number): boolean
 export function health(device: Id): Health

@@ -77,18 +77,24 @@ function formOf({ versioned = true }) {
 }
 
 /**
- * Keeps the owner until the library has given its memory back. Gives the id that is to be told of that.
- * @param {unknown} owner
- * @param {api.BorrowOptions['release']} release
+ * Has the library take memory, and keeps the owner until that is given back. Gives the buffer's id.
+ * @param {Pick<api.BorrowOptions, 'owner' | 'release'>} lender
+ * @param {(loan: { returnId: number, isFinalizedEarly: boolean }) => Promise<bigint>} take
  */
-function keepUntilReturned(owner, release) {
+async function takeOnLoan({ owner, release }, take) {
   const returnId = newCallId();
   owners.set(returnId, owner);
   listen(returnId, ({ failure }) => {
     owners.delete(returnId);
     if (release) soon(() => release(failure !== undefined));
   });
-  return returnId;
+  try {
+    return await take({ returnId, isFinalizedEarly: IS_NODE });
+  } catch (error) {
+    stopListening(returnId);
+    owners.delete(returnId);
+    throw error;
+  }
 }
 
 /**
@@ -108,19 +114,13 @@ async function borrow(gpu, address, bytes, options) {
     throw invalid('borrow() needs the owner to keep, or a release to call; if the memory is never freed, owner: null');
   }
   const { rawStream, stream, deadline } = readOptions(device, options);
-  const returnId = keepUntilReturned(owner, release);
-  const borrowing = { address, bytes, rawStream, returnId, isFinalizedEarly: IS_NODE };
   return holding([device], async () => {
-    try {
-      const id = await inStreamOrder(stream, deadline, (queue, callId) =>
-        native.borrow(queue, callId, stream.id, borrowing),
-      );
-      return new DeviceBuffer(new Resource('buffer', id, device.gpu, device.stream, bytes));
-    } catch (error) {
-      stopListening(returnId);
-      owners.delete(returnId);
-      throw error;
-    }
+    const id = await takeOnLoan({ owner, release }, (loan) =>
+      inStreamOrder(stream, deadline, (queue, callId) =>
+        native.borrow(queue, callId, stream.id, { address, bytes, rawStream, ...loan }),
+      ),
+    );
+    return new DeviceBuffer(new Resource('buffer', id, device.gpu, device.stream, bytes));
   });
 }
 
@@ -138,8 +138,10 @@ async function fromDLPack(gpu, tensor, options) {
   const { rawStream, stream, deadline } = readOptions(device, options);
   const layout = native.describeDlpack(tensor, form);
   return holding([device], async () => {
-    const id = await inStreamOrder(stream, deadline, (queue, callId) =>
-      native.fromDlpack(queue, callId, stream.id, tensor, form, rawStream),
+    const id = await takeOnLoan({}, (loan) =>
+      inStreamOrder(stream, deadline, (queue, callId) =>
+        native.fromDlpack(queue, callId, stream.id, { tensor, form, rawStream, ...loan }),
+      ),
     );
     // If it is closed or lost already, so is every use of it.
     const bytes = ifPossible(() => native.bufferSize(id)) ?? 0;

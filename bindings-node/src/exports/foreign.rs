@@ -79,12 +79,31 @@ pub fn describe_dlpack(tensor: Id, form: u32) -> Result<DlpackInfo> {
     Ok(info.into())
 }
 
+#[napi(object, object_to_js = false)]
+pub struct Taking {
+    /// One that `describe_dlpack` has accepted in this form.
+    pub tensor: Id,
+    pub form: u32,
+    pub raw_stream: Id,
+    /// If the call succeeds, this gets a completion when the tensor has been deleted.
+    pub return_id: u32,
+    /// As for a borrowing.
+    pub is_finalized_early: bool,
+}
+
 #[napi(catch_unwind)]
-pub fn from_dlpack(queue: u32, call_id: u32, stream: Id, tensor: Id, form: u32, raw_stream: Id) -> Result<()> {
+pub fn from_dlpack(env: Env, queue: u32, call_id: u32, stream: Id, taking: Taking) -> Result<()> {
+    let Taking { tensor, form, raw_stream, return_id, is_finalized_early } = taking;
+    let loan = Loan::begin(env, queue, return_id, is_finalized_early)?;
     start(queue, call_id, move || {
         let (stream, mut buffer) = (cuhold_stream { id: stream.0 }, cuhold_buffer { id: 0 });
-        // SAFETY: see `pointer`. The output is a local.
-        check(unsafe { cuhold_buffer_from_dlpack(stream, pointer(tensor), form, pointer(raw_stream), &mut buffer) })?;
+        // SAFETY: see `pointer`, and the tensor's version has been checked. The output is a local, and the addon is
+        // never unloaded.
+        unsafe {
+            loan.hand_over_tensor(pointer(tensor), form, |stand_in| {
+                cuhold_buffer_from_dlpack(stream, stand_in, form, pointer(raw_stream), &mut buffer)
+            })
+        }?;
         Ok(Value::Handle(Id(buffer.id)))
     })
 }

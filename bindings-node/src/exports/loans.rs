@@ -1,5 +1,6 @@
 //! Memory that a thread has borrowed. JavaScript keeps its owner until it is given back. But as a Worker ends, Node.js
-//! finalizes every object, kept or not, and so the Worker's instances must be shut down before that.
+//! finalizes every object, kept or not, and so the Worker's instances must be shut down before that. A DLPack tensor is
+//! a loan too, since past a shutdown's deadline it would never be deleted.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -58,6 +59,62 @@ impl Loan {
         std::mem::forget(self);
         Ok(())
     }
+}
+
+/// It may end its thread, as Python's do at exit, and that unwinds the stack.
+type Deleter = unsafe extern "C-unwind" fn(*mut c_void);
+
+/// A copy of a managed tensor with a deleter of ours, since the library does not say when it has deleted a tensor.
+#[repr(C)]
+struct StandIn {
+    /// The words of either form.
+    managed: [*mut c_void; 10],
+    original: *mut c_void,
+    deleter: Option<Deleter>,
+    owner: *mut c_void,
+}
+
+impl Loan {
+    /// Calls `take` with a stand-in for `tensor`, whose deletion deletes that and ends the loan.
+    ///
+    /// # Safety
+    /// `tensor` is a managed tensor of DLPack 1 in this form, and lasts until it is deleted or this fails.
+    pub unsafe fn hand_over_tensor(
+        self,
+        tensor: *mut c_void,
+        form: u32,
+        take: impl FnOnce(*mut c_void) -> cuhold_status,
+    ) -> Outcome<()> {
+        // A DLTensor has six words. A version, a context, the deleter and flags precede it; or else a context and the
+        // deleter follow it.
+        let (words, deleter_at) = if form == CUHOLD_DLPACK_VERSIONED { (10, 2) } else { (8, 7) };
+        let (start, mut managed) = (tensor.cast::<*mut c_void>(), [null_mut(); 10]);
+        // SAFETY: by the caller's contract it has these words, with no padding, and that one is null or a deleter.
+        let deleter = unsafe {
+            start.copy_to_nonoverlapping(managed.as_mut_ptr(), words);
+            start.add(deleter_at).cast::<Option<Deleter>>().read()
+        };
+        managed[deleter_at] = delete as Deleter as *mut c_void;
+        self.hand_over(|_, owner| {
+            let stand_in = Box::into_raw(Box::new(StandIn { managed, original: tensor, deleter, owner }));
+            let status = take(stand_in.cast());
+            if status != CUHOLD_OK {
+                // SAFETY: it is the box above, and the library neither keeps nor deletes a tensor that it has refused.
+                drop(unsafe { Box::from_raw(stand_in) });
+            }
+            status
+        })
+    }
+}
+
+unsafe extern "C-unwind" fn delete(stand_in: *mut c_void) {
+    // SAFETY: `hand_over_tensor` made the box, and a deleter is called once.
+    let StandIn { original, deleter, owner, .. } = *unsafe { Box::from_raw(stand_in.cast::<StandIn>()) };
+    if let Some(deleter) = deleter {
+        // SAFETY: the tensor was given to be deleted once. This frame has nothing left to drop, so it may be unwound.
+        unsafe { deleter(original) };
+    }
+    release(owner, CUHOLD_OK);
 }
 
 impl Drop for Loan {
