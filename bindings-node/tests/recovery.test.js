@@ -8,7 +8,7 @@ const path = require('node:path');
 const { test } = require('node:test');
 const { init } = require('../..');
 const { native } = require('../lib/addon/native');
-const { ONE, PTX, ROOT, SPIN_NS } = require('./support');
+const { ONE, PTX, ROOT, SIMULATED_ONLY, SPIN_NS } = require('./support');
 const { assertComputes, block, failure, flood, inChild, isRunning, isolated, until } = require('./support');
 
 test('bad recovery options and listeners are refused by name', async (t) => {
@@ -144,4 +144,38 @@ test('listeners, a standby and automatic restarts do not keep Node.js alive, and
   const workers = stdout.match(/\d+/g);
   assert.equal(workers.length, 2);
   await until(() => !workers.some(isRunning), 'the workers end');
+});
+
+for (const lostEnd of ['target', 'source']) {
+  // On a real GPU, two contexts take turns, and a restart beside a kernel that spins could outlast it.
+  test(`a copy fails with the loss of its ${lostEnd}, and holds up no restart`, SIMULATED_ONLY, async (t) => {
+    const [here, there] = [await isolated(t, { callTimeoutMs: 20_000 }), await isolated(t)];
+    const theirs = await there.gpu.alloc(4);
+    // A copy waits in the library only for its source.
+    for (const isBacklogged of lostEnd === 'target' ? [true, false] : [true]) {
+      const ours = await here.gpu.alloc(4);
+      const [to, from] = lostEnd === 'target' ? [ours, theirs] : [theirs, ours];
+      const release = await block(there);
+      if (isBacklogged) flood(there);
+      const copies = [to.copyAcross(from), to.copyAcross(from)];
+      here.gpu.abort();
+      await here.gpu.restart();
+      for (const copy of copies) await assert.rejects(copy, failure('DEVICE_LOST'));
+      await assertComputes(here.gpu);
+      await release();
+      if (to === theirs) await assert.rejects(theirs.read(Int32Array), failure('CANCELLED', /lost/));
+      else await theirs.read(Int32Array);
+    }
+  });
+}
+
+test('a copy that waits for its source fails with the loss of its target, unrestarted', SIMULATED_ONLY, async (t) => {
+  const [here, there] = [await isolated(t), await isolated(t)];
+  const [to, from] = await Promise.all([here.gpu.alloc(4), there.gpu.alloc(4)]);
+  const release = await block(there);
+  const copy = to.copyAcross(from, { timeoutMs: 20_000 });
+  await assert.rejects(here.gpu.wait({ timeoutMs: 50 }), failure('TIMEOUT'));
+  here.gpu.abort();
+  await assert.rejects(copy, failure('DEVICE_LOST', /abort/));
+  await release();
 });

@@ -76,7 +76,7 @@ function isAnyCompletionAwaited() {
 /**
  * Waits for a completion, and keeps Node.js alive meanwhile.
  * @param {Promise<Completion>} completion
- * @param {Deadline} deadline
+ * @param {Pick<Deadline, 'race'>} deadline
  * @param {() => void} giveUp Called if the deadline or its signal comes first.
  */
 async function receive(completion, deadline, giveUp) {

@@ -62,7 +62,7 @@ class Watch {
  * @param {Resource} resource
  * @param {bigint} id
  * @param {'done' | 'room'} condition
- * @param {Deadline} deadline
+ * @param {Pick<Deadline, 'race'>} deadline
  */
 async function waitUntil(resource, id, condition, deadline) {
   /** @type {Listener} */

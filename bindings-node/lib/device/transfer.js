@@ -8,6 +8,7 @@ const { waitUntil } = require('../addon/watch');
 const { NO_DEADLINE } = require('../base/deadline');
 const { nextSlice, sliceLeftUs } = require('../base/slice');
 const { BacklogEntry } = require('../order/backlog');
+const { Crossing } = require('../order/crossing');
 const { spoil } = require('../order/spoil');
 const { spoilInOrder } = require('../order/submit');
 const { Work } = require('../order/work');
@@ -174,28 +175,35 @@ class Transfer {
  */
 async function transferAcross(to, from, fromOffset, deadline) {
   const { buffer, offset, bytes } = /** @type {NonNullable<Work['target']>} */ (to.target);
-  const entry = new BacklogEntry([...new Set([to.stream, from.stream])], [], [to, from]);
+  const crossing = new Crossing(to, from, deadline);
+  const { toEntry, fromEntry } = crossing;
   try {
-    if (entry.earlier) await deadline.race(entry.earlier);
+    for (const entry of [toEntry, fromEntry]) if (entry?.earlier) await crossing.race(entry.earlier);
     for (const end of [to, from]) {
-      while (!end.addWaits()) await waitUntil(end.stream, end.stream.id, 'room', deadline);
+      while (!end.addWaits()) await waitUntil(end.stream, end.stream.id, 'room', crossing);
     }
   } catch (error) {
-    spoilInOrder(entry, to, error);
+    crossing.leave();
+    spoilInOrder(toEntry, to, error);
     throw error;
   }
   const target = { stream: to.stream.id, buffer: buffer.id, offset };
   const source = { stream: from.stream.id, buffer: from.resources[0].id, offset: fromOffset };
-  // A signal does not stop the copy, so later calls must still follow it.
-  const copy = call(NO_DEADLINE, (queue, callId) =>
-    native.copyAcross(queue, callId, target, source, bytes, deadline.leftMs),
-  )
+  // A signal does not stop the copy, so later calls must still follow it. A restart must too, if the target is durable.
+  const copy = call(NO_DEADLINE, (queue, callId) => {
+    native.copyAcross(queue, callId, target, source, bytes, deadline.leftMs);
+    crossing.whenLost.then(() => native.cancelCall(queue, callId));
+  })
     .then(() => [to, from].forEach((end) => end.recordUses()))
-    .catch((error) => {
+    .catch((failure) => {
+      const error = crossing.loss ?? failure;
       spoil(to, error);
       return error;
     })
-    .finally(() => entry.end());
+    .finally(() => {
+      crossing.leave();
+      toEntry.end();
+    });
   const failure = await deadline.race(copy);
   if (failure) throw failure;
 }

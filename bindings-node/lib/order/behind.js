@@ -23,8 +23,11 @@ function isBehind({ defaultStreams }) {
  * @param {Resource} resource
  */
 function checkNotBehind({ kind, isDurable, gpu }) {
-  if (!(isDurable || kind === 'device') || !isBehind(gpu)) return;
-  throw failureOf('CUHOLD_ERR_DEVICE_LOST', 'the device was lost, and is being restarted; await gpu.restart()');
+  if ((isDurable || kind === 'device') && isBehind(gpu)) throw behindError();
 }
 
-module.exports = { checkNotBehind, isBehind, isStale };
+function behindError() {
+  return failureOf('CUHOLD_ERR_DEVICE_LOST', 'the device was lost, and is being restarted; await gpu.restart()');
+}
+
+module.exports = { behindError, checkNotBehind, isBehind, isStale };

@@ -9,7 +9,7 @@ use napi_derive::napi;
 use crate::abi::*;
 use crate::background::completions::{Completion, Value};
 use crate::background::threads::spin_while;
-use crate::background::{start, start_with_completion};
+use crate::background::{start_cancellable, start_with_completion};
 use crate::convert::failure::{Result, at_once, check};
 use crate::convert::values::{Id, Memory, c_string};
 
@@ -113,7 +113,7 @@ pub struct CopyEnd {
 
 #[napi(catch_unwind)]
 pub fn copy_across(queue: u32, call_id: u32, to: CopyEnd, from: CopyEnd, bytes: f64, timeout_ms: u32) -> Result<()> {
-    start(queue, call_id, move || {
+    start_cancellable(queue, call_id, move || {
         let status = cuhold_copy_across(
             cuhold_stream { id: to.stream.0 },
             cuhold_buffer { id: to.buffer.0 },
