@@ -3,11 +3,12 @@
 const { isMainThread } = require('node:worker_threads');
 const { call } = require('./addon/calls');
 const { compile } = require('./addon/compile');
-const { failListeners } = require('./addon/completions');
+const { failListeners, listen, newCallId, queue } = require('./addon/completions');
 const { native } = require('./addon/native');
 const { MAX_U32, checkInteger, checkOptions, checkType } = require('./base/check');
 const { DEADLINE_OPTIONS, Deadline, MAX_MS, NO_DEADLINE } = require('./base/deadline');
 const { FIELDS, printByFields } = require('./base/printing');
+const { hasLoans } = require('./device/loans');
 const { openDevice } = require('./device/open');
 const { createPool } = require('./pool/pool');
 const { connect } = require('./pool/remote');
@@ -43,8 +44,16 @@ process.once('exit', () => {
 
 /** @type {FinalizationRegistry<bigint>} */
 const collected = new FinalizationRegistry((id) => {
-  // Past the deadline the library finishes by itself, and there is nobody to tell.
-  shutDown(id, EXIT_SHUTDOWN_MS).catch(() => {});
+  // Past a deadline the library finishes by itself, but gives no borrowed memory back.
+  const timeoutMs = hasLoans(id) ? MAX_U32 : EXIT_SHUTDOWN_MS;
+  const callId = newCallId();
+  try {
+    native.shutdown(queue, callId, id, timeoutMs);
+    // There is nobody to tell, so this does not keep Node.js alive.
+    listen(callId, () => {});
+  } catch {
+    // No thread could be started. The end of this one still shuts the instance down.
+  }
 });
 
 /**

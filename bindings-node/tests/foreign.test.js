@@ -250,3 +250,39 @@ test('a Worker whose tensors were deleted or refused does not wait for its kerne
   });
   support.assertEndedBeforeKernel(result);
 });
+
+test('an instance that is collected gives memory back, even after work that outlasts the usual wait', async () => {
+  await inChild(async ({ IN_PROCESS, ONE, cuhold, open, otherAddon, until }) => {
+    const { cuda, gpu: lender } = await open(IN_PROCESS);
+    const [address, lent] = [BigInt(otherAddon().allocate(lender.id, 4n)), await lender.alloc(4)];
+    const given = await lender.toDLPack(cuhold.tensor(lent, 'i32', [1]), { foreignStream: 0n });
+    lent.close();
+    async function useAndDrop(take) {
+      const { gpu, spin, add } = await open(IN_PROCESS);
+      const buffer = await take(gpu);
+      spin.launch(ONE, 2e9);
+      add.launch(ONE, buffer, 1, 1);
+    }
+    let isReleased = false;
+    await useAndDrop((gpu) => gpu.borrow(address, 4, { release: () => (isReleased = true), foreignStream: 0n }));
+    await until(() => (global.gc(), isReleased), 'the memory is released');
+    await useAndDrop((gpu) => gpu.fromDLPack(given, { foreignStream: 0n }));
+    await until(() => (global.gc(), lender.health().bufferBytes === 0), 'the tensor is deleted');
+    await cuda.shutdown();
+  });
+});
+
+test('a collected instance that waits to give memory back does not keep Node.js alive', SIMULATED_ONLY, async () => {
+  const result = await inChild(async ({ IN_PROCESS, ONE, SPIN_NS, open, otherAddon, until }) => {
+    const id = await (async () => {
+      const { cuda, gpu, spin, add } = await open(IN_PROCESS);
+      const buffer = await gpu.borrow(BigInt(otherAddon().allocate(gpu.id, 4n)), 4, { owner: {}, foreignStream: 0n });
+      console.log(`${Date.now()}`);
+      spin.launch(ONE, SPIN_NS);
+      add.launch(ONE, buffer, 1, 1);
+      return cuda.id;
+    })();
+    await until(() => (global.gc(), otherAddon().check(id).includes('CLOSED')), 'the instance is collected');
+  });
+  support.assertEndedBeforeKernel(result);
+});

@@ -20,13 +20,17 @@ const { checkNoFailure, checkPointer, checkRawStream, inStreamOrder } = require(
 const { regionOf } = require('./part');
 
 /** @import * as api from '../cuhold' */
+/**
+ * It names its instance by id, so that it does not keep that from the collector.
+ * @typedef {Pick<api.BorrowOptions, 'owner' | 'release'> & { instanceId: bigint }} Loan
+ */
 
 const OPTIONS = ['foreignStream', 'stream', ...DEADLINE_OPTIONS];
 const BORROW_OPTIONS = ['owner', 'release', ...OPTIONS];
 const DLPACK_OPTIONS = ['versioned', ...OPTIONS];
 
-/** @type {Map<number, unknown>} Of memory that has not been given back. Work that hung may never let it be. */
-const owners = new Map();
+/** @type {Map<number, Loan>} Memory that has not been given back. Work that hung may never let it be. */
+const loans = new Map();
 
 /** @implements {api.TensorBuffer} */
 class TensorBuffer extends DeviceBuffer {
@@ -78,23 +82,29 @@ function formOf({ versioned = true }) {
 
 /**
  * Has the library take memory, and keeps the owner until that is given back. Gives the buffer's id.
- * @param {Pick<api.BorrowOptions, 'owner' | 'release'>} lender
- * @param {(loan: { returnId: number, isFinalizedEarly: boolean }) => Promise<bigint>} take
+ * @param {Loan} loan
+ * @param {(terms: { returnId: number, isFinalizedEarly: boolean }) => Promise<bigint>} take
  */
-async function takeOnLoan({ owner, release }, take) {
+async function takeOnLoan(loan, take) {
+  const { release } = loan;
   const returnId = newCallId();
-  owners.set(returnId, owner);
+  loans.set(returnId, loan);
   listen(returnId, ({ failure }) => {
-    owners.delete(returnId);
+    loans.delete(returnId);
     if (release) soon(() => release(failure !== undefined));
   });
   try {
     return await take({ returnId, isFinalizedEarly: IS_NODE });
   } catch (error) {
     stopListening(returnId);
-    owners.delete(returnId);
+    loans.delete(returnId);
     throw error;
   }
+}
+
+/** @param {bigint} instanceId */
+function hasLoans(instanceId) {
+  return [...loans.values()].some((loan) => loan.instanceId === instanceId);
 }
 
 /**
@@ -115,9 +125,9 @@ async function borrow(gpu, address, bytes, options) {
   }
   const { rawStream, stream, deadline } = readOptions(device, options);
   return holding([device], async () => {
-    const id = await takeOnLoan({ owner, release }, (loan) =>
+    const id = await takeOnLoan({ instanceId: device.gpu.instance.id, owner, release }, (terms) =>
       inStreamOrder(stream, deadline, (queue, callId) =>
-        native.borrow(queue, callId, stream.id, { address, bytes, rawStream, ...loan }),
+        native.borrow(queue, callId, stream.id, { address, bytes, rawStream, ...terms }),
       ),
     );
     return new DeviceBuffer(new Resource('buffer', id, device.gpu, device.stream, bytes));
@@ -138,9 +148,9 @@ async function fromDLPack(gpu, tensor, options) {
   const { rawStream, stream, deadline } = readOptions(device, options);
   const layout = native.describeDlpack(tensor, form);
   return holding([device], async () => {
-    const id = await takeOnLoan({}, (loan) =>
+    const id = await takeOnLoan({ instanceId: device.gpu.instance.id }, (terms) =>
       inStreamOrder(stream, deadline, (queue, callId) =>
-        native.fromDlpack(queue, callId, stream.id, { tensor, form, rawStream, ...loan }),
+        native.fromDlpack(queue, callId, stream.id, { tensor, form, rawStream, ...terms }),
       ),
     );
     // If it is closed or lost already, so is every use of it.
@@ -170,4 +180,4 @@ async function toDLPack(gpu, tensor, options) {
   return inStreamOrder(stream, deadline, start, new Work(stream, isNamed, [buffer]));
 }
 
-module.exports = { borrow, fromDLPack, toDLPack };
+module.exports = { borrow, fromDLPack, hasLoans, toDLPack };
