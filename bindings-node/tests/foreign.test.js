@@ -286,3 +286,34 @@ test('a collected instance that waits to give memory back does not keep Node.js 
   });
   support.assertEndedBeforeKernel(result);
 });
+
+test('a Worker that ends by itself calls each release after its work, for closed and open buffers', async () => {
+  await inChild(async ({ IN_PROCESS, assert, inWorker, open, otherAddon }) => {
+    const { cuda, gpu } = await open(IN_PROCESS);
+    const [raw, address] = [BigInt(otherAddon().createStream(gpu.id)), BigInt(otherAddon().allocate(gpu.id, 4n))];
+    const borrower = async ({ IN_PROCESS, ONE, open, otherAddon, workerData: [ending, told, ...place] }) => {
+      const { gpu, spin, add } = await open(IN_PROCESS);
+      const release = (wasLost) => {
+        told.set([told[0] + 1, Number(wasLost), Number(otherAddon().get(...place))]);
+        if (ending === 'throw in release') throw new Error(ending);
+      };
+      const borrow = () => gpu.borrow(place[2], 4, { release, foreignStream: 0n });
+      const buffers = [await borrow(), await borrow()];
+      buffers[0].fill(0);
+      spin.launch(ONE, 100e6);
+      for (const buffer of buffers) add.launch(ONE, buffer, 21, 1);
+      buffers[0].close();
+      globalThis.kept = buffers;
+      if (ending === 'exit') process.exit();
+      if (ending === 'throw') throw new Error(ending);
+    };
+    for (const ending of ['idle', 'exit', 'throw', 'throw in release']) {
+      const [told, errors] = [new Int32Array(new SharedArrayBuffer(12)), []];
+      const worker = inWorker(borrower, [ending, told, gpu.id, raw, address]);
+      await new Promise((resolve) => worker.on('error', ({ message }) => errors.push(message)).on('exit', resolve));
+      assert.deepEqual([...told], [2, 0, 42], ending);
+      assert.deepEqual(errors, ending.startsWith('throw') ? [ending] : []);
+    }
+    await cuda.shutdown();
+  });
+});

@@ -343,6 +343,7 @@ export function follow(stream: Id, other: Id, position: number): boolean
 export function followForeign(queue: number, callId: number, stream: Id, foreign: Foreign): void
 export function fromDlpack(queue: number, callId: number, stream: Id, taking: Taking): void
 export function functionParameterName(callee: Id, index: number): string
+export function giveAllBack(): void
 export function hasReached(stream: Id, position: number): boolean
 export function health(device: Id): Health
 export function imageBytes(image: Id): Copied

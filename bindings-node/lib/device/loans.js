@@ -1,7 +1,8 @@
 'use strict';
 // Borrowing another library's memory, and giving and taking DLPack tensors.
 
-const { listen, newCallId, stopListening } = require('../addon/completions');
+const { isMainThread } = require('node:worker_threads');
+const { listen, newCallId, queue: ownQueue, stopListening } = require('../addon/completions');
 const { CUHOLD_DLPACK_UNVERSIONED, CUHOLD_DLPACK_VERSIONED } = require('../addon/constants');
 const { native } = require('../addon/native');
 const { packTensor } = require('../arguments/functions');
@@ -89,6 +90,8 @@ async function takeOnLoan(loan, take) {
   const { release } = loan;
   const returnId = newCallId();
   loans.set(returnId, loan);
+  // It shuts the instances down, so it goes after the program's own listeners.
+  if (release && !isMainThread) process.off('exit', releaseAtExit).on('exit', releaseAtExit);
   listen(returnId, ({ failure }) => {
     loans.delete(returnId);
     if (release) soon(() => release(failure !== undefined));
@@ -100,6 +103,26 @@ async function takeOnLoan(loan, take) {
     loans.delete(returnId);
     throw error;
   }
+}
+
+/**
+ * The addon waits for a Worker's loans as that ends, but no JavaScript can run by then. So this does it earlier.
+ * No other completion is delivered, since a promise that rejected now could change the exit code.
+ */
+function releaseAtExit() {
+  if (![...loans.values()].some(({ release }) => release)) return;
+  native.giveAllBack();
+  const errors = [];
+  for (const taken of native.takeCompletions(ownQueue)) {
+    const { callId, failure } = typeof taken === 'number' ? { callId: taken, failure: undefined } : taken;
+    const release = loans.get(callId)?.release;
+    try {
+      release?.(failure !== undefined);
+    } catch (error) {
+      errors.push(error);
+    }
+  }
+  if (errors.length > 0) throw errors[0];
 }
 
 /** @param {bigint} instanceId */

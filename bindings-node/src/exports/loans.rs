@@ -9,6 +9,7 @@ use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use napi::{Env, sys};
+use napi_derive::napi;
 
 use super::{exit_deadline, instance};
 use crate::abi::*;
@@ -136,7 +137,9 @@ extern "C" fn hook(_: *mut c_void) {
     give_all_back();
 }
 
-fn give_all_back() {
+/// If this thread has loans, shuts its instances down, and blocks meanwhile. It is for the thread's end.
+#[napi]
+pub fn give_all_back() {
     // A panic must not unwind into Node.js, and there is nobody left to tell.
     let _ = std::panic::catch_unwind(|| {
         let Some(queue) = QUEUE.get() else { return };
