@@ -101,8 +101,10 @@ TEST(a_shutdown_ends_when_an_older_release_is_what_deletes_a_newer_tensor, IN_PR
   EQUAL(released.runs, 1);
 }
 
-// The other library's copy from the tensor is stuck behind its kernel when it begins a capture and deletes the tensor.
-static void delete_in_a_capture(const neighbour *n, cuhold_buffer buffer) {
+// The other library's copy of a 7 from a tensor is stuck behind its kernel when it begins a capture and deletes that.
+static void delete_in_a_capture(const neighbour *n) {
+  cuhold_buffer buffer = new_durable(&n->gpu, 6 * sizeof(int32_t));
+  OK(cuhold_fill(n->gpu.stream, buffer, 0, 6 * sizeof(int32_t), &(int32_t){7}, sizeof(int32_t)));
   DLManagedTensorVersioned *given = give(n, INTS(BUFFER(buffer)));
   keep_busy(n, n->stream);
   EQUAL(DRIVER(cuMemcpyDtoDAsync_v2, n->memory, given->dl_tensor.data, sizeof(int32_t), n->stream), 0);
@@ -110,18 +112,16 @@ static void delete_in_a_capture(const neighbour *n, cuhold_buffer buffer) {
   given->deleter(given);
 }
 
-static cuhold_buffer new_durable_sevens(const rig *gpu) {
-  cuhold_buffer buffer = new_durable(gpu, 6 * sizeof(int32_t));
-  OK(cuhold_fill(gpu->stream, buffer, 0, 6 * sizeof(int32_t), &(int32_t){7}, sizeof(int32_t)));
-  return buffer;
+static void discard_capture(void *raw_stream) {
+  void *graph;
+  EQUAL(DRIVER(cuStreamEndCapture, raw_stream, &graph), 0);
+  EQUAL(DRIVER(cuGraphDestroy, graph), 0);
 }
 
 TEST(a_shutdown_waits_for_the_work_before_a_capture_in_which_a_tensor_was_deleted, IN_PROCESS) {
   neighbour n = open_neighbour();
-  void *graph;
-  delete_in_a_capture(&n, new_durable_sevens(&n.gpu));
-  EQUAL(DRIVER(cuStreamEndCapture, n.stream, &graph), 0);
-  EQUAL(DRIVER(cuGraphDestroy, graph), 0);
+  delete_in_a_capture(&n);
+  discard_capture(n.stream);
   FAILS(CUHOLD_ERR_TIMEOUT, cuhold_shutdown(n.gpu.instance, 4 * MOMENT_MS));
   let_go(&n);
   EQUAL(their_read(n.stream, n.memory), 7);
@@ -132,7 +132,7 @@ TEST(a_shutdown_during_that_capture_spoils_it_and_still_waits, SIM | IN_PROCESS)
   enum { CUDA_ERROR_STREAM_CAPTURE_INVALIDATED = 901 };
   neighbour n = open_neighbour();
   void *graph;
-  delete_in_a_capture(&n, new_durable_sevens(&n.gpu));
+  delete_in_a_capture(&n);
   const int64_t waits = sim_count("calls:cuCtxSynchronize");
   FAILS(CUHOLD_ERR_TIMEOUT, cuhold_shutdown(n.gpu.instance, 4 * MOMENT_MS));
   EVENTUALLY(sim_count("calls:cuCtxSynchronize") > waits + 1);
@@ -144,10 +144,8 @@ TEST(a_shutdown_during_that_capture_spoils_it_and_still_waits, SIM | IN_PROCESS)
 
 TEST(a_watchdog_does_not_judge_the_wait_for_a_tensors_user, SIM | IN_PROCESS) {
   neighbour n = open_neighbour_of(OPEN_DURABLE(.mode = CUHOLD_MODE_IN_PROCESS, .hang_timeout_ms = 20 * MOMENT_MS));
-  void *graph;
-  delete_in_a_capture(&n, new_durable_sevens(&n.gpu));
-  EQUAL(DRIVER(cuStreamEndCapture, n.stream, &graph), 0);
-  EQUAL(DRIVER(cuGraphDestroy, graph), 0);
+  delete_in_a_capture(&n);
+  discard_capture(n.stream);
   FAILS(CUHOLD_ERR_TIMEOUT, cuhold_shutdown(n.gpu.instance, 50 * MOMENT_MS));
   let_go(&n);
   close_neighbour(&n);
@@ -204,7 +202,7 @@ TEST(one_with_a_release_does_not_since_they_may_be_what_deletes_its_tensor, IN_P
 TEST(a_loan_that_ends_after_a_restart_leaves_a_capture_alone, SIM | IN_PROCESS) {
   neighbour n = open_neighbour();
   visit released = {0};
-  void *other, *graph;
+  void *other;
   borrow(&n, &released);
   DLManagedTensorVersioned *given = give(&n, INTS(BUFFER(new_six_ints(&n.gpu))));
   lose(&n.gpu, ABORTED);
@@ -214,8 +212,7 @@ TEST(a_loan_that_ends_after_a_restart_leaves_a_capture_alone, SIM | IN_PROCESS) 
   EQUAL(DRIVER(cuStreamBeginCapture_v2, other, RELAXED), 0);
   given->deleter(given);
   sleep_ms(4 * MOMENT_MS);
-  EQUAL(DRIVER(cuStreamEndCapture, other, &graph), 0);
-  EQUAL(DRIVER(cuGraphDestroy, graph), 0);
+  discard_capture(other);
   EQUAL(DRIVER(cuStreamDestroy_v2, other), 0);
   close_neighbour(&n);
 }
