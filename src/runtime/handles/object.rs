@@ -250,14 +250,14 @@ impl Object {
             }
             Self::Buffer(buffer) => buffer.resource(),
             Self::Adopted(adopted) => return Some(Unneeded::Adopted(adopted)),
-            Self::Made(made) => return Some((*made).into()),
-            Self::Result(result) => return result.made.map(|made| (*made).into()),
+            Self::Made(ref it) => return self.as_holder(Resource::Object(it.number)),
+            Self::Result(ref it) => return self.as_holder(Resource::Object(it.made.as_ref()?.number)),
             // The executor has nothing under a recorder's number.
             Self::Recorder(it) => {
                 return Some(Unneeded::Holder(Resource::Graph(it.number), it.known.into_keys().collect()));
             }
-            Self::Graph(it) => return Some(Unneeded::Holder(Resource::Graph(it.number), it.held().collect())),
-            Self::View(it) => return Some(Unneeded::Holder(Resource::View(it.number), vec![it.buffer])),
+            Self::Graph(ref it) => return self.as_holder(Resource::Graph(it.number)),
+            Self::View(ref it) => return self.as_holder(Resource::View(it.number)),
             Self::Device
             | Self::Library(_)
             | Self::Function(..)
@@ -269,6 +269,10 @@ impl Object {
             | Self::Stale { .. } => return None,
         }))
     }
+
+    fn as_holder(&self, resource: Resource) -> Option<Unneeded> {
+        Some(Unneeded::Holder(resource, self.needs()))
+    }
 }
 
 /// What is left to destroy when the last reference has gone.
@@ -277,12 +281,6 @@ pub enum Unneeded {
     Adopted(Adopted),
     /// A library's object, a graph, a view or foreign memory, and the handles that it needs.
     Holder(Resource, Vec<u64>),
-}
-
-impl From<Made> for Unneeded {
-    fn from(made: Made) -> Self {
-        Self::Holder(Resource::Object(made.number), made.needs.into_iter().map(|(id, _)| id).collect())
-    }
 }
 
 impl From<Resource> for Unneeded {
