@@ -39,6 +39,9 @@ pub struct State {
     pub last_thread: Option<Thread>,
     /// How many of the host's threads are compiling.
     pub compiles: usize,
+    /// How many threads are using another library's stream to end a loan. Any link may have adopted that stream, so a
+    /// shutdown takes none down meanwhile.
+    pub stream_users: usize,
     /// What links that have ended left in this process for good.
     pub abandoned: u64,
     /// Set when shutdown begins.
@@ -70,6 +73,8 @@ pub struct Shutdown {
     pub waiters: usize,
     /// A deadline has passed, so no more of the host's functions may start.
     pub is_overdue: bool,
+    /// It has adopted objects to destroy, which may be another library's streams.
+    pub has_destructors: bool,
 }
 
 /// What a shutdown has done.
@@ -97,6 +102,7 @@ impl State {
             listeners: Vec::new(),
             last_thread: None,
             compiles: 0,
+            stream_users: 0,
             abandoned: 0,
             shutdown: None,
             unread_report: None,

@@ -57,7 +57,6 @@ fn begin(state: &mut State) {
         link.requests.destroyed = Tally::default();
         link.guest.destroyed = 0;
         link.guest.abandoned = 0;
-        link.guest.may_lack_streams = has_destructors;
         for never_to_come in [Awaited::Loss, Awaited::Restoring, Awaited::RestartEnd] {
             link.watches.fire(never_to_come, &Err(shut_down()));
         }
@@ -67,7 +66,8 @@ fn begin(state: &mut State) {
             link.retire("its instance was shut down");
         }
     }
-    state.shutdown = Some(Shutdown { left_open: inventory::count(state), waiters: 0, is_overdue: false });
+    let left_open = inventory::count(state);
+    state.shutdown = Some(Shutdown { left_open, waiters: 0, is_overdue: false, has_destructors });
     for entry in state.table.drain().filter(|entry| !matches!(entry.object, Object::Event(None))) {
         if let Some(link) = state.links.get_mut(&entry.link) {
             link.leftovers.push_back(entry.object);

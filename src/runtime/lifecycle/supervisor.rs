@@ -117,12 +117,13 @@ impl Supervisor {
             channel.notice_loss();
             let mut state = instance.lock();
             close::let_go_for_objects(&mut state, key);
+            let is_held = state.shutdown.is_some() && state.stream_users > 0;
             let link = state.link(key);
             if link.poll_open() {
                 log_open(link, start);
                 instance.changed.ring();
             }
-            if do_what_is_due(link) {
+            if do_what_is_due(link, is_held) {
                 return;
             }
             let spares_expiry = link.requests.spares.expiry.unwrap_or(Time::NEVER);
@@ -189,7 +190,7 @@ impl Supervisor {
 }
 
 /// Gives `true` once the executor is ending. Otherwise the link's bell will ring when there is more to do.
-fn do_what_is_due(link: &mut Link) -> bool {
+fn do_what_is_due(link: &mut Link, is_held: bool) -> bool {
     if link.opened().is_none() {
         link.requests.ring_at_answer();
         return false;
@@ -209,7 +210,7 @@ fn do_what_is_due(link: &mut Link) -> bool {
     for mark in link.next_frees() {
         link.ring_at(mark);
     }
-    link.phase() == Phase::Closing && teardown::advance(link)
+    link.phase() == Phase::Closing && !is_held && teardown::advance(link)
 }
 
 /// For a link whose executor has just answered the request to open.

@@ -57,8 +57,6 @@ pub struct Guest {
     pub lent: FxHashMap<Resource, usize>,
     /// The buffers whose loans have ended with no stamp. They stay until the teardown.
     pub unstamped: Vec<u64>,
-    /// A shutdown has begun, with destructors to run that may destroy another library's streams.
-    pub may_lack_streams: bool,
     /// A thread has entered, and may have left kernels of its own running.
     pub may_have_own_work: bool,
     /// Destructors that have run, and those that were passed over; shutdown starts the counts again.

@@ -74,11 +74,6 @@ TEST(it_is_released_once_after_its_last_work_and_its_last_user, IN_PROCESS) {
   EQUAL(released.runs, 1);
 }
 
-static void *shut_down(void *gpu) {
-  OK(cuhold_shutdown(((rig *)gpu)->instance, PATIENCE_MS));
-  return NULL;
-}
-
 TEST(a_shutdown_releases_it_after_the_work, IN_PROCESS) {
   neighbour n = open_neighbour();
   visit released = {0};

@@ -175,6 +175,35 @@ TEST(a_shutdown_may_destroy_an_adopted_stream_before_a_tensor_on_it_is_deleted, 
 
 TEST(even_one_that_was_adopted_before_a_restart, SIM | IN_PROCESS) { check_shutdown_destroys_a_tensors_stream(true); }
 
+static void *delete_on_thread(void *context) {
+  delete_tensor(context);
+  return NULL;
+}
+
+TEST(but_not_while_a_deleter_is_using_it, SIM | IN_PROCESS) {
+  neighbour n = open_neighbour_of(OPEN_DURABLE(.mode = CUHOLD_MODE_IN_PROCESS));
+  void *tensor;
+  visit stream = {.then = destroy_stream};
+  cuhold_adopted adopted;
+  EQUAL(DRIVER(cuStreamCreate, &stream.context, 1), 0);
+  OK(cuhold_adopt(n.gpu.device, destructor_visit, &stream, NULL, 0, &adopted));
+  survive(&n.gpu, ABORTED);
+  cuhold_buffer buffer = new_six_ints(&n.gpu);
+  OK(cuhold_buffer_to_dlpack(n.gpu.stream, INTS(BUFFER(buffer)), VERSIONED, stream.context, PATIENCE_MS, &tensor));
+  OK(cuhold_device_wait(n.gpu.device, PATIENCE_MS));
+  sim_inject("cuEventRecord", 1, 0, CUHOLD_SIM_HANG);
+  pthread_t deleter = start_thread(delete_on_thread, &tensor);
+  EVENTUALLY(sim_count("injected") == 1);
+  pthread_t closer = start_thread(shut_down, &n.gpu);
+  sleep_ms(4 * MOMENT_MS);
+  EQUAL(stream.starts, 0);
+  sim_release();
+  join_thread(deleter);
+  join_thread(closer);
+  close_neighbour(&n);
+  EQUAL(stream.runs, 1);
+}
+
 TEST(a_borrowed_buffer_that_is_lent_on_holds_back_older_objects_which_may_own_its_memory, IN_PROCESS) {
   neighbour n = open_neighbour();
   visit owner = {0};

@@ -25,6 +25,8 @@ typedef struct {
 // Beside a durable rig in this process.
 neighbour open_neighbour(void);
 neighbour open_neighbour_of(rig gpu);
+// For a thread, with a rig.
+void *shut_down(void *gpu);
 // Shuts cuhold down first, and checks that the neighbour's things are intact and that nothing has leaked.
 void close_neighbour(const neighbour *n);
 

@@ -26,6 +26,11 @@ neighbour open_neighbour_of(rig gpu) {
   return n;
 }
 
+void *shut_down(void *gpu) {
+  OK(cuhold_shutdown(((rig *)gpu)->instance, PATIENCE_MS));
+  return NULL;
+}
+
 void close_neighbour(const neighbour *n) {
   OK(cuhold_shutdown(n->gpu.instance, PATIENCE_MS));
   their_add(n, n->stream, n->memory + BYTES - 4, 3);

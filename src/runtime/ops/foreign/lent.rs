@@ -10,7 +10,6 @@ use crate::model::work::request::Resource;
 use crate::runtime::deadline::Deadline;
 use crate::runtime::handles::object::Unneeded;
 use crate::runtime::instance::entered::Entered;
-use crate::runtime::link::Link;
 use crate::runtime::ops::view::{address_of, place_of};
 
 /// Until this is dropped, the buffer's memory outlives its handle, a restart and a shutdown.
@@ -66,13 +65,14 @@ impl Drop for Lent {
             return;
         }
         let mut state = instance.lock();
-        let Link { channel, guest, .. } = state.link(link);
-        let (channel, has_stream) = (channel.clone(), !guest.may_lack_streams);
-        guest.entered += usize::from(has_stream);
+        let channel = state.link(link).channel.clone();
+        let has_stream = !state.shutdown.as_ref().is_some_and(|shutdown| shutdown.has_destructors);
+        state.stream_users += usize::from(has_stream);
         drop(state);
-        // SAFETY: `lend`'s contract; and no shutdown has destroyed the stream, or will while this thread is entered.
+        // SAFETY: `lend`'s contract; and no shutdown has destroyed the stream, or will while this thread is counted.
         let has_stamp = has_stream && unsafe { Local::record_last_use(&channel, stamp, user) };
         let mut state = instance.lock();
+        state.stream_users -= usize::from(has_stream);
         let link = state.link(link);
         if has_stamp {
             link.free_after(Unneeded::Holder(Resource::Loan(Some(stamp)), vec![buffer]), &[]);
@@ -80,8 +80,10 @@ impl Drop for Lent {
             // The stream may be being captured, into a graph that can use the buffer for as long as the link lasts.
             link.guest.unstamped.push(buffer);
         }
-        link.guest.entered -= usize::from(has_stream);
         link.guest.end_loan(owner);
         link.channel.progress.ring();
+        if state.shutdown.is_some() {
+            state.links.values().for_each(|link| link.channel.progress.ring());
+        }
     }
 }
