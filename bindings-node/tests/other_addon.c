@@ -116,6 +116,23 @@ static const char *get(const uint64_t *args) {
   return decimal(value);
 }
 
+// Takes an address. Gives a versioned DLPack tensor of one int there, with no deleter.
+static const char *tensor_at(const uint64_t *args) {
+  static int64_t one = 1;
+  static struct {
+    uint32_t major, minor;
+    void *context, *deleter;
+    uint64_t flags, data;
+    int32_t device_type, ordinal, rank;
+    uint8_t code, bits;
+    uint16_t lanes;
+    int64_t *shape, *strides;
+    uint64_t offset;
+  } tensor = {.major = 1, .device_type = 2, .rank = 1, .bits = 32, .lanes = 1, .shape = &one};
+  tensor.data = args[0];
+  return decimal((uintptr_t)&tensor);
+}
+
 static void finalize(napi_env env, void *args, void *hint) {
   (void)env, (void)hint;
   dprintf(STDOUT_FILENO, "finalized with %s\n", get(args));
@@ -150,6 +167,7 @@ static entry entries[] = {
     {"set", set},
     {"copy", copy},
     {"get", get},
+    {"tensorAt", tensor_at},
     {"makeOwner", NULL},
 };
 

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, ThreadId};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use napi::Env;
 use napi_derive::napi;
@@ -122,13 +123,39 @@ pub fn shut_down_at_end(env: Env) -> napi::Result<()> {
         .map(drop)
 }
 
-pub fn shut_down_all_by(deadline: Instant) {
+fn of_this_thread() -> Vec<u64> {
     let this = thread::current().id();
-    let ours: Vec<u64> = instances().iter().filter(|(_, maker)| **maker == this).map(|(id, _)| *id).collect();
-    for id in ours {
-        let left = deadline.saturating_duration_since(Instant::now());
-        cuhold_shutdown(cuhold_instance { id }, left.as_millis() as u32);
-        forget(Id(id));
-    }
+    instances().iter().filter(|(_, maker)| **maker == this).map(|(id, _)| *id).collect()
+}
+
+fn shut_down_by(id: u64, deadline: Instant) {
+    let left = deadline.saturating_duration_since(Instant::now());
+    cuhold_shutdown(cuhold_instance { id }, left.as_millis() as u32);
+    forget(Id(id));
+}
+
+fn shut_down_all_by(deadline: Instant) {
+    of_this_thread().into_iter().for_each(|id| shut_down_by(id, deadline));
     threads::end_when_idle();
+}
+
+/// Shuts this thread's instances down together, since one may wait for a tensor that another has. It waits only while
+/// `is_needed`, and leaves the rest to the end of the environment.
+pub fn shut_down_all_while(is_needed: impl Fn() -> bool, deadline: Instant) {
+    const POLL: Duration = Duration::from_millis(1);
+    let (running, all) = mpsc::channel::<()>();
+    for id in of_this_thread() {
+        let running = running.clone();
+        let _ = threads::submit(Box::new(move || {
+            shut_down_by(id, deadline);
+            drop(running);
+        }));
+    }
+    drop(running);
+    threads::end_when_idle();
+    while is_needed() && Instant::now() < deadline && all.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {}
+    // This is for those that got no thread.
+    if is_needed() {
+        shut_down_all_by(deadline);
+    }
 }

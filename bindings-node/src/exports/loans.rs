@@ -60,6 +60,12 @@ impl Loan {
         std::mem::forget(self);
         Ok(())
     }
+
+    /// It tells JavaScript before it is dropped, so that a Worker which finds no loans finds their completions.
+    fn end(self, state: cuhold_status) {
+        let Self((queue, return_id)) = self;
+        post(queue, Completion::new(return_id, check(state).map(Value::Nothing)));
+    }
 }
 
 /// It may end its thread, as Python's do at exit, and that unwinds the stack.
@@ -71,12 +77,13 @@ struct StandIn {
     /// The words of either form.
     managed: [*mut c_void; 10],
     original: *mut c_void,
-    deleter: Option<Deleter>,
+    deleter: Deleter,
     owner: *mut c_void,
 }
 
 impl Loan {
-    /// Calls `take` with a stand-in for `tensor`, whose deletion deletes that and ends the loan.
+    /// Calls `take` with a stand-in for `tensor`, whose deletion deletes that and ends the loan. One with no deleter is
+    /// no loan.
     ///
     /// # Safety
     /// `tensor` is a managed tensor of DLPack 1 in this form, and lasts until it is deleted or this fails.
@@ -95,6 +102,10 @@ impl Loan {
             start.copy_to_nonoverlapping(managed.as_mut_ptr(), words);
             start.add(deleter_at).cast::<Option<Deleter>>().read()
         };
+        let Some(deleter) = deleter else {
+            // The library must see that it has none, since an older object may then own its memory.
+            return check(take(tensor)).map(|()| self.end(CUHOLD_OK));
+        };
         managed[deleter_at] = delete as Deleter as *mut c_void;
         self.hand_over(|_, owner| {
             let stand_in = Box::into_raw(Box::new(StandIn { managed, original: tensor, deleter, owner }));
@@ -111,10 +122,8 @@ impl Loan {
 unsafe extern "C-unwind" fn delete(stand_in: *mut c_void) {
     // SAFETY: `hand_over_tensor` made the box, and a deleter is called once.
     let StandIn { original, deleter, owner, .. } = *unsafe { Box::from_raw(stand_in.cast::<StandIn>()) };
-    if let Some(deleter) = deleter {
-        // SAFETY: the tensor was given to be deleted once. This frame has nothing left to drop, so it may be unwound.
-        unsafe { deleter(original) };
-    }
+    // SAFETY: the tensor was given to be deleted once. This frame has nothing left to drop, so it may be unwound.
+    unsafe { deleter(original) };
     release(owner, CUHOLD_OK);
 }
 
@@ -127,24 +136,22 @@ impl Drop for Loan {
 extern "C" fn release(owner: *mut c_void, state: cuhold_status) {
     let (queue, return_id) = ((owner.addr() >> 32) as u32, owner.addr() as u32);
     // A panic must not unwind into cuhold. The owner is then kept.
-    let _ = std::panic::catch_unwind(|| {
-        drop(Loan((queue, return_id)));
-        post(queue, Completion::new(return_id, check(state).map(Value::Nothing)));
-    });
+    let _ = std::panic::catch_unwind(|| Loan((queue, return_id)).end(state));
 }
 
 extern "C" fn hook(_: *mut c_void) {
     give_all_back();
 }
 
-/// If this thread has loans, shuts its instances down, and blocks meanwhile. It is for the thread's end.
+/// If this thread has loans, shuts its instances down, and blocks until they are back. It is for the thread's end.
 #[napi]
 pub fn give_all_back() {
     // A panic must not unwind into Node.js, and there is nobody left to tell.
     let _ = std::panic::catch_unwind(|| {
         let Some(queue) = QUEUE.get() else { return };
-        if loans().iter().any(|loan| loan.0 == queue) {
-            exit_deadline::with_deadline_for_loans(instance::shut_down_all_by);
+        let has_loans = || loans().iter().any(|loan| loan.0 == queue);
+        if has_loans() {
+            exit_deadline::with_deadline_for_loans(|deadline| instance::shut_down_all_while(has_loans, deadline));
             loans().retain(|loan| loan.0 != queue);
         }
     });
