@@ -31,6 +31,10 @@ impl ErrorCell {
         first
     }
 
+    pub fn is_being_written(&self) -> bool {
+        self.state.load(Acquire) == Self::WRITING
+    }
+
     pub fn is_full(&self) -> bool {
         self.state.load(Acquire) == Self::FULL
     }

@@ -8,6 +8,7 @@ use super::phase::ExecutorPhase;
 use crate::engine;
 use crate::model::error::{Error, Result, Status, error, lost};
 use crate::model::loss::{PROCESS_ADVICE, RESTART_ADVICE};
+use crate::os::clock::Time;
 use crate::os::relay::Relay;
 
 impl Channel {
@@ -40,10 +41,23 @@ impl Channel {
     /// Keeps the first cause, and wakes everyone. A worker is killed.
     pub fn lose(&self, cause: &Error) {
         self.loss.set(0, cause);
+        if let Side::Worker = self.side {
+            self.await_first_cause();
+        }
         match self.loss.read() {
             Some((_, first)) => self.latch(&first),
             // Another thread is writing its cause, or a corrupt worker has overwritten the board.
             None => self.latch(cause),
+        }
+    }
+
+    /// A worker must not act on a loss that the host cannot see yet. The host would take a request that failed for it
+    /// as a failure on a healthy device. Whoever is writing the cause latches it next, and so rings the bell.
+    fn await_first_cause(&self) {
+        while let epoch = self.service.epoch()
+            && self.loss.is_being_written()
+        {
+            self.service.sleep(epoch, Time::NEVER);
         }
     }
 

@@ -49,6 +49,8 @@ pub const ALL: &[(&str, &str, &str, &str)] = &[
     ("waking/each", "wait", "deadline.sleep(&self.channel.progress, epoch, what)",
         "deadline.sleep(&self.channel.progress, self.channel.progress.epoch(), what)"),
     ("waking/a_loss", "latch", "self.progress.ring_regardless()", "()"),
+    ("waking/a_worker", "lose", "self.await_first_cause()", "()"),
+    ("waking/a_worker", "latch", "self.service.ring()", "()"),
     ("waking/copies", "copy", "copy.untaken.store(pieces as isize, Release)",
         "copy.untaken.store(pieces as isize, Relaxed)"),
     ("waking/copies", "work", "self.untaken.fetch_sub(1, Acquire)", "self.untaken.fetch_sub(1, Relaxed)"),

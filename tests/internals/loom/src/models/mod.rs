@@ -39,6 +39,7 @@ pub const ALL: &[Model] = models![
     waking::an_untrusting_ring_wakes_every_sleeper [2, 4],
     waking::each_waiter_wakes_at_its_own_position [1, 3],
     waking::a_loss_wakes_a_waiter_with_the_first_cause [1, 3],
+    waking::a_worker_acts_on_no_loss_that_its_host_cannot_see [2, 4],
     waking::copies_are_whole_when_they_return [2, 4],
     waking::a_member_sleeps_through_no_wake_up [2, 5],
     waking::a_server_sleeps_through_no_result [2, 6],

@@ -9,6 +9,7 @@ use super::queue::channel;
 use super::{both, spawn};
 use crate::engine::quiet::Quiet;
 use crate::executor::Channel;
+use crate::executor::protocol::channel::Side;
 use crate::model::error::{Result, lost};
 use crate::os::bell::Bell;
 use crate::os::clock::Time;
@@ -81,6 +82,18 @@ pub fn a_loss_wakes_a_waiter_with_the_first_cause() {
         losers.into_iter().for_each(|thread| thread.join());
         assert!(seen.is_err() && seen == channel.check());
     });
+}
+
+/// The host's `check` goes by the board alone.
+pub fn a_worker_acts_on_no_loss_that_its_host_cannot_see() {
+    let mut channel = channel();
+    Arc::get_mut(&mut channel).unwrap().side = Side::Worker;
+    for (why, channel) in [("one", channel.clone()), ("another", channel)] {
+        spawn(move || {
+            channel.lose(&lost(why));
+            assert!(channel.loss.is_full());
+        });
+    }
 }
 
 /// A piece is one byte here. The second copy reuses the place of the first.
