@@ -56,7 +56,12 @@ impl Packets {
         let (mut message, mut space) = ([0; 512], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
         let mut control = RecvAncillaryBuffer::new(&mut space);
         let flags = net::RecvFlags::CMSG_CLOEXEC | net::RecvFlags::DONTWAIT;
-        let bytes = net::recvmsg(&self.0, &mut [IoSliceMut::new(&mut message)], &mut control, flags)?.bytes;
+        let mut receive = || net::recvmsg(&self.0, &mut [IoSliceMut::new(&mut message)], &mut control, flags);
+        let bytes = match receive() {
+            // The other end closed with our messages unread. That is reported once, ahead of its own messages.
+            Err(rustix::io::Errno::CONNRESET) => receive()?.bytes,
+            received => received?.bytes,
+        };
         let descriptor = control.drain().find_map(|message| match message {
             RecvAncillaryMessage::ScmRights(mut descriptors) => descriptors.next(),
             _ => None,
@@ -116,4 +121,21 @@ pub fn make_room_for_descriptors(latest: &Packets, count: usize) {
 /// Gives a descriptor up to the host's C code.
 pub fn into_number(descriptor: OwnedFd) -> std::ffi::c_int {
     descriptor.into_raw_fd()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::fd::OwnedFd;
+
+    use super::Packets;
+
+    #[test]
+    fn a_last_message_arrives_although_its_sender_left_ours_unread() {
+        let (ours, theirs) = Packets::pair().unwrap();
+        ours.send(b"unread", None::<OwnedFd>).unwrap();
+        theirs.send(b"last", None::<OwnedFd>).unwrap();
+        drop(theirs);
+        assert_eq!(ours.receive().unwrap().0, b"last");
+        assert_eq!(ours.receive().unwrap().0, b"");
+    }
 }

@@ -72,8 +72,7 @@ impl Worker {
 fn launch(environment: &Environment, theirs: (Packets, Descriptor), ours: &Packets, relay: &Relay) -> Result<Process> {
     let mut starter = process::start(environment, "worker", theirs.0, theirs.1)?;
     relay.until_input(ours);
-    // A reset, which comes of the other end closing with our messages unread, is reported once, ahead of its own.
-    let (greeting, descriptor) = ours.receive().or_else(|_| ours.receive()).unwrap_or_default();
+    let (greeting, descriptor) = ours.receive().unwrap_or_default();
     let greeting = Greeting::read(&greeting);
     if let Greeting::Ready(id) = greeting
         && let Some(worker) = Process::new(id, descriptor)
