@@ -256,6 +256,8 @@ impl Active {
             }
         }
         if self.feed.queue.released.load(Acquire) >= end {
+            // A stream is also given back if a loss cut its command short, which must never count as done.
+            shared.channel.check()?;
             self.loan = Loan::None;
         }
         Ok(self.is_lent())
