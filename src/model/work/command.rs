@@ -27,6 +27,8 @@ pub struct Mark {
 impl Mark {
     /// No work comes before it. It is smaller than a `None`.
     pub const START: Self = Self { stream: ZEROING_STREAM, position: 0 };
+    /// No stream reaches it.
+    pub const NEVER: Self = Self { stream: ZEROING_STREAM, position: u64::MAX };
 
     #[inline(always)]
     pub fn if_any(self) -> Option<Self> {

@@ -92,9 +92,11 @@ impl<'a> Runner<'a> {
             if changed {
                 patience.note(last_change.elapsed());
             }
+            // Before the check, so that runs whose pinning lost the device are still among the unpinned.
+            let has_pinned = self.workspaces.pins.collect();
             progress.check()?;
             let is_woken = member.take_wake_up();
-            if self.workspaces.pins.collect() {
+            if has_pinned {
                 self.taken.extend(self.unpinned.drain(..));
             }
             if is_woken || !self.taken.is_empty() {

@@ -8,7 +8,7 @@ use super::plan::Plan;
 use crate::model::allocation::reserve;
 use crate::model::argument::Role;
 use crate::model::error::{Error, Result, Status};
-use crate::model::work::command::{Command, Replay, is_pageable};
+use crate::model::work::command::{Command, Mark, Replay, is_pageable};
 use crate::os::clock::Time;
 use crate::pool::data::cargo::Cargo;
 use crate::pool::data::run::Run;
@@ -124,6 +124,18 @@ impl Workspace {
 
     /// Puts a batch that `fits` into the stream. It takes the runs only if it succeeds.
     pub fn launch(&mut self, batch: &mut Batch, loaded: &mut Loaded, pins: &Pins) -> Result<()> {
+        let before = self.stream.position();
+        let end = match self.submit(batch, loaded, pins) {
+            // Its first steps may be what lost the device. So it is in flight, with an end that never comes.
+            Err(why) if why.status == Status::DeviceLost && self.stream.position() > before => Mark::NEVER,
+            end => end?,
+        };
+        self.flight = Some(Flight { batch: std::mem::take(batch), start: Time::now(), end, writing: None });
+        Ok(())
+    }
+
+    /// Gives the end of the batch's commands.
+    fn submit(&mut self, batch: &Batch, loaded: &mut Loaded, pins: &Pins) -> Result<Mark> {
         let device = self.device.as_ref().expect("the batch fits").address;
         self.most_needed = self.most_needed.max(needs(batch).0);
         // Kernels cannot reach pageable memory. Copies then cross the bus, as for a large run, and the copy kernel
@@ -166,8 +178,7 @@ impl Workspace {
         } else if let Some(to) = pageable {
             end = self.stream.submit(Command::Download { to, from: device, bytes })?;
         }
-        self.flight = Some(Flight { batch: std::mem::take(batch), start: Time::now(), end, writing: None });
-        Ok(())
+        Ok(end)
     }
 
     /// Has the device's bell rung when the batch has finished, unless it has already, which gives `true`.
