@@ -12,7 +12,7 @@ use crate::executor::protocol::channel::Channel;
 use crate::executor::protocol::queue::Queue;
 use crate::model::error::{Error, Result, error, fail};
 use crate::model::kernel::parameter::Access;
-use crate::model::work::command::{Mark, ZEROING_STREAM};
+use crate::model::work::command::Mark;
 
 pub struct Local(Arc<Shared>);
 
@@ -57,9 +57,7 @@ impl Local {
 
     /// Loses the device if a kernel of the host's own has faulted. The context is current.
     pub fn look_for_fault(&self) -> Result<()> {
-        let Shared { context, feeds, .. } = &*self.0;
-        let ask = || feeds.lock().get(&feed_key(ZEROING_STREAM)).map_or(Ok(true), |zeroing| zeroing.stream.is_idle());
-        self.lose_on_error(context.verify().and_then(|()| context.beside_captures(ask)).map(drop))
+        self.lose_on_error(self.0.look_for_fault())
     }
 
     /// The same, after waiting for all the work in the context.

@@ -14,7 +14,7 @@ use crate::executor::protocol::board::{bit_of, lane_of};
 use crate::executor::protocol::channel::Channel;
 use crate::executor::protocol::queue::{Queue, Writer};
 use crate::model::error::Result;
-use crate::model::work::command::{Command, STAGING_BLOCK_BYTES};
+use crate::model::work::command::{Command, STAGING_BLOCK_BYTES, ZEROING_STREAM};
 use crate::os::bell::Bell;
 use crate::os::clock::Time;
 use crate::os::lock::{Lock, rank};
@@ -135,6 +135,13 @@ impl Shared {
             std::thread::sleep(LOOK_AGAIN);
         }
         self.context.synchronize()
+    }
+
+    /// Fails if a kernel has faulted, even one that no feeder is following. The context is current.
+    pub fn look_for_fault(&self) -> Result<()> {
+        self.context.verify()?;
+        let ask = || self.feeds.lock().get(&feed_key(ZEROING_STREAM)).map_or(Ok(true), |feed| feed.stream.is_idle());
+        self.context.beside_captures(ask).map(drop)
     }
 
     /// Runs a library's code on this thread, at a time when nothing is being captured.

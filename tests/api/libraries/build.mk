@@ -1,7 +1,8 @@
 # The libraries that the tests load, here and from C++ and Node.js.
 SO = build/tests/so
 FIXTURES = tests/api/libraries/fixtures
-ODD_LIBRARIES = plain too_new no_exports crashes_at_load hangs_at_load fails_setup needs_absent needs_nvidia
+ODD_LIBRARIES = plain too_new no_exports crashes_at_load hangs_at_load fails_setup faults_in_setup \
+	needs_absent needs_nvidia
 TVM_FFI = build/tvm-ffi/tvm_ffi
 SHARED = -shared -fPIC -fvisibility=hidden -Iinclude $(STRICT)
 PROGRAMS += build/tests/libraries $(SO)/libsample.so $(SO)/libother.so $(ODD_LIBRARIES:%=$(SO)/lib%.so) $(SO)/libtvm.so

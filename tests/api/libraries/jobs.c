@@ -1,6 +1,8 @@
 // Functions as the steps of jobs, and a pool's objects.
 #include "libraries.h"
 
+#include <sched.h>
+
 #define STEP(name, ...) {name, NULL, ARGS(__VA_ARGS__)}
 #define IN cuhold_arg_input(0)
 #define OUT cuhold_arg_output(0)
@@ -108,6 +110,48 @@ TEST(a_run_that_crashes_its_worker_is_blamed_and_the_objects_are_made_again, ANY
     if (i != 4) EQUAL(word_of(tickets[i]), i + 111);
   EQUAL(word_of(run_with(job, 0, false)), 111);
   EQUAL(strlen(contents_of(text("%s.made", log))), 2 * (1 + member_health(f.pool, 0).restarts));
+  OK(cuhold_shutdown(f.instance, PATIENCE_MS));
+}
+
+// On one core, the worker often meets the fault while the member is still giving it the later steps.
+TEST(a_run_is_blamed_even_if_it_faults_before_all_its_steps_are_queued, SIM) {
+  enum { STEPS = 256, RUNS = 50 };
+  cpu_set_t one_core = {0};
+  CPU_SET(sched_getcpu(), &one_core);
+  EQUAL(sched_setaffinity(0, sizeof one_core, &one_core), 0);
+  farm f = open_farm(OPTIONS(.mode = CUHOLD_MODE_ISOLATED), POOL(.tries = 1));
+  blob ptx = read_file(KERNELS);
+  OK(cuhold_pool_load(f.pool, ptx.data, ptx.bytes));
+  OK(cuhold_pool_load_library(f.pool, SO("sample")));
+  cuhold_step steps[STEPS] = {
+      {"poke", &ONE_THREAD, ARGS(cuhold_arg_u64(8))}, STEP("throw_if", cuhold_arg_scalar(0)), STEP("copy", IN, OUT)};
+  for (int i = 3; i < STEPS; i++) steps[i] = steps[2];
+  cuhold_job job = new_job(&f, steps, STEPS);
+  for (int i = 0; i < RUNS; i++)
+    FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_ticket_wait(run_with(job, i, false), PATIENCE_MS), "1 tries", FAULT_CAUSE);
+  EQUAL(info_of(f.pool).retried, 0);
+  check_runs(&f, 4);
+  OK(cuhold_shutdown(f.instance, PATIENCE_MS));
+}
+
+TEST(a_run_whose_function_is_left_out_at_a_loss_runs_again, SIM) {
+  enum { CUDA_ERROR_INVALID_VALUE = 1 };
+  farm f = open_farm(OPTIONS(.mode = CUHOLD_MODE_IN_PROCESS), POOL(.in_flight = 1));
+  OK(cuhold_pool_load_library(f.pool, SO("sample")));
+  cuhold_job job = new_job(&f, &(cuhold_step)STEP("copy", IN, OUT), 1);
+  check_runs(&f, 1);
+  // The stream's other threads have their context by now. The one for its functions has yet to start.
+  sim_inject("cuCtxSetCurrent", 1, CUDA_ERROR_INVALID_VALUE, CUHOLD_SIM_ONCE);
+  EQUAL(word_from(job, RUN(INPUT(&(int32_t){7}, 4), OUTPUT(4))), 7);
+  EQUAL(info_of(f.pool).retried, 1);
+  OK(cuhold_shutdown(f.instance, PATIENCE_MS));
+}
+
+TEST(a_library_that_faults_as_it_loads_costs_no_run_a_try, ANY) {
+  farm f = open_farm(OPTIONS(.mode = CUHOLD_MODE_ISOLATED), POOL(.tries = 1));
+  FAILS(CUHOLD_ERR_DEVICE_LOST, cuhold_pool_load_library(f.pool, SO("faults_in_setup")), "the GPU faulted");
+  check_runs(&f, 1);
+  EQUAL(info_of(f.pool).retried, 0);
   OK(cuhold_shutdown(f.instance, PATIENCE_MS));
 }
 

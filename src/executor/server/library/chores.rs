@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use super::{PATIENCE, is_worker, observer};
 use crate::executor::protocol::channel::Received;
 use crate::executor::server::shared::Shared;
+use crate::executor::server::threads::is_fatal;
 use crate::model::error::{Result, error, lost};
 use crate::model::text::without_middle;
 use crate::model::work::request::Reply;
@@ -173,7 +174,12 @@ fn serve(shared: &Shared, desk: &Desk) -> Result<()> {
 fn perform(shared: &Shared, chore: Chore) -> Result<Reply> {
     match chore {
         Chore::Load { path, source, .. } => {
-            shared.libraries.load(&shared.context, &path, &source).map(|library| Reply::Library(Box::new(library)))
+            let loaded = shared.libraries.load(&shared.context, &path, &source);
+            // A fault in its setup would otherwise be met by the next work, and blamed on that.
+            match shared.look_for_fault() {
+                Err(why) if is_fatal(&why) => Err(why),
+                _ => loaded.map(|library| Reply::Library(Box::new(library))),
+            }
         }
         // SAFETY: the host destroys an object once, after the calls that take it; or else those have been drained.
         Chore::Destroy(object) => unsafe { shared.libraries.destroy(&shared.context, object) }.map(|()| Reply::Done),
