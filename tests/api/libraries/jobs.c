@@ -7,8 +7,8 @@
 #define IN cuhold_arg_input(0)
 #define OUT cuhold_arg_output(0)
 
-static farm open_with_library(uint32_t mode, uint32_t members) {
-  farm f = open_farm(OPTIONS(.mode = mode), POOL(.workers_per_gpu = members));
+static farm open_with_library(uint32_t mode, cuhold_pool_options *pool) {
+  farm f = open_farm(OPTIONS(.mode = mode), pool);
   blob ptx = read_file(KERNELS);
   OK(cuhold_pool_load(f.pool, ptx.data, ptx.bytes));
   OK(cuhold_pool_load_library(f.pool, SO("sample")));
@@ -51,7 +51,7 @@ static cuhold_job mixed_job(const farm *f, const char *log, const char *mishap) 
 }
 
 static void check_mixed_runs(uint32_t mode) {
-  farm f = open_with_library(mode, 2);
+  farm f = open_with_library(mode, POOL(.workers_per_gpu = 2));
   const char *log = text("%s/log", scratch_folder());
   cuhold_job job = mixed_job(&f, log, "throw_if");
   cuhold_ticket tickets[100];
@@ -71,7 +71,7 @@ TEST(functions_and_kernels_mix_and_a_failure_fails_its_run_alone, ANY) { check_m
 TEST(and_in_this_process, ANY) { check_mixed_runs(CUHOLD_MODE_IN_PROCESS); }
 
 TEST(a_large_run_has_functions_too_and_one_that_fails_leaves_its_pinned_output_alone, ANY) {
-  farm f = open_with_library(CUHOLD_MODE_ISOLATED, 1);
+  farm f = open_with_library(CUHOLD_MODE_ISOLATED, POOL());
   cuhold_job job = mixed_job(&f, text("%s/log", scratch_folder()), "throw_if");
   cuhold_pinned pinned;
   OK(cuhold_pool_pinned_alloc(f.pool, MiB, &pinned));
@@ -88,7 +88,7 @@ TEST(a_large_run_has_functions_too_and_one_that_fails_leaves_its_pinned_output_a
 }
 
 TEST(the_steps_after_a_failure_are_left_out, ANY) {
-  farm f = open_with_library(CUHOLD_MODE_ISOLATED, 1);
+  farm f = open_with_library(CUHOLD_MODE_ISOLATED, POOL());
   cuhold_step steps[] = {STEP("copy", IN, OUT),
                          STEP("throw_if", cuhold_arg_scalar(0)),
                          {"poke", &ONE_THREAD, ARGS(cuhold_arg_u64(8))},
@@ -100,7 +100,7 @@ TEST(the_steps_after_a_failure_are_left_out, ANY) {
 }
 
 TEST(a_run_that_crashes_its_worker_is_blamed_and_the_objects_are_made_again, ANY) {
-  farm f = open_with_library(CUHOLD_MODE_ISOLATED, 1);
+  farm f = open_with_library(CUHOLD_MODE_ISOLATED, POOL());
   const char *log = text("%s/log", scratch_folder());
   cuhold_job job = mixed_job(&f, log, "die_if");
   cuhold_ticket tickets[10];
@@ -119,10 +119,7 @@ TEST(a_run_is_blamed_even_if_it_faults_before_all_its_steps_are_queued, SIM) {
   cpu_set_t one_core = {0};
   CPU_SET(sched_getcpu(), &one_core);
   EQUAL(sched_setaffinity(0, sizeof one_core, &one_core), 0);
-  farm f = open_farm(OPTIONS(.mode = CUHOLD_MODE_ISOLATED), POOL(.tries = 1));
-  blob ptx = read_file(KERNELS);
-  OK(cuhold_pool_load(f.pool, ptx.data, ptx.bytes));
-  OK(cuhold_pool_load_library(f.pool, SO("sample")));
+  farm f = open_with_library(CUHOLD_MODE_ISOLATED, POOL(.tries = 1));
   cuhold_step steps[STEPS] = {
       {"poke", &ONE_THREAD, ARGS(cuhold_arg_u64(8))}, STEP("throw_if", cuhold_arg_scalar(0)), STEP("copy", IN, OUT)};
   for (int i = 3; i < STEPS; i++) steps[i] = steps[2];
@@ -156,7 +153,7 @@ TEST(a_library_that_faults_as_it_loads_costs_no_run_a_try, ANY) {
 }
 
 TEST(runs_take_turns_with_an_object_that_they_change, ANY) {
-  farm f = open_with_library(CUHOLD_MODE_ISOLATED, 1);
+  farm f = open_with_library(CUHOLD_MODE_ISOLATED, POOL());
   cuhold_step steps[] = {STEP("copy", IN, OUT), STEP("bump", pool_model(&f, 0, ""), INT(5)),
                          STEP("throw_if", cuhold_arg_scalar(0))};
   cuhold_job job = new_job(&f, steps, 3);
@@ -195,7 +192,7 @@ TEST(and_still_finds_the_libraries_beside_it, ANY) {
 }
 
 TEST(bad_steps_objects_and_libraries_are_refused_and_the_pool_goes_on, ANY) {
-  farm f = open_with_library(CUHOLD_MODE_ISOLATED, 1);
+  farm f = open_with_library(CUHOLD_MODE_ISOLATED, POOL());
   cuhold_arg model = pool_model(&f, 1, ""), none = cuhold_arg_null();
   const cuhold_status invalid = CUHOLD_ERR_INVALID_ARGUMENT;
   cuhold_job job;
@@ -224,7 +221,7 @@ TEST(bad_steps_objects_and_libraries_are_refused_and_the_pool_goes_on, ANY) {
 }
 
 TEST(an_object_is_made_again_after_a_write_to_its_constant_and_destroyed_when_closed, ANY) {
-  farm f = open_with_library(CUHOLD_MODE_AUTO, 1);
+  farm f = open_with_library(CUHOLD_MODE_AUTO, POOL());
   const char *log = text("%s/log", scratch_folder());
   uint32_t weights, model, session;
   OK(cuhold_pool_constant(f.pool, &(int32_t){100}, 4, &weights));

@@ -59,7 +59,7 @@ TEST(with_many_in_flight_each_refusal_fails_one_run, SIM) {
   farm f = open_farm(NULL, POOL(.in_flight = 16, .workers_per_gpu = 2));
   tally counts = refuse(&f, "cuGraphLaunch", 3, CUHOLD_SIM_EVERY);
   // In-process the two members share a context, and may be short of places. Some runs then go without a graph.
-  BETWEEN(counts.refusals, 1, RUNS / 3);
+  BETWEEN(counts.refusals, member_health(f.pool, 0).mode == CUHOLD_MODE_IN_PROCESS ? 1 : RUNS / 3, RUNS / 3);
   EQUAL(counts.failed, counts.refusals);
   close_farm(&f);
 }
