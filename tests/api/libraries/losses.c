@@ -57,6 +57,15 @@ TEST(so_does_a_destructor_that_crashes_or_hangs, ANY) {
   close_bench(&b);
 }
 
+TEST(a_destructor_that_faults_loses_the_device_without_any_further_work, ANY) {
+  bench b = open_bench(WORKER());
+  cuhold_object model = call(&b, "make_model", ARGS(cuhold_arg_null(), TEXT("faults"), TEXT(""))).object;
+  OK(cuhold_close(model.id));
+  await_loss(b.gpu.device, FAULT_CAUSE);
+  recover_bench(&b);
+  close_bench(&b);
+}
+
 TEST(a_librarys_globals_are_not_destroyed_as_its_worker_ends, ANY) {
   become_subreaper();
   const char *errors = text("%s/errors", scratch_folder());

@@ -161,7 +161,7 @@ fn serve(shared: &Shared, desk: &Desk) -> Result<()> {
         let chore = desk.chore.lock().take();
         match chore {
             Some(chore) => {
-                let outcome = shared.run_library(None, || perform(shared, chore));
+                let outcome = shared.run_library(None, || unless_faulted(shared, perform(shared, chore)));
                 *desk.outcome.lock() = Some(outcome);
                 shared.channel.service.ring();
             }
@@ -171,15 +171,19 @@ fn serve(shared: &Shared, desk: &Desk) -> Result<()> {
     }
 }
 
+/// A fault in a library's setup or destructor would otherwise be met by the next work, and blamed on that.
+fn unless_faulted(shared: &Shared, outcome: Result<Reply>) -> Result<Reply> {
+    let context = &shared.context;
+    match context.verify().and_then(|()| context.bind()).and_then(|()| shared.look_for_fault()) {
+        Err(why) if is_fatal(&why) => Err(why),
+        _ => outcome,
+    }
+}
+
 fn perform(shared: &Shared, chore: Chore) -> Result<Reply> {
     match chore {
         Chore::Load { path, source, .. } => {
-            let loaded = shared.libraries.load(&shared.context, &path, &source);
-            // A fault in its setup would otherwise be met by the next work, and blamed on that.
-            match shared.look_for_fault() {
-                Err(why) if is_fatal(&why) => Err(why),
-                _ => loaded.map(|library| Reply::Library(Box::new(library))),
-            }
+            shared.libraries.load(&shared.context, &path, &source).map(|library| Reply::Library(Box::new(library)))
         }
         // SAFETY: the host destroys an object once, after the calls that take it; or else those have been drained.
         Chore::Destroy(object) => unsafe { shared.libraries.destroy(&shared.context, object) }.map(|()| Reply::Done),
