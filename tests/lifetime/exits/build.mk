@@ -7,10 +7,10 @@ BUN = build/bun/bin/bun
 
 EXITS = build/tests/exits
 EXITS_HEADERS = tests/lifetime/exits/host.h include/cuhold.h
-EXITS_SHARED = $(EXITS)/states.o $(EXITS)/endings.o
+EXITS_SHARED = $(EXITS)/states.o $(EXITS)/endings.o $(EXITS)/crashes.o
 EXITS_LINK = -Iinclude -Ldist/lib -lcuhold -Wl,-rpath,'$$ORIGIN/../../../dist/lib' -lpthread
 
-PROGRAMS += $(addprefix $(EXITS)/,host-c host-cpp plugin-c.so plugin-cpp.so loader driver.so) $(BUN)
+PROGRAMS += $(addprefix $(EXITS)/,host-c host-cpp plugin-c.so plugin-cpp.so loader driver.so crashes.so) $(BUN)
 
 $(EXITS)/%.o: tests/lifetime/exits/%.c $(EXITS_HEADERS)
 	@mkdir -p $(@D) && $(CC) -std=c11 $(STRICT) $(CFLAGS) -fPIC -Iinclude -c -o $@ $<
@@ -22,6 +22,9 @@ $(EXITS)/host-cpp $(EXITS)/plugin-cpp.so: tests/lifetime/exits/host.cpp $(EXITS_
 	@$(CXX) -std=c++17 $(STRICT) $(CXXFLAGS) $(EXITS_KIND) -o $@ $^ $(EXITS_LINK)
 
 $(EXITS)/plugin-%.so: EXITS_KIND = -DPLUGIN -fPIC -shared
+
+$(EXITS)/crashes.so: $(EXITS)/crashes.o
+	@$(CC) $(CFLAGS) -shared -o $@ $<
 
 $(EXITS)/loader: tests/lifetime/exits/loader.c
 	@mkdir -p $(@D) && $(CC) -std=c11 $(STRICT) $(CFLAGS) -o $@ $< -ldl

@@ -34,6 +34,7 @@ class Failure(Exception):
 
 
 libc = ctypes.CDLL(None)
+ctypes.CDLL("build/tests/exits/crashes.so")
 cuhold = ctypes.CDLL("dist/lib/libcuhold.so")
 cuhold.cuhold_last_error.restype = ctypes.c_char_p
 cuhold.cuhold_arg_buffer.restype = cuhold.cuhold_arg_u64.restype = Arg
