@@ -10,10 +10,16 @@ use std::time::Duration;
 use crate::model::error::{Error, Result, error};
 use crate::os::clock::Time;
 use crate::os::fork::wiped;
-use crate::os::{environment, exit, library};
+use crate::os::{environment, exit, library, paging};
 
 /// How long exit waits for the driver calls under way.
 const EXIT_PATIENCE: Duration = Duration::from_millis(800);
+/// How much of that it leaves threads to come to rest, before it looks whether any is compiling.
+const SETTLING: Duration = Duration::from_millis(100);
+/// How long it may wait for the driver's compiler, which crashes if the driver is torn down under it.
+pub const COMPILING: Duration = Duration::from_secs(60);
+/// How long it may wait for a GPU to open. That takes its turn behind every other process that is opening one.
+pub const OPENING: Duration = Duration::from_secs(10);
 
 /// The latest generation given out, in this process or in those that it was forked from.
 static LATEST_GENERATION: AtomicU32 = AtomicU32::new(0);
@@ -82,7 +88,17 @@ pub fn pass() -> Result<Pass> {
     static THREADS: AtomicUsize = AtomicUsize::new(0);
     thread_local!(static NUMBER: usize = THREADS.fetch_add(1, Relaxed));
     let counts = &wiped().calls;
-    let pass = Pass(&counts[NUMBER.with(|number| number % counts.len())].0);
+    enter(&counts[NUMBER.with(|number| number % counts.len())].0)
+}
+
+/// A pass for calls that may be slow, but end by themselves. Exit waits for it until it is as old as `patience`.
+pub fn slow_pass(patience: Duration) -> Result<Pass> {
+    wiped().slow_until.fetch_max(Time::after(patience).0, SeqCst);
+    enter(&wiped().slow_calls)
+}
+
+fn enter(count: &'static AtomicU32) -> Result<Pass> {
+    let pass = Pass(count);
     // This and `close` each announce themselves and then look for the other, so at least one of them sees it.
     pass.0.fetch_add(1, SeqCst);
     check().map(|()| pass)
@@ -149,10 +165,37 @@ extern "C" fn close() {
     crate::os::crash::end_if_reporting();
     let under_way = || wiped().calls.iter().map(|count| count.0.load(SeqCst)).fold(0, u32::wrapping_add);
     if !wiped().is_exiting.swap(true, SeqCst) {
-        let deadline = Time::after(EXIT_PATIENCE);
         let own = u32::from(GUEST_IN.get() == generation());
-        while under_way() != own && !deadline.has_passed() {
-            std::thread::sleep(Duration::from_micros(100));
-        }
+        wait_while_compiling(|| under_way() == own);
+        wait(Time(wiped().slow_until.load(SeqCst)), || wiped().slow_calls.load(SeqCst) == 0);
     }
+}
+
+/// Waits for `EXIT_PATIENCE`, and as long again each time that our threads have brought in memory meanwhile. Nothing
+/// else shows that CUDA is compiling a library's kernels, which it does inside the call that first uses them.
+fn wait_while_compiling(is_over: impl Fn() -> bool) {
+    let start = Time::now();
+    let mut deadline = Time::after(EXIT_PATIENCE);
+    if wait(Time::after(SETTLING), &is_over) {
+        return;
+    }
+    let mut faults = paging::faults_of_our_other_threads();
+    while !wait(deadline, &is_over) && start.elapsed() < COMPILING / 2 {
+        let earlier = std::mem::replace(&mut faults, paging::faults_of_our_other_threads());
+        if faults == earlier {
+            return;
+        }
+        deadline = Time::after(start.elapsed());
+    }
+}
+
+/// Says whether it was over in time.
+fn wait(deadline: Time, is_over: impl Fn() -> bool) -> bool {
+    while !is_over() {
+        if deadline.has_passed() {
+            return false;
+        }
+        std::thread::sleep(Duration::from_micros(100));
+    }
+    true
 }

@@ -28,10 +28,19 @@ pub enum Needs {
 static OWNER: AtomicU32 = AtomicU32::new(0);
 static INIT_RESULT: OnceLock<Code> = OnceLock::new();
 static TORN_DOWN: AtomicBool = AtomicBool::new(false);
+/// How many loads of modules are under way.
+static LOADS: AtomicU32 = AtomicU32::new(0);
 
 pub fn call(entry: Entry, needs: Needs, since: u32, body: impl FnOnce() -> Result) -> Code {
     counters::count_call(entry);
+    let is_load = matches!(entry, Entry::cuModuleLoadData | Entry::cuModuleLoadDataEx);
+    if is_load {
+        LOADS.fetch_add(1, SeqCst);
+    }
     let code = conclude(entry.name(), || admit(entry, needs, since).and_then(|()| body()));
+    if is_load {
+        LOADS.fetch_sub(1, SeqCst);
+    }
     if matches!(entry, Entry::cuCtxSynchronize | Entry::cuStreamSynchronize | Entry::cuEventSynchronize) && !forked() {
         ptx::deliver_printed();
     }
@@ -105,6 +114,9 @@ pub fn init(flags: u32) -> Result {
 extern "C" fn tear_down() {
     TORN_DOWN.store(true, SeqCst);
     if !forked() {
+        if LOADS.load(SeqCst) != 0 {
+            report::violation("exit: the driver's teardown came while it was compiling a module");
+        }
         let _ = catch_unwind(report::summary);
     }
 }

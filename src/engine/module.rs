@@ -27,18 +27,17 @@ use crate::os::variable;
 pub fn load(context: &Context, terminated: &[u8]) -> Result<(u64, Vec<Kernel>)> {
     let Some((0, bytes)) = terminated.split_last() else { fail!(Internal, "a module image arrived without its NUL") };
     let image = Image::check(bytes)?;
+    let _pass = if let Image::Cubin(_) = image { gate::pass() } else { gate::slow_pass(gate::COMPILING) }?;
     printing::prepare_for(context, image)?;
     let (mut module, mut log) = (ptr::null_mut(), [0_u8; 3072]);
     let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
     let mut values = [log.as_mut_ptr().cast(), (log.len() - 1) as *mut c_void];
-    let pass = gate::pass()?;
     // SAFETY: the image's extents were checked and a NUL follows it. The log is as large as its option says.
     let outcome = unsafe {
         let start = image.bytes().as_ptr().cast();
         call!(context.driver(), cuModuleLoadDataEx(&mut module, start, 2, options.as_mut_ptr(), values.as_mut_ptr()))
     };
     gate::watch_exit(Moment::ModuleLoaded);
-    drop(pass);
     if code::BAD_IMAGE.contains(&outcome.code) {
         return Err(refusal(context, image, &outcome, CStr::from_bytes_until_nul(&log).unwrap_or_default()));
     }

@@ -6,7 +6,7 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 use std::time::Duration;
 
 use once_cell::race::OnceRef;
@@ -24,6 +24,9 @@ pub struct Wiped {
     /// How many threads are forking, and how many are in `between_forks`.
     forks: AtomicU32,
     pauses: AtomicU32,
+    /// How many slow passes are held, and the latest time until which exit waits for one.
+    pub slow_calls: AtomicU32,
+    pub slow_until: AtomicU64,
     /// Their sum is the number of driver calls under way.
     pub calls: [Count; 16],
 }

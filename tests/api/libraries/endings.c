@@ -22,3 +22,33 @@ TEST(every_ending_keeps_its_code, ANY) {
     EQUAL(run_host("endings/exits_on_a_thread_while_busy"), 7);
   }
 }
+
+typedef struct {
+  bool brings_in_memory;
+  int ms;
+  const char *log;
+} dawdling;
+
+static void exit_while_dawdling(void *context) {
+  const dawdling *how = context;
+  bench b = open_bench(NULL);
+  start(&b, "dawdle", ARGS(cuhold_arg_bool(how->brings_in_memory), INT(how->ms), TEXT(how->log)));
+  EVENTUALLY(*contents_of(how->log));
+  exit(7);
+}
+
+static const char *log_at_exit(dawdling how) {
+  how.log = text("%s/log", scratch_folder());
+  EQUAL(run_child(exit_while_dawdling, &how), 7);
+  return contents_of(how.log);
+}
+
+TEST(exit_waits_for_a_function_that_seems_to_be_compiling, IN_PROCESS) {
+  const char *log = log_at_exit((dawdling){.brings_in_memory = true, .ms = 2000});
+  SAME_TEXT(log, "began\nended\n");
+}
+
+TEST(but_not_for_one_that_is_blocked, IN_PROCESS) {
+  const char *log = log_at_exit((dawdling){.ms = PATIENCE_MS / 2});
+  SAME_TEXT(log, "began\n");
+}

@@ -113,6 +113,85 @@ TEST(exit_does_not_wait_for_a_hung_driver, SIM) {
   EQUAL(run_child(exit_while_the_driver_hangs, "cuLaunchKernel"), HOST_CODE);
 }
 
+// Well past what exit gives to most calls.
+enum { SLOW_MS = 1500 };
+
+// Exit cuts both calls short.
+static void *open_and_load(void *ptx) {
+  cuhold_device device;
+  if (cuhold_device_open(gpu.instance, 0, &device) == CUHOLD_OK)
+    cuhold_module_load(device, ptx, strlen(ptx), &(cuhold_module){0});
+  return NULL;
+}
+
+static void hold_in(const char *function) {
+  OK(cuhold_init(OPTIONS(.mode = CUHOLD_MODE_IN_PROCESS), &gpu.instance));
+  sim_inject(function, 1, 0, CUHOLD_SIM_HANG);
+  start_thread(open_and_load, read_file(KERNELS).data);
+  EVENTUALLY(sim_count("injected") == 1);
+}
+
+static atomic_bool is_released;
+
+static void *release_late(void *unused) {
+  EVENTUALLY(cuhold_check(gpu.instance.id) == CUHOLD_ERR_EXITING);
+  sleep_ms(SLOW_MS);
+  is_released = true;
+  sim_release();
+  return unused;
+}
+
+static void check_call_had_returned(void) {
+  CHECK(is_released);
+  check_driver_was_left_alone();
+}
+
+static void exit_during_a_slow_call(void *function) {
+  atexit(check_call_had_returned);
+  hold_in(function);
+  start_thread(release_late, NULL);
+  exit(HOST_CODE);
+}
+
+TEST(exit_waits_for_a_slow_opening_or_load, SIM | IN_PROCESS) {
+  char *const functions[] = {"cuInit", "cuDevicePrimaryCtxRetain", "cuModuleLoadDataEx"};
+  for (size_t i = 0; i < COUNT(functions); i++) EQUAL(run_child(exit_during_a_slow_call, functions[i]), HOST_CODE);
+}
+
+static void exit_during_a_hung_call(void *function) { hold_in(function), exit(HOST_CODE); }
+
+TEST(but_gives_up_on_an_opening_that_hangs, SIM | IN_PROCESS) {
+  EQUAL(run_child(exit_during_a_hung_call, "cuDevicePrimaryCtxRetain"), HOST_CODE);
+}
+
+// The driver needs seconds to compile it.
+static char *large_ptx(void) {
+  char *ptx;
+  FILE *file = open_memstream(&ptx, &(size_t){0});
+  fputs(".version 7.0\n.target sm_75\n.address_size 64\n", file);
+  for (int i = 0; i < 2000; i++)
+    fprintf(file,
+            ".visible .entry root_%d(.param .u64 value) {\n"
+            "  .reg .u64 at; .reg .f64 x;\n"
+            "  ld.param.u64 at, [value]; ld.global.f64 x, [at]; sqrt.rn.f64 x, x; st.global.f64 [at], x; ret;\n"
+            "}\n",
+            i);
+  EQUAL(fclose(file), 0);
+  return ptx;
+}
+
+static void exit_while_compiling(void *ptx) {
+  setenv("CUDA_CACHE_DISABLE", "1", 1);
+  gpu = open_rig();
+  start_thread(open_and_load, ptx);
+  sleep_ms(6 * MOMENT_MS);
+  exit(HOST_CODE);
+}
+
+TEST(exit_while_the_driver_compiles_keeps_the_exit_code, REAL) {
+  EQUAL(run_child(exit_while_compiling, large_ptx()), HOST_CODE);
+}
+
 static cuhold_adopted adopted;
 static atomic_bool call_may_return;
 

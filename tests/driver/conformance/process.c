@@ -1,6 +1,7 @@
 /* Initialisation, finding devices, exit and fork. */
 #include "conformance.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 
 static void *shared_page(void) {
@@ -94,6 +95,29 @@ CASE(teardown_at_exit_is_registered_by_init) {
     open_context();
     atexit(registered_after_init);
     /* Only the first handler can make this a pass. */
+    exit(1);
+}
+
+static void *load_a_module(void *context) {
+    CUmodule module;
+    OK(cuCtxSetCurrent(context));
+    OK(cuModuleLoadData(&module, kernels_ptx));
+    return NULL;
+}
+
+static void expect_one_violation(void) {
+    VIOLATIONS(1);
+    _exit(verdict());
+}
+
+/* The real driver's compiler crashes. */
+SIMULATED_CASE(teardown_while_a_module_is_compiled_is_a_violation) {
+    pthread_t loader;
+    atexit(expect_one_violation);
+    open_context();
+    sim_inject("cuModuleLoadData", 1, 0, CUHOLD_SIM_HANG);
+    OK(pthread_create(&loader, NULL, load_a_module, gpu.context));
+    EVENTUALLY(sim_count("injected", -1) == 1);
     exit(1);
 }
 

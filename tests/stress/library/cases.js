@@ -19,11 +19,12 @@ const node = (name) => [process.execPath, `${HERE}/host.js`, name];
 /** A name, a command, and its exit code. */
 const ENDINGS = [
   ['returning_from_main', c('endings/returning_from_main'), 0],
-  ...['exit_with_work_in_flight', 'exit_on_another_thread', 'exit_after_a_fault'].map((name) => [
-    name,
-    c(`endings/${name}`),
-    7,
-  ]),
+  ...[
+    'exit_with_work_in_flight',
+    'exit_on_another_thread',
+    'exit_while_cuda_compiles_a_kernel',
+    'exit_after_a_fault',
+  ].map((name) => [name, c(`endings/${name}`), 7]),
   ...['a_natural_end', 'process_exit', 'a_natural_end_after_a_fault'].map((name) => [`node/${name}`, node(name), 7]),
   ['node/an_uncaught_exception', node('an_uncaught_exception'), 1],
 ];

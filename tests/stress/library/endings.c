@@ -46,6 +46,17 @@ TEST(exit_on_another_thread, REAL | HOST) {
   join_thread(start_thread(leave, NULL));
 }
 
+TEST(exit_while_cuda_compiles_a_kernel, REAL | HOST) {
+  enum { VALUES = 10000 };
+  setenv("CUDA_CACHE_DISABLE", "1", 1);
+  setenv("CUDA_MODULE_LOADING", "LAZY", 1);
+  rig gpu = open_rig();
+  cuhold_arg values = cuhold_arg_buffer(new_buffer(gpu.device, VALUES * sizeof(int32_t)));
+  queue(gpu.stream, new_library(gpu.device, LIBRARY("ptx_only")), "sort_values", ARGS(values, cuhold_arg_i32(VALUES)));
+  sleep_ms(2 * MOMENT_MS);
+  leave(NULL);
+}
+
 TEST(exit_after_a_fault, REAL | HOST) {
   example on = open_example(NULL);
   check_example(&on);

@@ -108,11 +108,12 @@ static bool await_held_call(void) {
   return has_fired();
 }
 
-// The held call goes on just after exit has begun, or now and then stays held.
+// The held call goes on just after exit has begun, or now and then only once exit has given up on most calls.
 static void *release_at_exit(void *unused) {
   while (cuhold_check(instance.id) != CUHOLD_ERR_EXITING) usleep(200);
   calls_as_exit_began = sim_count("own:calls");
-  if (at.nth % 8 != 2) sim_release();
+  if (at.nth % 8 == 2) sleep_ms(2000);
+  sim_release();
   return unused;
 }
 

@@ -4,7 +4,7 @@
 #[rustfmt::skip]
 pub const ALL: &[(&str, &str, &str, &str)] = &[
     ("gate/exit", "drop", "self.0.fetch_sub(1, Release)", "self.0.fetch_sub(1, Relaxed)"),
-    ("gate/exit", "pass", "pass.0.fetch_add(1, SeqCst)", "pass.0.fetch_add(1, AcqRel)"),
+    ("gate/exit", "enter", "pass.0.fetch_add(1, SeqCst)", "pass.0.fetch_add(1, AcqRel)"),
     ("gate/exit", "is_exiting", "wiped().is_exiting.load(SeqCst)", "wiped().is_exiting.load(Acquire)"),
     ("gate/exit", "close", "wiped().is_exiting.swap(true, SeqCst)", "wiped().is_exiting.swap(true, AcqRel)"),
     ("gate/exit", "close", "count.0.load(SeqCst)", "count.0.load(Acquire)"),
