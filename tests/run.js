@@ -10,7 +10,9 @@ const { execute } = require('./harness/execute.js');
 const USAGE = 'usage: node tests/run.js [--list] [PART_OF_A_NAME ...]';
 /** A real GPU makes contexts one at a time, so a case that needs dozens waits for every other case's in between. */
 const limitSeconds = (driver) => Number(process.env.CUHOLD_TEST_TIMEOUT) || (driver === 'sim' ? 180 : 600);
-const JOBS = Number(process.env.CUHOLD_TEST_JOBS) || os.availableParallelism();
+/** A simulated case spends about half of its time asleep. */
+const jobsOn = (driver) =>
+  Number(process.env.CUHOLD_TEST_JOBS) || Math.ceil(os.availableParallelism() * (driver === 'sim' ? 1.5 : 1));
 const MODES = process.env.CUHOLD_MODE ? [process.env.CUHOLD_MODE] : [undefined, 'isolated'];
 const SLOWEST_SHOWN = 5;
 
@@ -114,7 +116,7 @@ async function main(args) {
     report(outcomes);
     console.log(`Stopped with ${tests.length - outcomes.length} cases unfinished.`);
   });
-  await runAll(together, JOBS, driver, outcomes);
+  await runAll(together, jobsOn(driver), driver, outcomes);
   await runAll(alone, 1, driver, outcomes);
   return report(outcomes) === 0 ? 0 : 1;
 }
