@@ -242,7 +242,7 @@ TEST(an_object_is_made_again_after_a_write_to_its_constant_and_destroyed_when_cl
   OK(cuhold_pool_close_index(f.pool, session));
   EQUAL(word_from(job, RUN(OUTPUT(4))), 200);
   OK(cuhold_close(job.id));
-  EVENTUALLY(!strcmp(read_file(log).data, "session of m\nmodel m 200\nsession of m\nmodel m 200\n"));
+  EVENTUALLY(!strcmp(contents_of(log), "session of m\nmodel m 200\nsession of m\nmodel m 200\n"));
   close_farm(&f);
 }
 
