@@ -9,17 +9,17 @@ use std::time::Duration;
 
 use crate::model::error::{Error, Result, error};
 use crate::os::clock::Time;
-use crate::os::fork::wiped;
+use crate::os::fork::{SlowCalls, wiped};
 use crate::os::{environment, exit, library, paging};
 
 /// How long exit waits for the driver calls under way.
 const EXIT_PATIENCE: Duration = Duration::from_millis(800);
 /// How much of that it leaves threads to come to rest, before it looks whether any is compiling.
-const SETTLING: Duration = Duration::from_millis(100);
+const SETTLING: Duration = Duration::from_millis(200);
 /// How long it may wait for the driver's compiler, which crashes if the driver is torn down under it.
-pub const COMPILING: Duration = Duration::from_secs(60);
+const COMPILING: Duration = Duration::from_secs(60);
 /// How long it may wait for a GPU to open. That takes its turn behind every other process that is opening one.
-pub const OPENING: Duration = Duration::from_secs(10);
+const OPENING: Duration = Duration::from_secs(10);
 
 /// The latest generation given out, in this process or in those that it was forked from.
 static LATEST_GENERATION: AtomicU32 = AtomicU32::new(0);
@@ -91,10 +91,19 @@ pub fn pass() -> Result<Pass> {
     enter(&counts[NUMBER.with(|number| number % counts.len())].0)
 }
 
-/// A pass for calls that may be slow, but end by themselves. Exit waits for it until it is as old as `patience`.
-pub fn slow_pass(patience: Duration) -> Result<Pass> {
-    wiped().slow_until.fetch_max(Time::after(patience).0, SeqCst);
-    enter(&wiped().slow_calls)
+/// A pass that exit waits for until it is as old as `OPENING`.
+pub fn pass_to_open() -> Result<Pass> {
+    slow_pass(&wiped().openings, OPENING)
+}
+
+/// A pass that exit waits for until it is as old as `COMPILING`.
+pub fn pass_to_compile() -> Result<Pass> {
+    slow_pass(&wiped().compiles, COMPILING)
+}
+
+fn slow_pass(kind: &'static SlowCalls, patience: Duration) -> Result<Pass> {
+    kind.awaited_until.fetch_max(Time::after(patience).0, SeqCst);
+    enter(&kind.count)
 }
 
 fn enter(count: &'static AtomicU32) -> Result<Pass> {
@@ -167,7 +176,10 @@ extern "C" fn close() {
     if !wiped().is_exiting.swap(true, SeqCst) {
         let own = u32::from(GUEST_IN.get() == generation());
         wait_while_compiling(|| under_way() == own);
-        wait(Time(wiped().slow_until.load(SeqCst)), || wiped().slow_calls.load(SeqCst) == 0);
+    }
+    // A second thread that exits waits too, or it would tear the driver down for the first.
+    for kind in [&wiped().openings, &wiped().compiles] {
+        wait(Time(kind.awaited_until.load(SeqCst)), || kind.count.load(SeqCst) == 0);
     }
 }
 

@@ -79,5 +79,5 @@ test('nor does an automatic restart that is stuck in the driver', SIMULATED_ONLY
     await assert.rejects(gpu.memory());
     await until(() => gpu.health().state === 'restarting', 'the restart begins');
   };
-  await inChild(main, { env: { CUHOLD_SIM_INJECT: 'cuDevicePrimaryCtxRetain:2:0:hang' } });
+  await inChild(main, { env: { CUHOLD_SIM_INJECT: 'cuMemHostRegister_v2:2:0:hang' } });
 });

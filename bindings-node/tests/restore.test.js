@@ -179,7 +179,7 @@ test('a restart that hangs in the driver fails, and lets the process end', SIMUL
     await assert.rejects(gpu.restart({ timeoutMs: 30_000 }), failure('TIMEOUT', /replacement to open/));
     assert.equal(gpu.health().state, 'failed');
   };
-  await inChild(main, { env: { CUHOLD_SIM_INJECT: 'cuDevicePrimaryCtxRetain:2:0:hang' } });
+  await inChild(main, { env: { CUHOLD_SIM_INJECT: 'cuMemHostRegister_v2:2:0:hang' } });
 });
 
 test('restart() gives what the hook threw, also when it is the first to find the loss', () =>

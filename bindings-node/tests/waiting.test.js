@@ -175,11 +175,11 @@ test('a shutdown that times out says what remains, and settles every promise', a
 
 test('a call that the driver never answers times out, and the process still ends', SIMULATED_ONLY, () =>
   inChild(
-    async ({ PTX, assert, cuhold, failure }) => {
+    async ({ assert, cuhold, failure }) => {
       const gpu = await cuhold.init().open(0);
-      await assert.rejects(gpu.load(PTX, { timeoutMs: 200 }), failure('TIMEOUT', /loading the module/));
+      await assert.rejects(gpu.memory({ timeoutMs: 200 }), failure('TIMEOUT', /memory/));
     },
-    { env: { CUHOLD_SIM_INJECT: 'cuModuleLoadDataEx:1:0:hang' } },
+    { env: { CUHOLD_SIM_INJECT: 'cuMemGetInfo_v2:1:0:hang' } },
   ),
 );
 

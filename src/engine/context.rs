@@ -91,7 +91,7 @@ impl Context {
     fn make(device: Device) -> Result<Self> {
         let info = device.describe()?;
         let (mut handle, mut id) = (ptr::null_mut(), 0);
-        let _pass = gate::slow_pass(gate::OPENING)?;
+        let _pass = gate::pass_to_open()?;
         // SAFETY: the outputs are writable, and the release undoes a retain that succeeded.
         unsafe {
             let retained = call!(device.driver, cuDevicePrimaryCtxRetain(&mut handle, device.handle));

@@ -37,7 +37,7 @@ pub fn identify_driver() -> Result<(String, u32)> {
 /// Gives the driver and how many GPUs it shows.
 fn initialise() -> Result<(&'static Driver, u32)> {
     // One pass covers it all, so that exit cannot slip in between cuInit and our handler's registration.
-    let _pass = gate::slow_pass(gate::OPENING)?;
+    let _pass = gate::pass_to_open()?;
     let driver = driver::load()?;
     gate::claim_driver()?;
     // SAFETY: no flags are defined.

@@ -27,7 +27,7 @@ use crate::os::variable;
 pub fn load(context: &Context, terminated: &[u8]) -> Result<(u64, Vec<Kernel>)> {
     let Some((0, bytes)) = terminated.split_last() else { fail!(Internal, "a module image arrived without its NUL") };
     let image = Image::check(bytes)?;
-    let _pass = if let Image::Cubin(_) = image { gate::pass() } else { gate::slow_pass(gate::COMPILING) }?;
+    let _pass = if let Image::Cubin(_) = image { gate::pass() } else { gate::pass_to_compile() }?;
     printing::prepare_for(context, image)?;
     let (mut module, mut log) = (ptr::null_mut(), [0_u8; 3072]);
     let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];

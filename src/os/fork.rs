@@ -24,11 +24,17 @@ pub struct Wiped {
     /// How many threads are forking, and how many are in `between_forks`.
     forks: AtomicU32,
     pauses: AtomicU32,
-    /// How many slow passes are held, and the latest time until which exit waits for one.
-    pub slow_calls: AtomicU32,
-    pub slow_until: AtomicU64,
+    pub openings: SlowCalls,
+    pub compiles: SlowCalls,
     /// Their sum is the number of driver calls under way.
     pub calls: [Count; 16],
+}
+
+/// The calls of one kind that are under way, and the latest time until which exit waits for one.
+#[derive(Default)]
+pub struct SlowCalls {
+    pub count: AtomicU32,
+    pub awaited_until: AtomicU64,
 }
 
 /// It has cache lines of its own, so that changing it slows no other thread.

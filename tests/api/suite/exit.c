@@ -116,11 +116,14 @@ TEST(exit_does_not_wait_for_a_hung_driver, SIM) {
 // Well past what exit gives to most calls.
 enum { SLOW_MS = 1500 };
 
+static atomic_bool has_returned;
+
 // Exit cuts both calls short.
 static void *open_and_load(void *ptx) {
   cuhold_device device;
   if (cuhold_device_open(gpu.instance, 0, &device) == CUHOLD_OK)
     cuhold_module_load(device, ptx, strlen(ptx), &(cuhold_module){0});
+  has_returned = true;
   return NULL;
 }
 
@@ -158,6 +161,19 @@ TEST(exit_waits_for_a_slow_opening_or_load, SIM | IN_PROCESS) {
   for (size_t i = 0; i < COUNT(functions); i++) EQUAL(run_child(exit_during_a_slow_call, functions[i]), HOST_CODE);
 }
 
+static void exit_twice_during_a_slow_load(void *unused) {
+  atexit(check_call_had_returned);
+  hold_in("cuModuleLoadDataEx");
+  start_thread(release_late, NULL);
+  start_thread(exit_now, unused);
+  EVENTUALLY(cuhold_check(gpu.instance.id) == CUHOLD_ERR_EXITING);
+  exit(HOST_CODE);
+}
+
+TEST(so_does_a_second_thread_that_exits, SIM | IN_PROCESS) {
+  EQUAL(run_child(exit_twice_during_a_slow_load, NULL), HOST_CODE);
+}
+
 static void exit_during_a_hung_call(void *function) { hold_in(function), exit(HOST_CODE); }
 
 TEST(but_gives_up_on_an_opening_that_hangs, SIM | IN_PROCESS) {
@@ -169,7 +185,7 @@ static char *large_ptx(void) {
   char *ptx;
   FILE *file = open_memstream(&ptx, &(size_t){0});
   fputs(".version 7.0\n.target sm_75\n.address_size 64\n", file);
-  for (int i = 0; i < 2000; i++)
+  for (int i = 0; i < 1000; i++)
     fprintf(file,
             ".visible .entry root_%d(.param .u64 value) {\n"
             "  .reg .u64 at; .reg .f64 x;\n"
@@ -184,8 +200,8 @@ static void exit_while_compiling(void *ptx) {
   setenv("CUDA_CACHE_DISABLE", "1", 1);
   gpu = open_rig();
   start_thread(open_and_load, ptx);
-  sleep_ms(6 * MOMENT_MS);
-  exit(HOST_CODE);
+  sleep_ms(4 * MOMENT_MS);
+  exit(has_returned ? EXIT_FAILURE : HOST_CODE);
 }
 
 TEST(exit_while_the_driver_compiles_keeps_the_exit_code, REAL) {

@@ -56,7 +56,8 @@ module.exports = ({ driver, byExitCode, expecting, listed }) => {
 
   function ending([name, command, code]) {
     const judge = expecting(code, ({ stdout }) => assert.equal(stdout, 'ending\n'));
-    return test(`endings/${name}_keeps_the_exit_code`, command, judge);
+    // Beside other cases, CUDA may not have begun to compile by the time that exit looks.
+    return test(`endings/${name}_keeps_the_exit_code`, command, judge, { alone: name.includes('compiles') });
   }
 
   function exampleHost(language, command) {

@@ -8,6 +8,7 @@ pub const ALL: &[(&str, &str, &str, &str)] = &[
     ("gate/exit", "is_exiting", "wiped().is_exiting.load(SeqCst)", "wiped().is_exiting.load(Acquire)"),
     ("gate/exit", "close", "wiped().is_exiting.swap(true, SeqCst)", "wiped().is_exiting.swap(true, AcqRel)"),
     ("gate/exit", "close", "count.0.load(SeqCst)", "count.0.load(Acquire)"),
+    ("gate/exit", "close", "kind.count.load(SeqCst)", "kind.count.load(Acquire)"),
     ("gate/a_guest", "close", "GUEST_IN.get() == generation()", "false"),
     ("gate/threads", "generation", "word.compare_exchange(0, next, SeqCst, SeqCst)", "Ok(word.swap(next, SeqCst))"),
 
