@@ -16,6 +16,8 @@ use crate::os::{environment, exit, library, paging};
 const EXIT_PATIENCE: Duration = Duration::from_millis(800);
 /// How much of that it leaves threads to come to rest, before it looks whether any is compiling.
 const SETTLING: Duration = Duration::from_millis(200);
+/// The fewest page faults between two looks that it takes for that. NVIDIA's compiler has several hundred a second.
+const COMPILERS_FAULTS: u64 = 64;
 /// How long it may wait for the driver's compiler, which crashes if the driver is torn down under it.
 const COMPILING: Duration = Duration::from_secs(60);
 /// How long it may wait for a GPU to open. That takes its turn behind every other process that is opening one.
@@ -194,7 +196,7 @@ fn wait_while_compiling(is_over: impl Fn() -> bool) {
     let mut faults = paging::faults_of_our_other_threads();
     while !wait(deadline, &is_over) && start.elapsed() < COMPILING / 2 {
         let earlier = std::mem::replace(&mut faults, paging::faults_of_our_other_threads());
-        if faults == earlier {
+        if faults < earlier + COMPILERS_FAULTS {
             return;
         }
         deadline = Time::after(start.elapsed());

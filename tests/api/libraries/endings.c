@@ -48,7 +48,7 @@ TEST(exit_waits_for_a_function_that_seems_to_be_compiling, IN_PROCESS) {
   SAME_TEXT(log, "began\nended\n");
 }
 
-TEST(but_not_for_one_that_is_blocked, IN_PROCESS) {
+TEST(but_not_for_one_that_waits_and_takes_a_page_now_and_then, IN_PROCESS) {
   const char *log = log_at_exit((dawdling){.ms = PATIENCE_MS / 2});
   SAME_TEXT(log, "began\n");
 }
