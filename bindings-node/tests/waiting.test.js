@@ -177,7 +177,7 @@ test('a call that the driver never answers times out, and the process still ends
   inChild(
     async ({ assert, cuhold, failure }) => {
       const gpu = await cuhold.init().open(0);
-      await assert.rejects(gpu.memory({ timeoutMs: 200 }), failure('TIMEOUT', /memory/));
+      await assert.rejects(gpu.memory({ timeoutMs: 200 }), failure('TIMEOUT', /the memory query did not finish/));
     },
     { env: { CUHOLD_SIM_INJECT: 'cuMemGetInfo_v2:1:0:hang' } },
   ),
