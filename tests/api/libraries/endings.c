@@ -24,15 +24,15 @@ TEST(every_ending_keeps_its_code, ANY) {
 }
 
 typedef struct {
-  bool brings_in_memory;
-  int ms;
+  // How long it goes on, and how long it rests after each new page.
+  int ms, pause_ms;
   const char *log;
 } dawdling;
 
 static void exit_while_dawdling(void *context) {
   const dawdling *how = context;
   bench b = open_bench(NULL);
-  start(&b, "dawdle", ARGS(cuhold_arg_bool(how->brings_in_memory), INT(how->ms), TEXT(how->log)));
+  start(&b, "dawdle", ARGS(INT(how->ms), INT(how->pause_ms), TEXT(how->log)));
   EVENTUALLY(*contents_of(how->log));
   exit(7);
 }
@@ -44,11 +44,11 @@ static const char *log_at_exit(dawdling how) {
 }
 
 TEST(exit_waits_for_a_function_that_seems_to_be_compiling, IN_PROCESS) {
-  const char *log = log_at_exit((dawdling){.brings_in_memory = true, .ms = 2000});
+  const char *log = log_at_exit((dawdling){.ms = 2000, .pause_ms = 0});
   SAME_TEXT(log, "began\nended\n");
 }
 
 TEST(but_not_for_one_that_waits_and_takes_a_page_now_and_then, IN_PROCESS) {
-  const char *log = log_at_exit((dawdling){.ms = PATIENCE_MS / 2});
+  const char *log = log_at_exit((dawdling){.ms = PATIENCE_MS / 2, .pause_ms = 50});
   SAME_TEXT(log, "began\n");
 }

@@ -149,10 +149,14 @@ static void check_call_had_returned(void) {
   check_driver_was_left_alone();
 }
 
-static void exit_during_a_slow_call(void *function) {
+static void begin_a_slow_call(const char *function) {
   atexit(check_call_had_returned);
   hold_in(function);
   start_thread(release_late, NULL);
+}
+
+static void exit_during_a_slow_call(void *function) {
+  begin_a_slow_call(function);
   exit(HOST_CODE);
 }
 
@@ -162,9 +166,7 @@ TEST(exit_waits_for_a_slow_opening_or_load, SIM | IN_PROCESS) {
 }
 
 static void exit_twice_during_a_slow_load(void *unused) {
-  atexit(check_call_had_returned);
-  hold_in("cuModuleLoadDataEx");
-  start_thread(release_late, NULL);
+  begin_a_slow_call("cuModuleLoadDataEx");
   start_thread(exit_now, unused);
   EVENTUALLY(cuhold_check(gpu.instance.id) == CUHOLD_ERR_EXITING);
   exit(HOST_CODE);
