@@ -10,7 +10,8 @@ use std::time::Duration;
 use crate::model::error::{Error, Result, error};
 use crate::os::clock::Time;
 use crate::os::fork::{SlowCalls, wiped};
-use crate::os::{environment, exit, library, paging};
+use crate::os::paging::OurFaults;
+use crate::os::{environment, exit, library};
 
 /// How long exit waits for the driver calls under way.
 const EXIT_PATIENCE: Duration = Duration::from_millis(800);
@@ -174,15 +175,17 @@ pub fn watch_main_thread() {
 extern "C" fn close() {
     #[cfg(not(loom))]
     crate::os::crash::end_if_reporting();
-    let under_way = || wiped().calls.iter().map(|count| count.0.load(SeqCst)).fold(0, u32::wrapping_add);
-    if !wiped().is_exiting.swap(true, SeqCst) {
-        let own = u32::from(GUEST_IN.get() == generation());
-        wait_while_compiling(|| under_way() == own);
+    wiped().is_exiting.store(true, SeqCst);
+    // A second thread that exits meanwhile waits too, or it would tear the driver down for the first.
+    if wiped().exit_has_waited.load(Acquire) {
+        return;
     }
-    // A second thread that exits waits too, or it would tear the driver down for the first.
+    let own = u32::from(GUEST_IN.get() == generation());
+    wait_while_compiling(|| wiped().calls.iter().map(|count| count.0.load(SeqCst)).fold(0, u32::wrapping_add) == own);
     for kind in [&wiped().openings, &wiped().compiles] {
         wait(Time(kind.awaited_until.load(SeqCst)), || kind.count.load(SeqCst) == 0);
     }
+    wiped().exit_has_waited.store(true, Release);
 }
 
 /// Waits for `EXIT_PATIENCE`, and as long again each time that our threads have brought in memory meanwhile. Nothing
@@ -193,10 +196,10 @@ fn wait_while_compiling(is_over: impl Fn() -> bool) {
     if wait(Time::after(SETTLING), &is_over) {
         return;
     }
-    let mut faults = paging::faults_of_our_other_threads();
+    let mut faults = OurFaults::now();
     while !wait(deadline, &is_over) && start.elapsed() < COMPILING / 2 {
-        let earlier = std::mem::replace(&mut faults, paging::faults_of_our_other_threads());
-        if faults < earlier + COMPILERS_FAULTS {
+        let earlier = std::mem::replace(&mut faults, OurFaults::now());
+        if faults.since(&earlier) < COMPILERS_FAULTS {
             return;
         }
         deadline = Time::after(start.elapsed());

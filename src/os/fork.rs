@@ -20,6 +20,7 @@ use super::lock::{Lock, rank};
 pub struct Wiped {
     pub generation: AtomicU32,
     pub is_exiting: AtomicBool,
+    pub exit_has_waited: AtomicBool,
     withheld: AtomicPtr<List>,
     /// How many threads are forking, and how many are in `between_forks`.
     forks: AtomicU32,
@@ -28,6 +29,21 @@ pub struct Wiped {
     pub compiles: SlowCalls,
     /// Their sum is the number of driver calls under way.
     pub calls: [Count; 16],
+}
+
+impl Wiped {
+    /// Names every field, so that a new one cannot be forgotten.
+    fn wipe(&self) {
+        let Self { generation, is_exiting, exit_has_waited, withheld, forks, pauses, openings, compiles, calls } = self;
+        [generation, forks, pauses].iter().for_each(|word| word.store(0, Relaxed));
+        [is_exiting, exit_has_waited].iter().for_each(|flag| flag.store(false, Relaxed));
+        for SlowCalls { count, awaited_until } in [openings, compiles] {
+            count.store(0, Relaxed);
+            awaited_until.store(0, Relaxed);
+        }
+        calls.iter().for_each(|count| count.0.store(0, Relaxed));
+        withheld.store(ptr::null_mut(), Relaxed);
+    }
 }
 
 /// The calls of one kind that are under way, and the latest time until which exit waits for one.
@@ -244,12 +260,7 @@ extern "C" fn in_child() {
         }
     }
     if let Some(wiped) = WIPED.get() {
-        wiped.generation.store(0, Relaxed);
-        wiped.is_exiting.store(false, Relaxed);
-        wiped.forks.store(0, Relaxed);
-        wiped.pauses.store(0, Relaxed);
-        wiped.calls.iter().for_each(|count| count.0.store(0, Relaxed));
-        wiped.withheld.store(ptr::null_mut(), Relaxed);
+        wiped.wipe();
     }
 }
 

@@ -24,16 +24,24 @@ TEST(every_ending_keeps_its_code, ANY) {
 }
 
 typedef struct {
+  const char *function;
   // How long it goes on, and how long it rests after each new page.
   int ms, pause_ms;
+  bool exits_twice;
   const char *log;
 } dawdling;
+
+static void *leave_too(void *instance) {
+  EVENTUALLY(cuhold_check(((cuhold_instance *)instance)->id) == CUHOLD_ERR_EXITING);
+  exit(7);
+}
 
 static void exit_while_dawdling(void *context) {
   const dawdling *how = context;
   bench b = open_bench(NULL);
-  start(&b, "dawdle", ARGS(INT(how->ms), INT(how->pause_ms), TEXT(how->log)));
+  start(&b, how->function, ARGS(INT(how->ms), INT(how->pause_ms), TEXT(how->log)));
   EVENTUALLY(*contents_of(how->log));
+  if (how->exits_twice) start_thread(leave_too, &b.gpu.instance);
   exit(7);
 }
 
@@ -44,11 +52,21 @@ static const char *log_at_exit(dawdling how) {
 }
 
 TEST(exit_waits_for_a_function_that_seems_to_be_compiling, IN_PROCESS) {
-  const char *log = log_at_exit((dawdling){.ms = 2000, .pause_ms = 0});
+  const char *log = log_at_exit((dawdling){.function = "dawdle", .ms = 2000});
+  SAME_TEXT(log, "began\nended\n");
+}
+
+TEST(so_does_a_second_thread_that_exits, IN_PROCESS) {
+  const char *log = log_at_exit((dawdling){.function = "dawdle", .ms = 2000, .exits_twice = true});
+  SAME_TEXT(log, "began\nended\n");
+}
+
+TEST(also_if_one_of_the_functions_threads_ends, IN_PROCESS) {
+  const char *log = log_at_exit((dawdling){.function = "dawdle_beside_a_helper", .ms = 2000});
   SAME_TEXT(log, "began\nended\n");
 }
 
 TEST(but_not_for_one_that_waits_and_takes_a_page_now_and_then, IN_PROCESS) {
-  const char *log = log_at_exit((dawdling){.ms = PATIENCE_MS / 2, .pause_ms = 50});
+  const char *log = log_at_exit((dawdling){.function = "dawdle", .ms = PATIENCE_MS / 2, .pause_ms = 50});
   SAME_TEXT(log, "began\n");
 }

@@ -1,6 +1,8 @@
 // Ending the process with no shutdown. Each host is a child forked before the library's first use.
 #include "../../harness/support.h"
 
+#include <sys/mman.h>
+
 enum { HOST_CODE = 7 };
 
 static rig gpu;
@@ -118,7 +120,7 @@ enum { SLOW_MS = 1500 };
 
 static atomic_bool has_returned;
 
-// Exit cuts both calls short.
+// Exit may cut both calls short.
 static void *open_and_load(void *ptx) {
   cuhold_device device;
   if (cuhold_device_open(gpu.instance, 0, &device) == CUHOLD_OK)
@@ -180,6 +182,28 @@ static void exit_during_a_hung_call(void *function) { hold_in(function), exit(HO
 
 TEST(but_gives_up_on_an_opening_that_hangs, SIM | IN_PROCESS) {
   EQUAL(run_child(exit_during_a_hung_call, "cuDevicePrimaryCtxRetain"), HOST_CODE);
+}
+
+// As on a kernel that cannot wipe a page for the child.
+static void keep_all_memory_on_fork(void) {
+  FILE *maps = fopen("/proc/self/maps", "r");
+  for (char *start, *end; fscanf(maps, "%p-%p%*[^\n]", (void **)&start, (void **)&end) == 2;)
+    madvise(start, end - start, MADV_KEEPONFORK);
+  EQUAL(fclose(maps), 0);
+}
+
+static void exit_or_time_out(void *unused) {
+  alarm(PATIENCE_MS / 1000);
+  exit_now(unused);
+}
+
+TEST(a_forked_child_does_not_wait_for_its_parents_load, SIM | IN_PROCESS) {
+  keep_all_memory_on_fork();
+  hold_in("cuModuleLoadDataEx");
+  EQUAL(run_child(exit_or_time_out, NULL), HOST_CODE);
+  sim_release();
+  EVENTUALLY(has_returned);
+  OK(cuhold_shutdown(gpu.instance, PATIENCE_MS));
 }
 
 // The driver needs seconds to compile it.

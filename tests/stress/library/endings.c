@@ -53,7 +53,7 @@ TEST(exit_while_cuda_compiles_a_kernel, REAL | HOST) {
   rig gpu = open_rig();
   cuhold_arg values = cuhold_arg_buffer(new_buffer(gpu.device, VALUES * sizeof(int32_t)));
   queue(gpu.stream, new_library(gpu.device, LIBRARY("ptx_only")), "sort_values", ARGS(values, cuhold_arg_i32(VALUES)));
-  sleep_ms(2 * MOMENT_MS);
+  FAILS(CUHOLD_ERR_TIMEOUT, cuhold_stream_wait(gpu.stream, 2 * MOMENT_MS));
   leave(NULL);
 }
 

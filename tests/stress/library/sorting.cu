@@ -1,4 +1,4 @@
-// Enough of Thrust that the driver takes a second or more to compile its PTX.
+// Enough of Thrust that the driver takes longer to compile its PTX than exit gives to most calls.
 #include <cuhold/export.hpp>
 #include <thrust/device_vector.h>
 #include <thrust/sort.h>
@@ -13,6 +13,9 @@ template <class Key> static void sort_as(thrust::device_ptr<int> values, int n) 
 void sort_values(int *values, int n) {
   sort_as<short>(thrust::device_pointer_cast(values), n);
   sort_as<int>(thrust::device_pointer_cast(values), n);
+  sort_as<long>(thrust::device_pointer_cast(values), n);
+  sort_as<long long>(thrust::device_pointer_cast(values), n);
+  sort_as<float>(thrust::device_pointer_cast(values), n);
   sort_as<double>(thrust::device_pointer_cast(values), n);
 }
 

@@ -6,7 +6,7 @@ pub const ALL: &[(&str, &str, &str, &str)] = &[
     ("gate/exit", "drop", "self.0.fetch_sub(1, Release)", "self.0.fetch_sub(1, Relaxed)"),
     ("gate/exit", "enter", "pass.0.fetch_add(1, SeqCst)", "pass.0.fetch_add(1, AcqRel)"),
     ("gate/exit", "is_exiting", "wiped().is_exiting.load(SeqCst)", "wiped().is_exiting.load(Acquire)"),
-    ("gate/exit", "close", "wiped().is_exiting.swap(true, SeqCst)", "wiped().is_exiting.swap(true, AcqRel)"),
+    ("gate/exit", "close", "wiped().is_exiting.store(true, SeqCst)", "wiped().is_exiting.store(true, Release)"),
     ("gate/exit", "close", "count.0.load(SeqCst)", "count.0.load(Acquire)"),
     ("gate/exit", "close", "kind.count.load(SeqCst)", "kind.count.load(Acquire)"),
     ("gate/a_guest", "close", "GUEST_IN.get() == generation()", "false"),
