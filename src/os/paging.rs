@@ -14,8 +14,8 @@ pub fn activity(thread: u32) -> Option<(u64, bool)> {
     Some((minor.parse::<u64>().ok()? + major.parse::<u64>().ok()?, state == "D"))
 }
 
-/// The page faults of each of cuhold's threads but the caller. That covers the threads that they start, which take their
-/// names.
+/// The page faults of each of cuhold's threads but the caller. That covers the threads that they start, which take
+/// their names.
 pub struct OurFaults(BTreeMap<u32, u64>);
 
 impl OurFaults {
